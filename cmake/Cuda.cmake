@@ -1,0 +1,31 @@
+# Sets PLO_WITH_CUDA to 1 or 0, and with 1 enables the language.
+
+set(PLO_WITH_CUDA 0)
+if(PLO_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "No working nvcc was found: building for the CPU only")
+    return()
+  endif()
+elseif(NOT PLO_CUDA)
+  return()
+endif()
+set(PLO_WITH_CUDA 1)
+
+# For this machine's GPU; without one, for every GPU since sm_75 (newer ones compile the PTX).
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi -L RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+  if(no_gpu)
+    set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU architectures")
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "GPU architectures")
+  endif()
+endif()
+
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+enable_language(CUDA)
+find_package(CUDAToolkit 12.2 REQUIRED)
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")

@@ -1,0 +1,17 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc reference/*.cc cpu/*.cc)
+add_library(plo_math SHARED ${sources})
+target_include_directories(plo_math PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(plo_math PRIVATE PLO_WITH_CUDA=${PLO_WITH_CUDA})
+target_link_libraries(plo_math PRIVATE OpenMP::OpenMP_CXX)
+install(TARGETS plo_math LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
+
+file(GLOB vector_sources CONFIGURE_DEPENDS cpu/vector/*.cc)
+plo_add_vector_libraries(plo_math ${vector_sources})
+
+if(PLO_WITH_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cc)
+  target_sources(plo_math PRIVATE ${cuda_sources})
+  target_link_libraries(plo_math PRIVATE CUDA::cudart_static)
+endif()

@@ -1,0 +1,58 @@
+#include "math/cpu/threads.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "math/integer.h"
+
+namespace plo {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr double kWorkPerThread = 32768;
+
+std::atomic<int> chosen_threads = 0;
+std::atomic<bool> forked = false;
+[[maybe_unused]] const int kForkWatch = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+}  // namespace
+
+void SetNumThreads(int count) {
+  PLO_ENFORCE(count >= 1 && count <= kMaxThreads,
+              "the number of threads must be from 1 to {}, got {}", kMaxThreads, count);
+  chosen_threads = count;
+}
+
+int GetNumThreads() {
+  if (forked) return 1;
+  const int chosen = chosen_threads;
+  return chosen != 0 ? chosen : omp_get_max_threads();
+}
+
+namespace detail::cpu {
+
+int ThreadsFor(double work) {
+  return static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, GetNumThreads()));
+}
+
+void ParallelFor(int64_t count, int threads,
+                 const std::function<void(int64_t, int64_t, int)>& body) {
+  const auto team = static_cast<int>(Min(Min(threads, count), GetNumThreads()));
+  if (team <= 1) {
+    body(0, count, 0);
+    return;
+  }
+#pragma omp parallel num_threads(team)
+  {
+    const int thread = omp_get_thread_num();
+    const int64_t each = count / omp_get_num_threads(), extra = count % omp_get_num_threads();
+    const int64_t begin = thread * each + Min(thread, extra);
+    body(begin, begin + each + (thread < extra ? 1 : 0), thread);
+  }
+}
+
+}  // namespace detail::cpu
+}  // namespace plo

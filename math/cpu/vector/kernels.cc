@@ -1,0 +1,5 @@
+#include "math/cpu/vector/kernels.h"
+
+namespace cpu = plo::detail::cpu;
+
+const cpu::VectorKernels PLO_KERNELS_SYMBOL = {cpu::PoolTile, cpu::ScatterTile, cpu::SpreadTile};

@@ -1,0 +1,21 @@
+#pragma once
+
+// This folder is compiled once per instruction set, each time into a library of its own, so that
+// the linker can never hand an AVX-512 copy of an inline function to other code.
+
+#include "math/cpu/pooling_job.h"
+
+namespace plo::detail::cpu {
+
+void PoolTile(const ForwardJob& job, const PoolingForwardArgs& args, const Tile& tile,
+              void* scratch);
+
+// The gradient of max pooling, for a contiguous tile of the input.
+void ScatterTile(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile& tile,
+                 void* scratch);
+
+// The gradient of average and Lp pooling.
+void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile& tile,
+                void* scratch);
+
+}  // namespace plo::detail::cpu

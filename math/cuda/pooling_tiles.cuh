@@ -1,0 +1,41 @@
+#pragma once
+
+#include "math/cuda/pooling_geometry.cuh"
+
+namespace plo::detail::cuda {
+
+// What a block of a sliding kernel works on: part of a few planes, for a few adjacent channels.
+struct TileShape {
+  int64_t planes = 1, rows = 1, columns = 1, lanes = 1;
+};
+
+inline constexpr int kTileThreads = 256;
+// Four blocks fit an H100's multiprocessor, and one fits any GPU since sm_75.
+inline constexpr int64_t kTileBytes = 54 << 10;
+
+// Shrinks the tile, whose sides stay multiples of `multiple`, until bytes(tile) fits; then adds
+// planes until it has about `cells` cells. Nothing if even the smallest is too large.
+template <typename F>
+std::optional<TileShape> FitTile(TileShape tile, int64_t outer, int64_t multiple, int64_t cells,
+                                 const F& bytes) {
+  const int64_t height = tile.rows, width = tile.columns;
+  const auto piece = [&](int64_t total, int64_t limit) {
+    return RoundUp(EvenPiece(total, limit), multiple);
+  };
+  for (int64_t side = 128;; side -= multiple) {
+    if (side < multiple) return std::nullopt;
+    tile.rows = piece(height, side);
+    tile.columns = piece(width, side);
+    if (bytes(tile) <= kTileBytes) break;
+  }
+  const int64_t wanted = cells / (tile.rows * tile.columns * tile.lanes);
+  tile.planes = Max(Min(Min(wanted, kTileBytes / bytes(tile)), outer), 1);
+  return tile;
+}
+
+// Threads for a pass over `items`, such that every round is about equally full.
+inline int ThreadsForItems(int64_t items) {
+  return static_cast<int>(RoundUp(EvenPiece(items, kTileThreads), kWarp));
+}
+
+}  // namespace plo::detail::cuda

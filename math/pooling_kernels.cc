@@ -1,0 +1,116 @@
+// The pooling family's kernel tables.
+
+#include <cstddef>
+
+#include "math/cpu/isa.h"
+#include "math/cpu/pooling.h"
+#include "math/cuda/pooling.h"
+#include "math/pooling_plan.h"
+#include "math/reference/pooling.h"
+
+namespace plo::detail {
+namespace {
+
+constexpr size_t kAlignment = 256;
+
+// Lets a max gradient that reads offsets follow a forward that wrote none, by pooling x again.
+PlanOr<BackwardPlan> PlanFromX(const PoolingProblem& given, Device device,
+                               const PoolingPlanner<BackwardPlan>& planner) {
+  PoolingProblem problem = given;
+  problem.mask_bytes = 0;
+  problem.offset_bytes = problem.natural_offset_bytes();
+  auto answer = planner(problem);
+  const auto backward = answer.plan();
+  if (!backward) return answer;
+  std::shared_ptr<const ForwardPlan> forward;
+  for (const auto& row : PoolingForwardKernels()) {
+    if (row.device == device) forward = row.plan(problem).plan();
+    if (forward && forward->uses_offsets) break;
+  }
+
+  const auto padded = [&](size_t width) {
+    return static_cast<size_t>(RoundUp(problem.output_size(), kAlignment)) * width;
+  };
+  const size_t out_at = padded(problem.offset_bytes);
+  const size_t rest_at = out_at + padded(SizeOf(problem.dtype));
+  const auto run = [=](PoolingBackwardArgs args) {
+    auto* base = static_cast<std::byte*>(args.workspace);
+    base += -reinterpret_cast<uintptr_t>(base) % kAlignment;
+    args.offsets = base;
+    args.workspace = base + rest_at;
+    forward->run({args.x, base + out_at, nullptr, base, args.workspace, args.stream});
+    backward->run(args);
+  };
+  const size_t rest = std::max(forward->workspace_size, backward->workspace_size);
+  return std::make_shared<BackwardPlan>(
+      BackwardPlan{.run = run, .workspace_size = kAlignment + rest_at + rest, .reads_x = true});
+}
+
+template <typename Plan>
+class TableBuilder {
+ public:
+  // Adds one of our own kernels, after those added so far.
+  void Add(const std::string& name, Device device, PoolingPlanner<Plan> planner) {
+    if constexpr (std::is_same_v<Plan, BackwardPlan>) {
+      planner = [device, planner](const PoolingProblem& problem) {
+        const bool lacks_offsets = problem.type == PoolingType::kMax && problem.offset_bytes == 0;
+        return lacks_offsets ? PlanFromX(problem, device, planner) : planner(problem);
+      };
+    }
+    const bool last = name == "reference" || name == "generic";
+    const int priority = last ? kLastResort : -static_cast<int>(rows_.size());
+    // No kernel meets an empty tensor.
+    rows_.push_back({name, device, priority, [planner](const PoolingProblem& problem) {
+                       return problem.output_size() > 0
+                                  ? planner(problem)
+                                  : OwnPlan<Plan>(problem, [](const auto&) {});
+                     }});
+  }
+
+  void AddVectorKernels(PlanOr<Plan> (*planner)(const PoolingProblem&, cpu::Isa)) {
+    for (const cpu::Isa isa : cpu::UsableIsas()) {
+      Add(Format("vector_{}", cpu::NameOf(isa)), Device::kCPU,
+          [planner, isa](const PoolingProblem& problem) { return planner(problem, isa); });
+    }
+  }
+
+  auto Finish() { return std::move(rows_); }
+
+ private:
+  std::vector<KernelRow<PoolingPlanner<Plan>>> rows_;
+};
+
+}  // namespace
+
+const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels() {
+  static const auto kTable = [] {
+    TableBuilder<ForwardPlan> table;
+    table.AddVectorKernels(cpu::PlanPoolingForward);
+#if PLO_WITH_CUDA
+    table.Add("sliding", Device::kCUDA, cuda::PlanSlidingForward);
+    table.Add("reduce", Device::kCUDA, cuda::PlanReduceForward);
+    table.Add("strip", Device::kCUDA, cuda::PlanStripForward);
+    table.Add("generic", Device::kCUDA, cuda::PlanGenericForward);
+#endif
+    table.Add("reference", Device::kCPU, reference::PlanPoolingForward);
+    return table.Finish();
+  }();
+  return kTable;
+}
+
+const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKernels() {
+  static const auto kTable = [] {
+    TableBuilder<BackwardPlan> table;
+    table.AddVectorKernels(cpu::PlanPoolingBackward);
+#if PLO_WITH_CUDA
+    table.Add("sliding", Device::kCUDA, cuda::PlanSlidingBackward);
+    table.Add("strip", Device::kCUDA, cuda::PlanStripBackward);
+    table.Add("generic", Device::kCUDA, cuda::PlanGenericBackward);
+#endif
+    table.Add("reference", Device::kCPU, reference::PlanPoolingBackward);
+    return table.Finish();
+  }();
+  return kTable;
+}
+
+}  // namespace plo::detail
