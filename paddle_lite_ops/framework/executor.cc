@@ -1,0 +1,225 @@
+#include "paddle_lite_ops/framework/executor.h"
+
+#include <chrono>
+
+#include "paddle_lite_ops/framework/plan_cache.h"
+#include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/platform/cuda.h"
+
+namespace plo {
+namespace {
+
+using detail::ExecutionPlan;
+using detail::Step;
+using detail::Value;
+using Home = Value::Home;
+
+thread_local std::vector<detail::StepTime>* current_trace = nullptr;
+
+// One walk through a plan.
+class Walk {
+ public:
+  Walk(const ExecutionPlan& plan, const RunContext& context,
+       const std::vector<const Tensor*>& feeds, Scope* scope)
+      : plan_(plan),
+        context_(context),
+        scope_(scope),
+        tensors_(plan.values.size()),
+        addresses_(plan.values.size()) {
+    if (plan.arena_size != 0) arena_ = context.Allocate(plan.arena_size);
+    for (size_t i = 0; i < plan.values.size(); ++i) {
+      const Value& value = plan.values[i];
+      std::optional<Tensor>& tensor = tensors_[i];
+      if (value.home == Home::kFeed) tensor = Here(*feeds[value.at]);
+      if (value.home == Home::kScope) tensor = FromScope(value);
+      if (value.home == Home::kResult) {
+        PLO_ENFORCE(value.name.empty() || scope != nullptr,
+                    "'{}' is persistent, so the run needs a scope", value.name);
+        tensor.emplace(value.info, context);
+      }
+      addresses_[i] = tensor ? tensor->data() : InArena(value.at);
+    }
+  }
+
+  std::vector<Tensor> Finish() {
+    for (const Step& step : plan_.steps) {
+      if (current_trace == nullptr) {
+        Take(step);
+      } else {
+        TakeTimed(step, *current_trace);
+      }
+    }
+    for (size_t i = 0; i < plan_.values.size(); ++i) {
+      const Value& value = plan_.values[i];
+      if (value.home == Home::kResult && !value.name.empty())
+        scope_->Set(value.name, tensors_[i].value());
+    }
+    std::vector<Tensor> results;
+    results.reserve(plan_.fetches.size());
+    for (const int value : plan_.fetches) results.push_back(tensors_[value].value());
+    return results;
+  }
+
+ private:
+  void* InArena(size_t at) const { return static_cast<std::byte*>(arena_.get()) + at; }
+
+  Tensor Here(const Tensor& tensor) const {
+    if (tensor.place() != context_.place) return tensor.CopyTo(context_);
+    tensor.ShareWith(context_);
+    return tensor;
+  }
+
+  Tensor FromScope(const Value& value) const {
+    std::optional<Tensor> tensor = scope_ == nullptr ? std::nullopt : scope_->Find(value.name);
+    if (!tensor) {
+      throw Error(ErrorKind::kValue,
+                  "the scope has no value for the persistent variable '{}': set it, or run the "
+                  "startup program",
+                  value.name);
+    }
+    if (tensor->dtype() != value.info.dtype()) {
+      throw Error(ErrorKind::kType, "the scope's '{}' must have the dtype {}, got {}", value.name,
+                  value.info.dtype(), tensor->dtype());
+    }
+    PLO_ENFORCE(tensor->shape() == value.info.shape(),
+                "the scope's '{}' must have the shape {}, got {}", value.name, value.info.shape(),
+                tensor->shape());
+    if (tensor->place() != context_.place || tensor->order() != value.info.order()) {
+      tensor = tensor->CopyTo(context_, value.info.order());
+      scope_->Set(value.name, *tensor);
+    }
+    tensor->ShareWith(context_);
+    if (value.updated) tensor->MarkWrittenBy(context_);
+    return *tensor;
+  }
+
+  void Take(const Step& step) const {
+    if (!step.kernel) {
+      const int from = step.reads[0], to = step.writes[0];
+      detail::CopyDense(plan_.values[from].info, addresses_[from], plan_.values[to].info.order(),
+                        addresses_[to], context_);
+      return;
+    }
+    try {
+      void* workspace = step.workspace_size == 0 ? nullptr : InArena(step.workspace_at);
+      step.kernel->Run({step.bound, addresses_.data(), workspace, context_.stream});
+    } catch (...) {
+      detail::RethrowFromOp(step.bound.op->type, step.source);
+    }
+  }
+
+  void TakeTimed(const Step& step, std::vector<detail::StepTime>& trace) const {
+    const auto when_idle = [&] {
+      if (context_.place.is_cuda()) detail::SynchronizeStream(context_.stream);
+      return std::chrono::steady_clock::now();
+    };
+    const auto start = when_idle();
+    Take(step);
+    const std::chrono::duration<double> elapsed = when_idle() - start;
+    trace.push_back(
+        {step.kernel ? step.bound.op->type : "copy", step.kernel_name, elapsed.count()});
+  }
+
+  const ExecutionPlan& plan_;
+  const RunContext& context_;
+  Scope* scope_;
+  std::shared_ptr<void> arena_;
+  std::vector<std::optional<Tensor>> tensors_;
+  std::vector<void*> addresses_;
+};
+
+// Plans a program of that one op. The fetches' slots are noted in the plan.
+ExecutionPlan PlanOneOp(const detail::OpInfo& op, const std::vector<std::vector<Tensor>>& inputs,
+                        const AttributeMap& attrs, Place place) {
+  Program program;
+  VarMap slots;
+  std::vector<std::pair<Var, TensorInfo>> feeds;
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    for (const Tensor& tensor : inputs[slot]) {
+      feeds.emplace_back(program.AddVar("", tensor.shape(), tensor.dtype()), tensor);
+      slots[op.inputs[slot].name].push_back(feeds.back().first);
+    }
+  }
+  VarMap outputs = program.Append(op.type, slots, attrs);
+  std::vector<Var> fetches;
+  std::vector<size_t> fetch_slots;
+  for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+    if (op.outputs[slot].intermediate) continue;
+    for (const Var output : outputs[op.outputs[slot].name]) {
+      fetches.push_back(output);
+      fetch_slots.push_back(slot);
+    }
+  }
+  ExecutionPlan plan = detail::MakePlan(program, feeds, fetches, place);
+  plan.fetch_slots = std::move(fetch_slots);
+  return plan;
+}
+
+}  // namespace
+
+Executor::Executor(RunContext context) : context_(std::move(context)) {
+  detail::RequirePlace(context_.place);
+}
+
+std::vector<Tensor> Executor::Run(const Program& program, const Feeds& feeds,
+                                  const std::vector<Var>& fetches, Scope* scope) const {
+  const detail::DeviceGuard guard(context_.place);
+  auto lock = program.Lock();
+  detail::PlanKey key(context_.place);
+  key.Add(program.version());
+  key.Add(fetches);
+  std::vector<const Tensor*> tensors;
+  tensors.reserve(feeds.size());
+  for (const auto& [var, tensor] : feeds) {
+    key.Add(var);
+    key.Add(tensor);
+    tensors.push_back(&tensor);
+  }
+  const auto plan = detail::FindOrMakePlan(key, [&] {
+    return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context_.place);
+  });
+  lock.unlock();
+  return Walk(*plan, context_, tensors, scope).Finish();
+}
+
+std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,
+                                                 const std::vector<std::vector<Tensor>>& inputs,
+                                                 const AttributeMap& attrs) const {
+  const detail::DeviceGuard guard(context_.place);
+  const detail::OpInfo& op = *detail::Registry::Current()->Find(type).op;
+  if (inputs.size() > op.inputs.size()) {
+    throw Error(ErrorKind::kType, "{}: takes {} inputs, got {}", type, op.inputs.size(),
+                inputs.size());
+  }
+  detail::PlanKey key(context_.place);
+  key.Add(uint64_t{0});  // No program has this version.
+  key.Add(op.type);
+  key.Add(attrs);
+  key.Add(inputs);
+  std::vector<const Tensor*> tensors;
+  for (const auto& list : inputs) {
+    for (const Tensor& tensor : list) tensors.push_back(&tensor);
+  }
+  const auto plan =
+      detail::FindOrMakePlan(key, [&] { return PlanOneOp(op, inputs, attrs, context_.place); });
+  std::optional<Walk> walk;
+  try {
+    walk.emplace(*plan, context_, tensors, nullptr);
+  } catch (const Error&) {
+    detail::RethrowFromOp(type);
+  }
+  std::vector<Tensor> results = walk->Finish();
+  std::vector<std::vector<Tensor>> outputs(op.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i)
+    outputs[plan->fetch_slots[i]].push_back(std::move(results[i]));
+  return outputs;
+}
+
+void EmptyCache() {
+  detail::ClearPlanCache();
+  detail::ReleaseCachedMemory();
+}
+
+void detail::SetTrace(std::vector<StepTime>* trace) { current_trace = trace; }
+
+}  // namespace plo

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "paddle_lite_ops/framework/program.h"
+#include "paddle_lite_ops/framework/scope.h"
+
+namespace plo {
+
+using Feeds = std::vector<std::pair<Var, Tensor>>;
+
+// Runs programs in one context. On CUDA a run only queues work on the context's stream.
+class Executor {
+ public:
+  // Throws a RuntimeError if the place cannot be used.
+  explicit Executor(RunContext context = {});
+
+  // Runs what the fetches need, and every op that writes a persistent variable. Feeds and
+  // persistent values on another place are copied over. The results are new tensors.
+  std::vector<Tensor> Run(const Program& program, const Feeds& feeds,
+                          const std::vector<Var>& fetches, Scope* scope = nullptr) const;
+
+  // Runs one op at once. Inputs are by slot, in declared order, and are never changed. Outputs are
+  // likewise; an intermediate one is left empty.
+  std::vector<std::vector<Tensor>> RunOp(std::string_view type,
+                                         const std::vector<std::vector<Tensor>>& inputs,
+                                         const AttributeMap& attrs = {}) const;
+
+ private:
+  RunContext context_;
+};
+
+// Forgets the cached plans and returns the memory that is held for reuse.
+void EmptyCache();
+
+namespace detail {
+
+struct StepTime {
+  std::string op, kernel;
+  double seconds;
+};
+
+// While this thread has a trace, its runs wait for each kernel and record it there.
+void SetTrace(std::vector<StepTime>* trace);
+
+}  // namespace detail
+}  // namespace plo

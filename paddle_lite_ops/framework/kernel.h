@@ -1,0 +1,174 @@
+#pragma once
+
+// The kernel protocol: shown a KernelRequest, a kernel declines or returns a KernelPlan, which then
+// runs any number of times, from any thread, on a KernelContext.
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "math/kernel_selection.h"
+#include "paddle_lite_ops/framework/op_info.h"
+#include "paddle_lite_ops/framework/tensor_info.h"
+#include "paddle_lite_ops/platform/place.h"
+
+namespace plo {
+namespace detail {
+
+struct Binding {
+  TensorInfo info;
+  bool wanted = true;  // For an output: whether anything reads it.
+  int value = -1;      // Where a run keeps its address; negative if it has no data.
+};
+
+// One op on tensors of known shapes.
+struct BoundOp {
+  const OpInfo* op;
+  AttrValues attrs;
+  Place place;
+  Slots<Binding> inputs, outputs;
+};
+
+}  // namespace detail
+
+class KernelRequest : public detail::AttrReader {
+ public:
+  explicit KernelRequest(const detail::BoundOp& bound)
+      : AttrReader(*bound.op, bound.attrs), bound_(&bound) {}
+
+  Place place() const { return bound_->place; }
+
+  // That of the first input, or with no inputs of the first output.
+  DType dtype() const;
+
+  size_t InputCount(std::string_view slot) const {
+    return bound_->inputs[op().InputIndex(slot)].size();
+  }
+  bool HasInput(std::string_view slot) const { return InputCount(slot) != 0; }
+  const TensorInfo& Input(std::string_view slot, size_t index = 0) const {
+    return InputBinding(slot, index).info;
+  }
+  const TensorInfo& Output(std::string_view slot, size_t index = 0) const {
+    return OutputBinding(slot, index).info;
+  }
+
+  // Whether anything reads that output.
+  bool WantsOutput(std::string_view slot, size_t index = 0) const;
+
+ private:
+  friend class KernelContext;
+
+  const detail::Binding& InputBinding(std::string_view slot, size_t index) const;
+  const detail::Binding& OutputBinding(std::string_view slot, size_t index) const;
+
+  const detail::BoundOp* bound_;
+};
+
+// A tensor during one run of a kernel. It is aligned to its element, and maybe no more.
+template <typename Void>
+class TensorRef {
+ public:
+  TensorRef(const TensorInfo& info, Void* data) : info_(&info), data_(data) {}
+
+  const std::vector<int64_t>& shape() const { return info_->shape(); }
+  DType dtype() const { return info_->dtype(); }
+  MemoryOrder order() const { return info_->order(); }
+  int64_t numel() const { return info_->numel(); }
+
+  // Null for an input that is given only for its shape.
+  Void* data() const { return data_; }
+
+  template <typename T>
+  auto* data() const {
+    if (dtype() != DTypeOf<T>()) {
+      throw Error(ErrorKind::kType, "the kernel read a {} tensor as {}", dtype(), DTypeOf<T>());
+    }
+    return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(data_);
+  }
+
+ private:
+  const TensorInfo* info_;
+  Void* data_;
+};
+
+using InputTensor = TensorRef<const void>;
+using OutputTensor = TensorRef<void>;
+
+// A kernel allocates nothing, writes every element of the outputs that it is given, and on CUDA
+// only queues work on stream().
+class KernelContext : public detail::AttrReader {
+ public:
+  KernelContext(const detail::BoundOp& bound, void* const* values, void* workspace, Stream stream)
+      : AttrReader(*bound.op, bound.attrs),
+        request_(bound),
+        values_(values),
+        workspace_(workspace),
+        stream_(stream) {}
+
+  Place place() const { return request_.place(); }
+  Stream stream() const { return stream_; }
+  void* workspace() const { return workspace_; }
+
+  size_t InputCount(std::string_view slot) const { return request_.InputCount(slot); }
+  bool HasInput(std::string_view slot) const { return request_.HasInput(slot); }
+  InputTensor Input(std::string_view slot, size_t index = 0) const;
+
+  bool HasOutput(std::string_view slot, size_t index = 0) const;
+  OutputTensor Output(std::string_view slot, size_t index = 0) const;
+
+ private:
+  KernelRequest request_;
+  void* const* values_;
+  void* workspace_;
+  Stream stream_;
+};
+
+namespace detail {
+
+class Planner;
+
+}  // namespace detail
+
+class KernelPlan {
+ public:
+  virtual ~KernelPlan() = default;
+  virtual void Run(const KernelContext& context) const = 0;
+
+ protected:
+  // A constructor calls these.
+  void SetWorkspaceSize(size_t bytes) { workspace_size_ = bytes; }
+  // Only the input's shape is needed, so its data need not be kept.
+  void SkipInput(std::string slot) { skipped_inputs_.push_back(std::move(slot)); }
+  // An output that is not wanted will not be written, so it needs no memory.
+  void SkipOutput(std::string slot) { skipped_outputs_.push_back(std::move(slot)); }
+  // This plan writes that private output. If none does, the gradient's kernel finds it absent.
+  void ProvideOutput(std::string slot) { provided_outputs_.push_back(std::move(slot)); }
+
+ private:
+  friend class detail::Planner;
+
+  size_t workspace_size_ = 0;
+  std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_;
+};
+
+using KernelChoice = PlanOr<KernelPlan>;
+
+namespace detail {
+
+using KernelPlanner = std::function<KernelChoice(const KernelRequest&)>;
+using KernelTable = std::vector<KernelRow<KernelPlanner>>;
+using KernelFunction = void (*)(const KernelContext&);
+
+// The planner of a kernel that is one plain function per dtype.
+KernelPlanner PlanFunctions(std::vector<std::pair<DType, KernelFunction>> functions);
+
+// Returns a message if the last launch failed. Each library has its own CUDA runtime, and so its
+// own last error, which is why the macros compile one of these into the library.
+using LaunchCheck = const char* (*)();
+
+// Has the planner's plans throw if the check, when there is one, fails after a run.
+KernelPlanner CheckingLaunches(KernelPlanner planner, LaunchCheck check);
+
+}  // namespace detail
+}  // namespace plo

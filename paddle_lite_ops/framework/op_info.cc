@@ -1,0 +1,126 @@
+#include "paddle_lite_ops/framework/op_info.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace plo::detail {
+namespace {
+
+constexpr std::string_view kGradSuffix = "@GRAD";
+
+std::string Lowered(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered)
+    letter = static_cast<char>(tolower(static_cast<unsigned char>(letter)));
+  return lowered;
+}
+
+size_t EditDistance(const std::string& a, const std::string& b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t cost =
+          std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1] ? 1 : 0)});
+      diagonal = std::exchange(row[j], cost);
+    }
+  }
+  return row.back();
+}
+
+template <typename Entries>
+size_t IndexIn(const Entries& entries, std::string_view name, const char* kind) {
+  size_t index = 0;
+  for (const auto& entry : entries) {
+    if (entry.name == name) return index;
+    ++index;
+  }
+  std::vector<std::string> names;
+  names.reserve(entries.size());
+  for (const auto& entry : entries) names.push_back(entry.name);
+  const std::string suggestion = SuggestName(name, names);
+  throw Error(ErrorKind::kType, "there is no {} '{}'{}", kind, name,
+              suggestion.empty() ? Format("; there are {}", names.empty() ? "none" : Join(names))
+                                 : suggestion);
+}
+
+}  // namespace
+
+size_t OpInfo::InputIndex(std::string_view name) const { return IndexIn(inputs, name, "input"); }
+size_t OpInfo::OutputIndex(std::string_view name) const { return IndexIn(outputs, name, "output"); }
+size_t OpInfo::AttrIndex(std::string_view name) const { return IndexIn(attrs, name, "attribute"); }
+
+AttrValues OpInfo::CheckAttrs(const AttributeMap& given) const {
+  AttrValues values(attrs.size());
+  for (const auto& [name, value] : given) {
+    const size_t index = AttrIndex(name);
+    values[index] = attrs[index].Accept(value);
+  }
+  for (size_t i = 0; i < attrs.size(); ++i) {
+    if (!values[i]) values[i] = attrs[i].default_value;
+    if (!values[i] && !attrs[i].optional) {
+      throw Error(ErrorKind::kType, "the attribute {} is required", attrs[i].name);
+    }
+  }
+  return values;
+}
+
+std::string SpeakOf(std::string_view slot) {
+  if (!slot.ends_with(kGradSuffix)) return std::string(slot);
+  return "the gradient of " + SpeakOf(slot.substr(0, slot.size() - kGradSuffix.size()));
+}
+
+std::string KeywordOf(std::string_view slot) {
+  std::string keyword = Lowered(slot);
+  std::ranges::replace(keyword, '@', '_');
+  return keyword;
+}
+
+std::string SuggestName(std::string_view name, const std::vector<std::string>& names) {
+  // Generous enough to lead from PyTorch's kernel_size to ksize.
+  size_t least = name.size() * 3 / 5 + 1;
+  std::string nearest;
+  for (const std::string& candidate : names) {
+    const size_t distance = EditDistance(Lowered(name), Lowered(candidate));
+    if (distance >= least) continue;
+    least = distance;
+    nearest = candidate;
+  }
+  return nearest.empty() ? "" : Format("; did you mean '{}'?", nearest);
+}
+
+void RethrowFromOp(std::string_view type, std::string_view source) {
+  const std::string where = source.empty() ? "" : Format("\n  (the op was added at {})", source);
+  try {
+    throw;
+  } catch (const Error& error) {
+    throw Error(error.kind(), "{}: {}{}", type, error.what(), where);
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorKind::kMemory, "{}: out of host memory{}", type, where);
+  } catch (const std::exception& error) {
+    throw Error(ErrorKind::kRuntime, "{}: {}{}", type, error.what(), where);
+  } catch (...) {
+    throw Error(ErrorKind::kRuntime, "{}: an exception that is no std::exception{}", type, where);
+  }
+}
+
+AttributeMap AttrReader::Attrs() const {
+  AttributeMap attrs;
+  for (size_t i = 0; i < values_->size(); ++i) {
+    if (const auto& value = (*values_)[i]) attrs.emplace(op_->attrs[i].name, *value);
+  }
+  return attrs;
+}
+
+const Attribute& AttrReader::Find(std::string_view name, size_t type) const {
+  const std::optional<Attribute>& value = (*values_)[op_->AttrIndex(name)];
+  if (!value) throw Error(ErrorKind::kType, "the attribute {} is required", name);
+  if (value->index() != type) {
+    throw Error(ErrorKind::kType, "{} is declared as {}, but was read as {}", name,
+                DescribeAttrType(value->index()), DescribeAttrType(type));
+  }
+  return *value;
+}
+
+}  // namespace plo::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+// An op's declaration as data.
+
+#include <deque>
+#include <exception>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "paddle_lite_ops/framework/attribute.h"
+
+namespace plo {
+
+class GradContext;
+class ShapeContext;
+
+// The slot of a gradient op that holds the gradient of `slot`.
+inline std::string GradSlot(std::string_view slot) { return std::string(slot) + "@GRAD"; }
+
+namespace detail {
+
+struct SlotInfo {
+  std::string name, doc;
+  bool dispensable = false;
+  bool duplicable = false;
+  bool intermediate = false;
+  bool is_private = false;
+  bool either_order = false;
+  bool shape_only = false;
+  std::string in_place_of;
+};
+
+// For each slot of an op, what is bound to it: nothing, one thing, or a list.
+template <typename T>
+using Slots = std::vector<std::vector<T>>;
+
+struct OpInfo {
+  std::string type, comment;
+  // Deques, so that a maker's references stay valid while the declaration grows.
+  std::deque<SlotInfo> inputs, outputs;
+  std::deque<AttrInfo> attrs;
+  std::function<void(ShapeContext&)> infer_shape;
+  std::function<void(GradContext&)> grad_maker;
+
+  // These throw a TypeError that offers the nearest name.
+  size_t InputIndex(std::string_view name) const;
+  size_t OutputIndex(std::string_view name) const;
+  size_t AttrIndex(std::string_view name) const;
+
+  // Fills in the defaults and runs the checkers.
+  AttrValues CheckAttrs(const AttributeMap& given) const;
+};
+
+// "X", or "the gradient of X".
+std::string SpeakOf(std::string_view slot);
+
+// A slot's name in Python: `x`, or `x_grad`.
+std::string KeywordOf(std::string_view slot);
+
+// Gives "; did you mean 'ksize'?", or nothing if no name is near.
+std::string SuggestName(std::string_view name, const std::vector<std::string>& names);
+
+// Rethrows the current exception as an Error that names the op and the line that added it.
+[[noreturn]] void RethrowFromOp(std::string_view type, std::string_view source = "");
+
+// Reads an op's attributes; the base of what shape inference, kernels and gradient makers are
+// given.
+class AttrReader {
+ public:
+  AttrReader(const OpInfo& op, const AttrValues& values) : op_(&op), values_(&values) {}
+
+  bool HasAttr(std::string_view name) const { return (*values_)[op_->AttrIndex(name)].has_value(); }
+
+  template <typename T>
+  T Attr(std::string_view name) const {
+    using Stored = typename AttrTraits<T>::Stored;
+    return ConvertAttr<T>(std::get<Stored>(Find(name, Attribute(Stored{}).index())));
+  }
+
+  // All that are set, to hand on to another op.
+  AttributeMap Attrs() const;
+
+ protected:
+  const OpInfo& op() const { return *op_; }
+  const AttrValues& attr_values() const { return *values_; }
+
+  // The one thing bound to a slot.
+  template <typename T>
+  static const T& Only(const std::vector<T>& bound, std::string_view slot) {
+    PLO_ENFORCE(bound.size() == 1, "{} was expected to hold one tensor, but holds {}",
+                SpeakOf(slot), bound.size());
+    return bound[0];
+  }
+
+ private:
+  const Attribute& Find(std::string_view name, size_t type) const;
+
+  const OpInfo* op_;
+  const AttrValues* values_;
+};
+
+}  // namespace detail
+}  // namespace plo

@@ -1,0 +1,105 @@
+#include "paddle_lite_ops/framework/plan_cache.h"
+
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "math/cpu/threads.h"
+#include "paddle_lite_ops/framework/kernel_override.h"
+#include "paddle_lite_ops/framework/registry.h"
+
+namespace plo::detail {
+namespace {
+
+constexpr size_t kMaxPlans = 1024;
+constexpr size_t kMaxSteps = 65536;
+
+struct Cache {
+  using Entry = std::pair<std::string, std::shared_ptr<const ExecutionPlan>>;
+
+  std::mutex mutex;
+  std::list<Entry> entries;  // The most recently used first.
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> index;
+  size_t steps = 0;
+};
+
+// Never destroyed: plans may hold resources of libraries that are gone by then.
+Cache& GetCache() {
+  static auto* const kCache = new Cache;
+  return *kCache;
+}
+
+}  // namespace
+
+PlanKey::PlanKey(Place place) {
+  bytes_.reserve(256);
+  Add(place.device);
+  Add(place.index);
+  Add(Registry::Current()->generation());
+  Add(GetNumThreads());
+  Add(KernelOverrides().size());
+  for (const KernelOverride& request : KernelOverrides()) {
+    Add(request.kernel);
+    Add(request.op);
+  }
+}
+
+void PlanKey::Add(const std::string& text) {
+  Add(text.size());
+  bytes_.append(text);
+}
+
+void PlanKey::Add(const TensorInfo& info) {
+  Add(info.shape());
+  Add(info.dtype());
+  Add(info.order());
+}
+
+void PlanKey::Add(const AttributeMap& attrs) {
+  Add(attrs.size());
+  for (const auto& [name, value] : attrs) {
+    Add(name);
+    Add(value.index());
+    std::visit([this](const auto& held) { Add(held); }, value);
+  }
+}
+
+std::shared_ptr<const ExecutionPlan> FindOrMakePlan(const PlanKey& key,
+                                                    const std::function<ExecutionPlan()>& make) {
+  Cache& cache = GetCache();
+  std::unique_lock lock(cache.mutex);
+  if (const auto found = cache.index.find(key.bytes()); found != cache.index.end()) {
+    cache.entries.splice(cache.entries.begin(), cache.entries, found->second);
+    return found->second->second;
+  }
+  lock.unlock();
+  auto plan = std::make_shared<const ExecutionPlan>(make());
+  lock.lock();
+  if (cache.index.contains(key.bytes())) return plan;
+  cache.entries.emplace_front(key.bytes(), plan);
+  cache.index.emplace(cache.entries.front().first, cache.entries.begin());
+  cache.steps += plan->steps.size();
+  while (cache.entries.size() > kMaxPlans ||
+         (cache.steps > kMaxSteps && cache.entries.size() > 4)) {
+    cache.steps -= cache.entries.back().second->steps.size();
+    cache.index.erase(cache.entries.back().first);
+    cache.entries.pop_back();
+  }
+  return plan;
+}
+
+void ClearPlanCache() {
+  Cache& cache = GetCache();
+  const std::scoped_lock lock(cache.mutex);
+  cache.index.clear();
+  cache.entries.clear();
+  cache.steps = 0;
+}
+
+size_t CachedPlanCount() {
+  Cache& cache = GetCache();
+  const std::scoped_lock lock(cache.mutex);
+  return cache.entries.size();
+}
+
+}  // namespace plo::detail

@@ -1,0 +1,254 @@
+// From a program to the steps of a run: pruning, shape inference on real sizes, and kernel choice.
+
+#include <algorithm>
+#include <map>
+
+#include "paddle_lite_ops/framework/execution_plan.h"
+#include "paddle_lite_ops/framework/kernel_override.h"
+#include "paddle_lite_ops/framework/registry.h"
+
+namespace plo::detail {
+
+class Planner {
+ public:
+  Planner(const Program& program, Place place)
+      : program_(program),
+        place_(place),
+        registry_(Registry::Current()),
+        vars_(program.vars().size()) {}
+
+  ExecutionPlan Plan(const std::vector<std::pair<Var, TensorInfo>>& feeds,
+                     const std::vector<Var>& fetches) {
+    for (size_t i = 0; i < feeds.size(); ++i) AddFeed(feeds[i].first, feeds[i].second, i);
+    for (const Var fetch : fetches) {
+      program_.var(fetch).info();
+      vars_[fetch.id].need = Need::kData;
+    }
+    const std::vector<Need> needs = Prune();
+    for (size_t i = 0; i < needs.size(); ++i) {
+      if (needs[i] == Need::kNothing) continue;
+      const OpDesc& op = program_.ops()[i];
+      try {
+        AddOp(op, needs[i] == Need::kData);
+      } catch (...) {
+        RethrowFromOp(op.op->type, op.source);
+      }
+    }
+    for (const Var fetch : fetches) plan_.fetches.push_back(Fetch(fetch));
+    AssignMemory(plan_);
+    return std::move(plan_);
+  }
+
+ private:
+  using Home = Value::Home;
+  enum class Need : uint8_t { kNothing, kShape, kData };
+
+  struct VarState {
+    Need need = Need::kNothing;
+    bool fed = false;
+    std::optional<TensorInfo> info;
+    int value = -1;
+  };
+
+  static bool Lists(const std::vector<std::string>& slots, const SlotInfo& slot) {
+    return std::ranges::count(slots, slot.name) != 0;
+  }
+
+  int AddValue(Value value) {
+    plan_.values.push_back(std::move(value));
+    return static_cast<int>(plan_.values.size()) - 1;
+  }
+
+  int AddCopy(int from, const TensorInfo& info) {
+    const int to = AddValue({info});
+    plan_.steps.push_back({.reads = {from}, .writes = {to}});
+    return to;
+  }
+
+  void AddFeed(Var var, const TensorInfo& info, size_t number) {
+    const VarDesc& desc = program_.var(var);
+    const VarInfo declared = desc.info();
+    PLO_ENFORCE(!desc.persistent, "'{}' is persistent: set it in the scope, do not feed it",
+                desc.name);
+    PLO_ENFORCE(!vars_[var.id].fed, "'{}' is fed twice", desc.name);
+    if (info.dtype() != declared.dtype()) {
+      throw Error(ErrorKind::kType, "the feed '{}' must have the dtype {}, got {}", desc.name,
+                  declared.dtype(), info.dtype());
+    }
+    PLO_ENFORCE(!SameShape(declared.shape(), info.ToVarInfo().shape()).is_false(),
+                "the feed '{}' must have the shape {}, got {}", desc.name, declared.shape(),
+                info.shape());
+    vars_[var.id] = {.fed = true, .info = info, .value = AddValue({info, Home::kFeed, number})};
+  }
+
+  // What is needed of each op. Those that write persistent variables always run.
+  std::vector<Need> Prune() {
+    std::vector<Need> needs(program_.ops().size(), Need::kNothing);
+    for (size_t i = needs.size(); i-- > 0;) {
+      const OpDesc& op = program_.ops()[i];
+      for (const auto& list : op.outputs) {
+        for (const Var output : list) {
+          if (program_.var(output).persistent) vars_[output.id].need = Need::kData;
+          if (!vars_[output.id].fed) needs[i] = std::max(needs[i], vars_[output.id].need);
+        }
+      }
+      for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
+        const Need need =
+            std::min(needs[i], op.op->inputs[slot].shape_only ? Need::kShape : Need::kData);
+        for (const Var input : op.inputs[slot])
+          vars_[input.id].need = std::max(vars_[input.id].need, need);
+      }
+    }
+    return needs;
+  }
+
+  const TensorInfo& InfoOf(Var var) {
+    VarState& state = vars_[var.id];
+    if (state.info) return *state.info;
+    const VarDesc& desc = program_.var(var);
+    const VarInfo declared = desc.info();
+    PLO_ENFORCE(desc.persistent, "'{}' ({}{}) must be fed, and was not", desc.name,
+                declared.dtype(), declared.shape());
+    const TensorInfo& info = state.info.emplace(declared);
+    state.value = AddValue({.info = info, .home = Home::kScope, .name = desc.name});
+    return info;
+  }
+
+  void AddOp(const OpDesc& op, bool runs) {
+    Slots<VarInfo> given(op.inputs.size());
+    for (size_t slot = 0; slot < given.size(); ++slot) {
+      for (const Var input : op.inputs[slot]) {
+        const TensorInfo& info = InfoOf(input);
+        // The forward kernel may not have written it.
+        if (op.op->inputs[slot].is_private && vars_[input.id].value < 0) continue;
+        given[slot].push_back(info.ToVarInfo());
+      }
+    }
+    const Inference inferred = InferShapes(*op.op, op.attrs, std::move(given));
+    Step step{.bound = {op.op, op.attrs, place_, Slots<Binding>(op.inputs.size()),
+                        Slots<Binding>(op.outputs.size())},
+              .source = op.source};
+    for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
+      for (const VarInfo& info : inferred.inputs[slot])
+        step.bound.inputs[slot].push_back({TensorInfo(info)});
+    }
+    for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+      PLO_ENFORCE(inferred.outputs[slot].size() == op.outputs[slot].size(),
+                  "shape inference must not let the number of outputs depend on sizes");
+      for (size_t i = 0; i < op.outputs[slot].size(); ++i) {
+        VarState& state = vars_[op.outputs[slot][i].id];
+        const TensorInfo info(inferred.outputs[slot][i]);
+        step.bound.outputs[slot].push_back({info, state.need == Need::kData && !state.fed});
+        if (!state.info) state.info = info;
+      }
+    }
+    if (!runs) return;
+    const KernelTable& kernels = registry_->Find(op.op->type).kernels;
+    std::tie(step.kernel, step.kernel_name) =
+        SelectKernel(op.op->type, kernels, place_.device, ForcedKernel(op.op->type, kernels),
+                     KernelRequest(step.bound));
+    step.workspace_size = step.kernel->workspace_size_;
+    BindInputs(op, step);
+    BindOutputs(op, step);
+    plan_.steps.push_back(std::move(step));
+    KeepPersistentOutputs(op);
+  }
+
+  void BindInputs(const OpDesc& op, Step& step) {
+    for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
+      const SlotInfo& declared = op.op->inputs[slot];
+      if (declared.shape_only || Lists(step.kernel->skipped_inputs_, declared)) continue;
+      for (size_t i = 0; i < step.bound.inputs[slot].size(); ++i) {
+        Binding& binding = step.bound.inputs[slot][i];
+        binding.value = ValueOf(op.inputs[slot][i]);
+        if (plan_.values[binding.value].info != binding.info) binding.value = Reordered(binding);
+        step.reads.push_back(binding.value);
+      }
+    }
+  }
+
+  int ValueOf(Var var) const {
+    PLO_ENFORCE(vars_[var.id].value >= 0,
+                "'{}' is private to a gradient, and the kernel chosen does not write it",
+                program_.var(var).name);
+    return vars_[var.id].value;
+  }
+
+  // The binding's value in the other memory order, made once unless it may change.
+  int Reordered(const Binding& binding) {
+    if (!plan_.values[binding.value].name.empty()) return AddCopy(binding.value, binding.info);
+    const auto [entry, added] = reordered_.try_emplace(binding.value);
+    if (added) entry->second = AddCopy(binding.value, binding.info);
+    return entry->second;
+  }
+
+  void BindOutputs(const OpDesc& op, Step& step) {
+    const KernelPlan& kernel = *step.kernel;
+    for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+      const SlotInfo& declared = op.op->outputs[slot];
+      if (declared.is_private && !Lists(kernel.provided_outputs_, declared)) continue;
+      const bool optional = declared.dispensable || Lists(kernel.skipped_outputs_, declared);
+      for (size_t i = 0; i < op.outputs[slot].size(); ++i) {
+        Binding& binding = step.bound.outputs[slot][i];
+        if (!binding.wanted && optional) continue;
+        const Var output = op.outputs[slot][i];
+        binding.value = declared.in_place_of.empty() ? AddValue({binding.info})
+                                                     : BindInPlace(op, step, declared, output);
+        step.writes.push_back(binding.value);
+        if (!vars_[output.id].fed) vars_[output.id].value = binding.value;
+      }
+    }
+  }
+
+  // Anything but the variable's own update works on a copy.
+  int BindInPlace(const OpDesc& op, Step& step, const SlotInfo& declared, Var output) {
+    const size_t slot = op.op->InputIndex(declared.in_place_of);
+    Binding& input = step.bound.inputs[slot][0];
+    const int current = ValueOf(op.inputs[slot][0]);
+    input.value = op.inputs[slot][0] == output ? current : AddCopy(current, input.info);
+    plan_.values[input.value].updated = true;
+    step.reads.push_back(input.value);
+    return input.value;
+  }
+
+  // A persistent variable that an op makes enters the scope, row-major, when the run has succeeded.
+  void KeepPersistentOutputs(const OpDesc& op) {
+    for (const auto& list : op.outputs) {
+      for (const Var output : list) {
+        const VarDesc& desc = program_.var(output);
+        VarState& state = vars_[output.id];
+        if (!desc.persistent || !plan_.values[state.value].name.empty()) continue;
+        const TensorInfo info(desc.info()), made = plan_.values[state.value].info;
+        PLO_ENFORCE(made.shape() == info.shape(), "'{}' was declared with the shape {}, got {}",
+                    desc.name, info.shape(), made.shape());
+        if (made != info) state.value = AddCopy(state.value, info);
+        state.info = info;
+        plan_.values[state.value].home = Home::kResult;
+        plan_.values[state.value].name = desc.name;
+      }
+    }
+  }
+
+  // A result never aliases a feed or the scope.
+  int Fetch(Var var) {
+    const TensorInfo info = InfoOf(var);
+    int value = ValueOf(var);
+    if (plan_.values[value].home != Home::kArena) value = AddCopy(value, info);
+    plan_.values[value].home = Home::kResult;
+    return value;
+  }
+
+  const Program& program_;
+  Place place_;
+  std::shared_ptr<const Registry> registry_;
+  std::vector<VarState> vars_;
+  std::map<int, int> reordered_;
+  ExecutionPlan plan_;
+};
+
+ExecutionPlan MakePlan(const Program& program, const std::vector<std::pair<Var, TensorInfo>>& feeds,
+                       const std::vector<Var>& fetches, Place place) {
+  return Planner(program, place).Plan(feeds, fetches);
+}
+
+}  // namespace plo::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "paddle_lite_ops/framework/grad_context.h"
+#include "paddle_lite_ops/framework/tensor_info.h"
+
+namespace plo {
+namespace detail {
+
+struct VarDesc {
+  std::string name;
+  std::optional<Shape> shape;  // These two are known once the variable is declared or written.
+  std::optional<DType> dtype;
+  bool is_data = false;
+  bool persistent = false;
+  bool stop_gradient = false;
+  int writer = -1;  // The op that gives it its value.
+  int first_reader = -1;
+  int last_update = -1;  // The last op that changes it in place.
+
+  // Throws a ValueError if it has no value yet.
+  VarInfo info() const;
+};
+
+struct OpDesc {
+  const OpInfo* op;
+  AttrValues attrs;
+  Slots<Var> inputs, outputs;
+  std::string source;  // Where it was added, for errors.
+};
+
+}  // namespace detail
+
+struct AppendOptions {
+  VarMap outputs;      // Variables are made for the outputs that are not listed.
+  std::string name;    // Names the first of those, and prefixes the rest.
+  std::string source;  // Such as "train.py:12".
+};
+
+// A list of ops over named variables. A variable is written once; only a persistent one changes
+// afterwards, through outputs declared in-place. A call that throws changes nothing.
+class Program {
+ public:
+  // A variable to be fed. A size of -1 is unknown.
+  Var AddData(const std::string& name, const std::vector<int64_t>& shape, DType dtype);
+
+  // A variable whose value lives in a Scope.
+  Var AddPersistent(const std::string& name, const std::vector<int64_t>& shape, DType dtype);
+
+  // A variable for an op to write; what is declared of it must then hold. An empty name is made up.
+  Var AddVar(const std::string& name, const std::optional<std::vector<int64_t>>& shape = {},
+             std::optional<DType> dtype = {});
+
+  // Checks the attributes, infers the shapes, and returns all the outputs.
+  VarMap Append(std::string_view type, const VarMap& inputs, const AttributeMap& attrs = {},
+                const AppendOptions& options = {});
+
+  Var Find(std::string_view name) const;
+  void SetStopGradient(Var var, bool stop);
+  std::string ToString() const;
+
+  // Code that reads the following while another thread may append holds Lock().
+  std::unique_lock<std::recursive_mutex> Lock() const { return std::unique_lock(mutex_); }
+  const detail::VarDesc& var(Var var) const;
+  const std::deque<detail::VarDesc>& vars() const { return vars_; }
+  const std::deque<detail::OpDesc>& ops() const { return ops_; }
+
+  // Unique to this program in this state.
+  uint64_t version() const { return version_; }
+
+  // Drops all but the first `ops` ops and `vars` variables.
+  void Truncate(size_t ops, size_t vars);
+
+ private:
+  static uint64_t NextVersion();
+  Var Declare(detail::VarDesc desc);
+  std::string UnusedName(const std::string& wish) const;
+  void BindOutputs(detail::OpDesc& op, const detail::Slots<VarInfo>& inferred,
+                   const std::string& name);
+  void CheckWritable(const detail::OpDesc& op, size_t slot, Var var, const VarInfo& inferred) const;
+
+  mutable std::recursive_mutex mutex_;
+  std::deque<detail::VarDesc> vars_;
+  std::deque<detail::OpDesc> ops_;
+  std::unordered_map<std::string, Var> by_name_;
+  uint64_t version_ = NextVersion();
+};
+
+// Appends the ops that compute the gradients of the targets' sum, each target weighted by its entry
+// of target_gradients or else by ones. An input that no target depends on gets nothing.
+std::vector<std::optional<Var>> AppendGradients(
+    Program& program, const std::vector<Var>& targets, const std::vector<Var>& inputs,
+    const std::vector<std::optional<Var>>& target_gradients = {}, const std::string& source = "");
+
+}  // namespace plo

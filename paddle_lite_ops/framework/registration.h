@@ -1,0 +1,97 @@
+#pragma once
+
+// The registration macros. Each only links a record into its own library's list; nothing is checked
+// or published until the library is loaded.
+
+#include "paddle_lite_ops/framework/kernel.h"
+#include "paddle_lite_ops/framework/op_maker.h"
+
+namespace plo::detail {
+
+// Changes whenever a type that crosses the boundary to a library of ops does.
+inline constexpr int kAbiVersion = 1;
+
+struct Record;
+
+// Its layout never changes, so that any release can read the version.
+struct OpLibrary {
+  int abi_version;
+  const Record* records;
+};
+
+// One per shared library or executable.
+[[gnu::visibility("hidden")]] inline OpLibrary this_library{kAbiVersion, nullptr};
+
+struct Record {
+  Record(OpLibrary& library, const char* op, void (*declare)(OpMaker&), KernelTable (*kernels)(),
+         LaunchCheck check_launch) noexcept
+      : op(op),
+        declare(declare),
+        kernels(kernels),
+        check_launch(check_launch),
+        next(library.records) {
+    library.records = this;
+  }
+
+  const char* op;
+  void (*declare)(OpMaker&);
+  KernelTable (*kernels)();
+  LaunchCheck check_launch;
+  const Record* next;
+};
+
+template <typename... Ts, typename F>
+KernelPlanner PlanFunctionsFor(const F& function_for) {
+  return PlanFunctions({{DTypeOf<Ts>(), function_for(static_cast<Ts*>(nullptr))}...});
+}
+
+}  // namespace plo::detail
+
+#ifndef PLO_BUILDING_FRAMEWORK
+// What the loader looks up.
+extern "C" [[gnu::visibility("default"), gnu::used]] inline const plo::detail::OpLibrary*
+plo_op_library() {
+  return &plo::detail::this_library;
+}
+#endif
+
+#ifdef __CUDACC__
+#define PLO_LAUNCH_CHECK                                                 \
+  []() -> const char* {                                                  \
+    const cudaError_t status = cudaGetLastError();                       \
+    return status == cudaSuccess ? nullptr : cudaGetErrorString(status); \
+  }
+#else
+#define PLO_LAUNCH_CHECK nullptr
+#endif
+
+#define PLO_PASTE_NOW(a, b) a##b
+#define PLO_PASTE(a, b) PLO_PASTE_NOW(a, b)
+#define PLO_RECORD(op, ...)                                               \
+  static const ::plo::detail::Record PLO_PASTE(plo_record_, __COUNTER__)( \
+      ::plo::detail::this_library, #op, __VA_ARGS__, PLO_LAUNCH_CHECK)
+
+// Registers the rows of a kernel table, given as an expression.
+#define PLO_REGISTER_KERNEL_TABLE(op, ...) \
+  PLO_RECORD(op, nullptr, []() -> ::plo::detail::KernelTable { return __VA_ARGS__; })
+
+#define PLO_REGISTER_FUNCTIONS(op, name, device, function, ...) \
+  PLO_REGISTER_KERNEL_TABLE(                                    \
+      op, {{name, device, ::plo::detail::kLastResort,           \
+            ::plo::detail::PlanFunctionsFor<__VA_ARGS__>(       \
+                []<typename T>(T*) -> ::plo::detail::KernelFunction { return function<T>; })}})
+
+// declare is a void(plo::OpMaker&).
+#define REGISTER_OP(type, ...) PLO_RECORD(type, __VA_ARGS__, nullptr)
+
+// function is a template <typename T> void(const plo::KernelContext&), and the types follow. These
+// become the op's last kernels, `reference` and `generic`.
+#define REGISTER_OP_CPU_KERNEL(type, function, ...) \
+  PLO_REGISTER_FUNCTIONS(type, "reference", ::plo::Device::kCPU, function, __VA_ARGS__)
+#define REGISTER_OP_CUDA_KERNEL(type, function, ...) \
+  PLO_REGISTER_FUNCTIONS(type, "generic", ::plo::Device::kCUDA, function, __VA_ARGS__)
+
+// device is CPU or CUDA, and the planner a plo::KernelChoice(const plo::KernelRequest&). The higher
+// priority is asked first; built-in kernels have 0 or less.
+#define REGISTER_OP_KERNEL(type, name, device, priority, ...) \
+  PLO_REGISTER_KERNEL_TABLE(type, {{#name, ::plo::Device::k##device, priority, __VA_ARGS__}})

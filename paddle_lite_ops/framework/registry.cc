@@ -1,0 +1,130 @@
+#include "paddle_lite_ops/framework/registry.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+
+#include "paddle_lite_ops/framework/declaration_checks.h"
+#include "paddle_lite_ops/framework/grad_op_builder.h"
+
+namespace plo {
+namespace detail {
+namespace {
+
+// Never destroyed: plans refer to ops until the process ends.
+struct Published {
+  std::mutex loading, reading;
+  std::shared_ptr<const Registry> registry;
+};
+
+Published& GetPublished() {
+  static auto* const kPublished = new Published;
+  return *kPublished;
+}
+
+}  // namespace
+
+std::shared_ptr<const Registry> Registry::Current() {
+  Published& published = GetPublished();
+  const std::scoped_lock lock(published.reading);
+  if (!published.registry) {
+    published.registry = std::make_shared<Registry>(Registry().With(this_library));
+  }
+  return published.registry;
+}
+
+void Registry::Load(const OpLibrary& library) {
+  Published& published = GetPublished();
+  const std::scoped_lock one_at_a_time(published.loading);
+  const auto current = Current();
+  if (std::ranges::count(current->libraries_, &library) != 0) return;
+  auto next = std::make_shared<Registry>(current->With(library));
+  const std::scoped_lock lock(published.reading);
+  published.registry = std::move(next);
+}
+
+const Registry::Entry& Registry::Find(std::string_view type) const {
+  if (const auto found = entries_.find(type); found != entries_.end()) return found->second;
+  std::vector<std::string> types;
+  types.reserve(entries_.size());
+  for (const auto& entry : entries_) types.push_back(entry.first);
+  throw Error(ErrorKind::kValue, "there is no op '{}'{}", type, SuggestName(type, types));
+}
+
+Registry Registry::With(const OpLibrary& library) const {
+  PLO_ENFORCE(library.abi_version == kAbiVersion,
+              "it was built for ABI version {} and this release has {}; build it again",
+              library.abi_version, kAbiVersion);
+  std::vector<const Record*> records;
+  for (const Record* record = library.records; record != nullptr; record = record->next) {
+    records.push_back(record);
+  }
+  std::ranges::reverse(records);
+  std::ranges::stable_partition(records, [](auto* record) { return record->declare != nullptr; });
+
+  Registry next = *this;
+  next.libraries_.push_back(&library);
+  for (const Record* record : records) {
+    try {
+      if (record->declare != nullptr) {
+        next.AddOp(*record);
+      } else {
+        next.AddKernels(*record);
+      }
+    } catch (...) {
+      RethrowFromOp(record->op);
+    }
+  }
+  return next;
+}
+
+void Registry::AddOp(const Record& record) {
+  const auto op = std::make_shared<OpInfo>();
+  op->type = record.op;
+  OpMaker maker(*op);
+  record.declare(maker);
+  CheckDeclaration(*op);
+  const auto grad = GradOpBuilder::Build(maker);
+  if (grad) CheckDeclaration(*grad);
+  for (const auto& declared : {op, grad}) {
+    PLO_ENFORCE(!declared || entries_.emplace(declared->type, Entry{declared, {}}).second,
+                "an op named {} is already registered", declared->type);
+  }
+}
+
+void Registry::AddKernels(const Record& record) {
+  KernelTable& table = entries_.find(Find(record.op).op->type)->second.kernels;
+  for (auto& row : record.kernels()) {
+    if (row.device == Device::kCUDA && !BuiltWithCuda()) continue;
+    CheckSnakeCase("a kernel's name", row.name);
+    for (const auto& other : table) {
+      PLO_ENFORCE(other.name != row.name || other.device != row.device,
+                  "a {} kernel named {} is already registered", row.device, row.name);
+    }
+    if (row.device == Device::kCUDA)
+      row.plan = CheckingLaunches(std::move(row.plan), record.check_launch);
+    table.push_back(std::move(row));
+  }
+  std::ranges::stable_sort(table, std::greater(), &KernelRow<KernelPlanner>::priority);
+}
+
+}  // namespace detail
+
+void LoadOpLibrary(const std::string& path) {
+  try {
+    // dlopen would search the system's folders for a bare name.
+    void* handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) throw Error(ErrorKind::kRuntime, "{}", dlerror());
+    auto* entry = reinterpret_cast<const detail::OpLibrary* (*)()>(dlsym(handle, "plo_op_library"));
+    PLO_ENFORCE(
+        entry != nullptr,
+        "it lacks the symbol plo_op_library; its sources must include paddle_lite_ops/op.h");
+    detail::Registry::Load(*entry());
+  } catch (const Error& error) {
+    throw Error(error.kind(), "cannot load {}: {}", path, error.what());
+  }
+}
+
+}  // namespace plo

@@ -1,0 +1,119 @@
+#include "paddle_lite_ops/framework/tensor.h"
+
+#include <mutex>
+
+#include "math/elementwise.h"
+#include "paddle_lite_ops/platform/cuda.h"
+
+namespace plo {
+
+struct Tensor::Storage {
+  Storage(std::shared_ptr<void> memory, const RunContext& context)
+      : data(std::move(memory)),
+        place(context.place),
+        stream(context.stream),
+        stream_owner(context.stream_owner) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  ~Storage() {
+    // The other streams may be gone by now, so they cannot be waited for one by one.
+    if (shared) detail::SynchronizeDevice(place);
+  }
+
+  const std::shared_ptr<void> data;
+  const Place place;
+  std::mutex mutex;
+  Stream stream;  // The last to write.
+  std::shared_ptr<void> stream_owner;
+  bool shared = false;
+};
+
+Tensor::Tensor(TensorInfo info, const RunContext& context)
+    : TensorInfo(std::move(info)),
+      storage_(std::make_shared<Storage>(context.Allocate(bytes()), context)) {}
+
+Tensor::Tensor(TensorInfo info, std::shared_ptr<void> data, const RunContext& context)
+    : TensorInfo(std::move(info)), storage_(std::make_shared<Storage>(std::move(data), context)) {}
+
+Tensor Tensor::FromView(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                        DType dtype, std::shared_ptr<void> data, const RunContext& context) {
+  const auto element = static_cast<int64_t>(SizeOf(dtype));
+  if (reinterpret_cast<uintptr_t>(data.get()) % element == 0) {
+    for (const MemoryOrder order : {MemoryOrder::kRowMajor, MemoryOrder::kChannelsLast}) {
+      TensorInfo info(shape, dtype, order);
+      const std::vector<int64_t> dense = info.strides();
+      bool matches = true;
+      for (size_t i = 0; i < shape.size(); ++i) {
+        matches = matches && (shape[i] == 1 || strides[i] == dense[i] * element);
+      }
+      if (matches || info.numel() == 0) return {std::move(info), std::move(data), context};
+    }
+  }
+  Tensor copy({shape, dtype}, context);
+  const detail::DeviceGuard guard(context.place);
+  detail::CopyStrided({context.place.device, context.stream}, element, shape, strides, data.get(),
+                      copy.data());
+  return copy;
+}
+
+void* Tensor::data() const { return storage_->data.get(); }
+Place Tensor::place() const { return storage_->place; }
+
+void Tensor::ShareWith(const RunContext& context) const {
+  if (!place().is_cuda()) return;
+  const std::scoped_lock lock(storage_->mutex);
+  if (context.stream == storage_->stream) return;
+  const detail::DeviceGuard guard(place());
+  detail::OrderStreams(storage_->stream, context.stream);
+  storage_->shared = true;
+}
+
+void Tensor::MarkWrittenBy(const RunContext& context) const {
+  std::shared_ptr<void> owner = context.stream_owner;
+  const std::scoped_lock lock(storage_->mutex);
+  storage_->stream = context.stream;
+  storage_->stream_owner.swap(owner);
+}
+
+Tensor Tensor::CopyTo(const RunContext& context) const { return CopyTo(context, order()); }
+
+Tensor Tensor::CopyTo(const RunContext& context, MemoryOrder order) const {
+  detail::RequirePlace(context.place);
+  const TensorInfo info(shape(), dtype(), order);
+  if (place() != context.place && info.order() != this->order()) {
+    return CopyTo(context).CopyTo(context, order);
+  }
+  Tensor copy(info, context);
+  if (place() == context.place) {
+    const detail::DeviceGuard guard(place());
+    ShareWith(context);
+    detail::CopyDense(*this, data(), copy.order(), copy.data(), context);
+  } else if (!place().is_cuda()) {
+    const detail::DeviceGuard guard(context.place);
+    detail::CopyOnStream(copy.data(), data(), bytes(), true, context.stream);
+  } else if (context.place.is_cuda()) {
+    return CopyTo(RunContext{}).CopyTo(context);
+  } else {
+    const detail::DeviceGuard guard(place());
+    const std::scoped_lock lock(storage_->mutex);
+    detail::CopyOnStream(copy.data(), data(), bytes(), true, storage_->stream);
+  }
+  return copy;
+}
+
+void detail::CopyDense(const TensorInfo& from_info, const void* from, MemoryOrder to_order,
+                       void* to, const RunContext& context) {
+  if (context.place.is_cuda() && to_order == from_info.order()) {
+    CopyOnStream(to, from, from_info.bytes(), false, context.stream);
+    return;
+  }
+  const size_t element = SizeOf(from_info.dtype());
+  std::vector<int64_t> strides = from_info.strides();
+  for (int64_t& stride : strides) stride *= static_cast<int64_t>(element);
+  CopyStrided({context.place.device, context.stream}, element,
+              InMemoryOrder(from_info.shape(), to_order), InMemoryOrder(strides, to_order), from,
+              to);
+}
+
+}  // namespace plo

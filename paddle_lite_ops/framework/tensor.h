@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "paddle_lite_ops/framework/tensor_info.h"
+#include "paddle_lite_ops/platform/context.h"
+
+namespace plo {
+
+// Dense memory on a place. Copies of a Tensor share it.
+class Tensor : public TensorInfo {
+ public:
+  // Uninitialised.
+  Tensor(TensorInfo info, const RunContext& context);
+
+  // Wraps memory that is ready in the order of the context's stream; `data` keeps its owner alive.
+  Tensor(TensorInfo info, std::shared_ptr<void> data, const RunContext& context);
+
+  // Wraps a view with strides in bytes if it is dense and aligned, in either order; else copies it.
+  static Tensor FromView(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                         DType dtype, std::shared_ptr<void> data, const RunContext& context);
+
+  void* data() const;
+  Place place() const;
+
+  // Makes the contents ready for later work on the context's stream. A tensor that has served two
+  // streams waits for its device before it lets go of its memory.
+  void ShareWith(const RunContext& context) const;
+
+  // Notes that the context's stream now writes the contents.
+  void MarkWrittenBy(const RunContext& context) const;
+
+  // A new tensor on the context's place. On the CPU it is complete when this returns.
+  Tensor CopyTo(const RunContext& context) const;
+  Tensor CopyTo(const RunContext& context, MemoryOrder order) const;
+
+ private:
+  struct Storage;
+  std::shared_ptr<Storage> storage_;
+};
+
+namespace detail {
+
+// Copies between two tensors of one shape and dtype on the context's place, in any two orders.
+void CopyDense(const TensorInfo& from_info, const void* from, MemoryOrder to_order, void* to,
+               const RunContext& context);
+
+}  // namespace detail
+}  // namespace plo

@@ -1,0 +1,171 @@
+#include "math/pooling_plan.h"
+#include "paddle_lite_ops/op.h"
+#include "paddle_lite_ops/operators/window_attrs.h"
+
+namespace plo::detail {
+namespace {
+
+// Sets Out, and Offsets if asked. Returns the size of an input plane.
+Dim InferPooling(ShapeContext& c, size_t rank, bool with_offsets) {
+  const size_t first = RequireImages(c, "X", rank);
+  const VarInfo& x = c.Input("X");
+  Shape shape = x.shape();
+  std::vector<Dim> lengths;
+  Dim plane = 1;
+  for (const math::Window<>& given : MakeWindows(ReadPoolingGeometry(c), rank)) {
+    const math::Window<Dim> window = given.As<Dim>();
+    Dim& size = shape[first + lengths.size()];
+    const Dim input = std::exchange(size, math::OutputSize(size, window));
+    if ((size > 0).is_false()) {
+      c.Require(false, "X", "must be large enough for the window: on axis {}, {}",
+                first + lengths.size(), DescribeMisfit(input, window));
+    }
+    lengths.push_back(WindowLength(input, window));
+    plane *= input;
+  }
+  c.SetOutput("Out", shape, x.dtype(), x.order());
+  if (with_offsets && IsFloating(x.dtype())) {
+    Dim bytes = OffsetBytes(lengths, plane);
+    for (const Dim& size : shape) bytes *= size;
+    c.SetOutput("Offsets", {bytes}, DType::kUInt8);
+  }
+  return plane;
+}
+
+void AddPoolingSlots(OpMaker& op, size_t rank) {
+  op.AddInput("X",
+              Format("[batch, channels, {}], or channels last: see data_format.", AxisNames(rank)))
+      .InEitherOrder();
+  op.AddOutput("Out", "One value per window, in the memory order of X.");
+}
+
+void AddOffsets(OpMaker& op) { op.AddOutput("Offsets", "Each window's winning tap.").AsPrivate(); }
+
+void AddNanPolicy(OpMaker& op) {
+  op.AddAttr<std::string>("nan_policy",
+                          "With propagate a NaN is the maximum, and the last one gives the index, "
+                          "as in PyTorch. With ignore NaNs are passed over, as in Paddle.")
+      .InEnum({"propagate", "ignore"})
+      .SetDefault("propagate");
+}
+
+template <size_t kRank>
+void DeclareMaxPoolWithIndex(OpMaker& op) {
+  op.AddComment(Format(
+      "{}-D max pooling that also gives where each maximum is.\n\n"
+      "Padding never wins. Among equals the first in row-major order wins, and takes the whole "
+      "gradient. A window with nothing to choose gives -inf (for integers, the lowest value), "
+      "index -1 and no gradient.",
+      kRank));
+  AddPoolingSlots(op, kRank);
+  op.AddOutput("Mask", "Each maximum's flat position within its unpadded (batch, channel) plane.");
+  AddOffsets(op);
+  AddPoolingGeometry(op, kRank);
+  AddNanPolicy(op);
+  op.AddAttr<DType>("mask_dtype", "The dtype of Mask.")
+      .InEnum({DType::kInt32, DType::kInt64})
+      .SetDefault(DType::kInt32);
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("X", Numbers::List());
+    const Dim plane = InferPooling(c, kRank, true);
+    const auto mask_dtype = c.Attr<DType>("mask_dtype");
+    PLO_ENFORCE(mask_dtype == DType::kInt64 || !(plane <= kMaxInt32Plane).is_false(),
+                kPlaneTooLarge, plane);
+    c.SetOutput("Mask", c.Output("Out").shape(), mask_dtype, c.Output("Out").order());
+  });
+  op.AddGradOp().Reads("X").Reads("Offsets").ReadsGrad("Out");
+}
+
+PoolingProblem ProblemOf(const KernelRequest& request, bool with_mask, bool with_offsets) {
+  const LaidOut x = LayOut(request.Input("X"), request);
+  const bool ignore_nan = request.Attr<std::string>("nan_policy") == "ignore";
+  math::PoolingOptions options{
+      .dtype = request.dtype(),
+      .layout = x.layout,
+      .nan_policy = ignore_nan ? math::NanPolicy::kIgnore : math::NanPolicy::kPropagate};
+  if (with_mask) options.mask_dtype = request.Attr<DType>("mask_dtype");
+  PoolingProblem problem = MakePoolingProblem(x.shape, ReadPoolingGeometry(request), options);
+  if (with_offsets) problem.offset_bytes = problem.natural_offset_bytes();
+  return problem;
+}
+
+class ForwardKernel : public KernelPlan {
+ public:
+  static const auto& Table() { return PoolingForwardKernels(); }
+
+  static PoolingProblem Problem(const KernelRequest& request) {
+    return ProblemOf(request, request.WantsOutput("Mask"), request.WantsOutput("Offsets"));
+  }
+
+  ForwardKernel(std::shared_ptr<const ForwardPlan> plan, const PoolingProblem& problem)
+      : plan_(std::move(plan)), with_mask_(problem.mask_bytes != 0) {
+    SetWorkspaceSize(plan_->workspace_size);
+    SkipOutput("Mask");
+    if (plan_->uses_offsets) ProvideOutput("Offsets");
+  }
+
+  void Run(const KernelContext& c) const override {
+    plan_->run({c.Input("X").data(), c.Output("Out").data(),
+                with_mask_ ? c.Output("Mask").data() : nullptr,
+                plan_->uses_offsets ? c.Output("Offsets").data() : nullptr, c.workspace(),
+                c.stream()});
+  }
+
+ private:
+  std::shared_ptr<const ForwardPlan> plan_;
+  bool with_mask_;
+};
+
+class BackwardKernel : public KernelPlan {
+ public:
+  static const auto& Table() { return PoolingBackwardKernels(); }
+
+  static PoolingProblem Problem(const KernelRequest& request) {
+    return ProblemOf(request, false, request.HasInput("Offsets"));
+  }
+
+  BackwardKernel(std::shared_ptr<const BackwardPlan> plan, const PoolingProblem& /*problem*/)
+      : plan_(std::move(plan)) {
+    SetWorkspaceSize(plan_->workspace_size);
+    if (!plan_->reads_x) SkipInput("X");
+    if (!plan_->reads_out) SkipInput("Out");
+    if (!plan_->uses_offsets) SkipInput("Offsets");
+  }
+
+  void Run(const KernelContext& c) const override {
+    plan_->run({c.Input("X").data(), plan_->reads_out ? c.Input("Out").data() : nullptr,
+                plan_->uses_offsets ? c.Input("Offsets").data() : nullptr,
+                c.Input("Out@GRAD").data(), c.Output("X@GRAD").data(), c.workspace(), c.stream()});
+  }
+
+ private:
+  std::shared_ptr<const BackwardPlan> plan_;
+};
+
+// The rows of one of math's tables, as kernels of an op.
+template <typename Kernel>
+KernelTable Import() {
+  KernelTable table;
+  for (const auto& row : Kernel::Table()) {
+    table.push_back(
+        {row.name, row.device, row.priority, [&row](const KernelRequest& request) -> KernelChoice {
+           const PoolingProblem problem = Kernel::Problem(request);
+           const auto answer = row.plan(problem);
+           if (!answer.plan()) return Decline("{}", answer.reason());
+           return std::make_shared<Kernel>(answer.plan(), problem);
+         }});
+  }
+  return table;
+}
+
+#define PLO_REGISTER_POOLING(type, declare)                 \
+  REGISTER_OP(type, declare);                               \
+  PLO_REGISTER_KERNEL_TABLE(type, Import<ForwardKernel>()); \
+  PLO_REGISTER_KERNEL_TABLE(type##_grad, Import<BackwardKernel>())
+
+PLO_REGISTER_POOLING(max_pool1d_with_index, DeclareMaxPoolWithIndex<1>);
+PLO_REGISTER_POOLING(max_pool2d_with_index, DeclareMaxPoolWithIndex<2>);
+PLO_REGISTER_POOLING(max_pool3d_with_index, DeclareMaxPoolWithIndex<3>);
+
+}  // namespace
+}  // namespace plo::detail
