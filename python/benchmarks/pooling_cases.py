@@ -1,0 +1,63 @@
+"""The benchmark's cases: a layer, a layout and a pass."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+PASSES = ("index", "index+grad")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    pad: tuple[int, ...]
+    device: str
+    layout: str
+    pass_name: str
+
+    @property
+    def adaptive(self) -> bool:
+        return self.kind.startswith("adaptive")
+
+    @property
+    def with_gradient(self) -> bool:
+        return self.pass_name == "index+grad"
+
+    def floor_bytes(self, inputs: int, outputs: int, element: int) -> int:
+        """The fewest bytes that the pass moves: each tensor once, the int32 mask too."""
+        return ((inputs + outputs) * element + 4 * outputs) * (2 if self.with_gradient else 1)
+
+
+def load_cases(
+    device: str, names: Sequence[str] | None, layouts: Sequence[str], passes: Sequence[str]
+) -> list[Case]:
+    layers = json.loads(Path(__file__).with_name("pooling.json").read_text())["layers"]
+    known = [layer["name"] for layer in layers]
+    for name in names or ():
+        if name not in known:
+            raise ValueError(f"there is no layer {name!r}; there are {', '.join(known)}")
+    cases = [
+        Case(
+            layer["name"],
+            layer["kind"],
+            (layer["cpu_batch"] if device == "cpu" else layer["shape"][0], *layer["shape"][1:]),
+            tuple(layer["size"]),
+            tuple(layer.get("stride", ())),
+            tuple(layer.get("pad", ())),
+            device,
+            layout,
+            pass_name,
+        )
+        for layer in layers
+        for layout in layouts
+        for pass_name in passes
+        if layer["name"] in (names or known) and layer["kind"].endswith("max")
+    ]
+    if not cases:
+        raise ValueError("no case has those layers and passes")
+    return cases

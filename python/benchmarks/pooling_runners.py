@@ -1,0 +1,68 @@
+"""A case as a call to this library and to PyTorch. Each returns [out, mask] or [out, mask, dx]."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from pooling_cases import Case
+
+import paddle_lite_ops as plo
+
+Runner = Callable[[], list[Any]]
+
+
+def _random(case: Case, shape: tuple[int, ...]) -> Any:
+    if case.layout == "first":
+        return torch.randn(shape, device=case.device)
+    dtype = torch.bfloat16 if case.device == "cuda" else torch.float32
+    return torch.randn((shape[0], *shape[2:], shape[1]), device=case.device, dtype=dtype).movedim(-1, 1)
+
+
+def _torch_forward(case: Case, x: Any) -> Any:
+    function = getattr(torch.nn.functional, f"{case.kind}_pool{len(case.size)}d")
+    geometry = (case.size,) if case.adaptive else (case.size, case.stride, case.pad)
+    return function(x, *geometry, return_indices=True)
+
+
+def inputs_for(case: Case) -> tuple[Any, Any]:
+    """The input and the output's gradient."""
+    torch.manual_seed(0)
+    x = _random(case, case.shape)
+    return x, _random(case, (case.shape[0], *_torch_forward(case, x[:1])[0].shape[1:]))
+
+
+def ours(case: Case, x: Any, upstream: Any) -> Runner:
+    attrs = {"adaptive": True} if case.adaptive else {"strides": case.stride, "paddings": case.pad}
+    program = plo.Program()
+    with plo.program_guard(program):
+        variable = plo.data("x", x.shape, x.dtype)
+        op = getattr(plo.ops, f"max_pool{len(case.size)}d_with_index")
+        fetches, feed = list(op(variable, ksize=case.size, **attrs)), {"x": x}
+        if case.with_gradient:
+            fetches += plo.gradients(fetches[0], variable, plo.data("dy", upstream.shape, x.dtype))
+            feed["dy"] = upstream
+    executor = plo.Executor(plo.CUDAPlace(0) if case.device == "cuda" else plo.CPUPlace())
+    return lambda: executor.run(program, feed, fetches, return_numpy=False)
+
+
+def pytorch(case: Case, x: Any, upstream: Any) -> Runner:
+    def run() -> list[Any]:
+        leaf = x.detach().requires_grad_(case.with_gradient)
+        results = list(_torch_forward(case, leaf))
+        if case.with_gradient:
+            results += torch.autograd.grad(results[0], leaf, upstream)
+        return results
+
+    return run
+
+
+def check(case: Case, x: Any, upstream: Any, results: list[Any]) -> None:
+    """Values and indices must equal PyTorch's in float32, and gradients agree within rounding."""
+    out, mask, *gradient = (torch.from_dlpack(result) for result in results)
+    expected = pytorch(case, x.float().contiguous(), upstream.float().contiguous())()
+    label = f"{case.name}, channels {case.layout}"
+    if not (torch.equal(out.float(), expected[0]) and torch.equal(mask.long(), expected[1])):
+        raise AssertionError(f"{label}: the values or indices are not PyTorch's")
+    if gradient:
+        rtol = max(torch.finfo(x.dtype).eps, 1e-5)
+        torch.testing.assert_close(gradient[0].float(), expected[2], rtol=rtol, atol=1e-4)

@@ -1,0 +1,114 @@
+// Python values as attributes. They keep their natural types here; the declaration converts them.
+
+#include <algorithm>
+
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+namespace {
+
+bool IsNumpy(const py::handle& value, const char* type) {
+  return py::isinstance(value, py::module_::import("numpy").attr(type));
+}
+
+// The name of a NumPy or PyTorch dtype, or of a scalar type such as numpy.float32.
+std::optional<std::string> DTypeName(const py::handle& value) {
+  if (IsNumpy(value, "dtype") || PyType_Check(value.ptr())) {
+    return py::module_::import("numpy").attr("dtype")(value).attr("name").cast<std::string>();
+  }
+  const std::string text = py::repr(value);
+  constexpr std::string_view kTorch = "torch.";
+  if (text.starts_with(kTorch) && py::hasattr(value, "is_floating_point"))
+    return text.substr(kTorch.size());
+  return std::nullopt;
+}
+
+std::optional<Attribute> ToScalar(const py::handle& value) {
+  if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
+  if (PyFloat_Check(value.ptr())) return PyFloat_AsDouble(value.ptr());
+  if (PyUnicode_Check(value.ptr())) return value.cast<std::string>();
+  if (PyLong_Check(value.ptr())) {
+    int overflow = 0;
+    const int64_t integer = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    return overflow == 0 ? std::optional<Attribute>(integer) : std::nullopt;
+  }
+  if (IsNumpy(value, "generic")) {
+    const py::object plain = value.attr("item")();
+    return IsNumpy(plain, "generic") ? std::nullopt : ToScalar(plain);
+  }
+  if (const auto name = DTypeName(value)) {
+    const auto dtype = detail::ParseDType(*name);
+    return dtype ? Attribute(*dtype) : Attribute(*name);
+  }
+  return std::nullopt;
+}
+
+std::optional<Attribute> ToList(const py::handle& sequence) {
+  std::vector<Attribute> items;
+  bool has_float = false;
+  for (const py::handle item : sequence) {
+    std::optional<Attribute> scalar = ToScalar(item);
+    if (!scalar) return std::nullopt;
+    has_float = has_float || std::holds_alternative<double>(*scalar);
+    items.push_back(std::move(*scalar));
+  }
+  if (items.empty()) return std::vector<int64_t>();
+  for (Attribute& item : items) {
+    const auto* integer = std::get_if<int64_t>(&item);
+    if (has_float && integer != nullptr) item = static_cast<double>(*integer);
+    if (item.index() != items[0].index()) return std::nullopt;
+  }
+  return detail::MakeList(items);
+}
+
+std::optional<Attribute> ToAttribute(const py::handle& value) {
+  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) || PyRange_Check(value.ptr())) {
+    return ToList(value);
+  }
+  if (auto scalar = ToScalar(value)) return scalar;
+  return IsNumpy(value, "ndarray") ? ToAttribute(value.attr("tolist")()) : std::nullopt;
+}
+
+}  // namespace
+
+AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs) {
+  AttributeMap converted;
+  for (const auto& [key, value] : attrs) {
+    const std::string name = py::str(key);
+    const detail::AttrInfo& declared = op.attrs[op.AttrIndex(name)];
+    if (value.is_none()) continue;
+    std::optional<Attribute> attribute = ToAttribute(value);
+    if (!attribute) {
+      PLO_ENFORCE(!PyLong_Check(value.ptr()), "{} must fit 64 bits, got {}", name,
+                  std::string(py::repr(value)));
+      declared.RejectType(py::module_::import("reprlib").attr("repr")(value).cast<std::string>());
+    }
+    converted.emplace(name, std::move(*attribute));
+  }
+  return converted;
+}
+
+py::object FromAttribute(const Attribute& value) {
+  return std::visit(
+      []<typename T>(const T& held) -> py::object {
+        if constexpr (detail::AttrTraits<T>::kList) {
+          py::list items;
+          for (const typename T::value_type& item : held) items.append(FromAttribute(item));
+          return py::tuple(items);
+        } else if constexpr (std::is_same_v<T, DType>) {
+          return py::str(detail::ToText(held));
+        } else {
+          return py::cast(held);
+        }
+      },
+      value);
+}
+
+DType ToDType(const py::handle& dtype) {
+  const detail::AttrInfo declared{.name = "dtype", .type = Attribute(DType{}).index()};
+  const std::optional<Attribute> given = ToScalar(dtype);
+  if (!given) declared.RejectType(py::repr(dtype));
+  return std::get<DType>(declared.Accept(*given));
+}
+
+}  // namespace plo::python

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <memory>
+
+#include "paddle_lite_ops/framework/op_info.h"
+#include "paddle_lite_ops/framework/tensor.h"
+
+namespace plo::python {
+
+namespace py = pybind11;
+
+void BindTensors(py::module_& module);
+void BindRegistry(py::module_& module);
+void BindPrograms(py::module_& module);
+void BindExecution(py::module_& module);
+
+// A pointer that keeps a Python object alive, and may be dropped on any thread.
+std::shared_ptr<void> Keep(py::object owner, void* pointer);
+
+// numpy.cc. Both share the memory where they can.
+Tensor FromNumpy(const py::handle& array);
+py::object ToNumpy(const Tensor& tensor);
+py::object NumpyDType(DType dtype);
+
+// dlpack.cc. With `hold`, memory on a GPU is given back only once the context's stream has passed
+// the work that was queued when the last Tensor let go of it.
+Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool hold);
+py::capsule ToDlpack(const Tensor& tensor, bool versioned, bool copied);
+void ReleaseFinishedImports();
+
+// attributes.cc. None stands for the default.
+AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs);
+py::object FromAttribute(const Attribute& value);
+DType ToDType(const py::handle& dtype);
+
+}  // namespace plo::python

@@ -1,0 +1,103 @@
+#include <pybind11/numpy.h>
+
+#include "math/cpu/threads.h"
+#include "paddle_lite_ops/framework/executor.h"
+#include "paddle_lite_ops/framework/plan_cache.h"
+#include "paddle_lite_ops/framework/registry.h"
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+namespace {
+
+Tensor ToTensor(const py::handle& value) {
+  return py::isinstance<py::array>(value) ? FromNumpy(value) : value.cast<Tensor>();
+}
+
+py::list ToResults(const std::vector<Tensor>& tensors, bool as_numpy) {
+  py::list results;
+  for (const Tensor& tensor : tensors)
+    results.append(as_numpy ? ToNumpy(tensor) : py::cast(tensor));
+  return results;
+}
+
+py::list Run(const Program& program, const std::vector<std::pair<int, Tensor>>& given,
+             const std::vector<int>& fetch_ids, Scope& scope, const RunContext& context,
+             bool as_numpy) {
+  Feeds feeds;
+  feeds.reserve(given.size());
+  for (const auto& [id, tensor] : given) feeds.emplace_back(Var{id}, tensor);
+  std::vector<Var> fetches;
+  fetches.reserve(fetch_ids.size());
+  for (const int id : fetch_ids) fetches.push_back({id});
+  std::vector<Tensor> results;
+  {
+    const py::gil_scoped_release release;
+    results = Executor(context).Run(program, feeds, fetches, &scope);
+  }
+  return ToResults(results, as_numpy);
+}
+
+// `given` has a list of NumPy arrays or Tensors for each input slot.
+py::list RunOp(const std::string& type, const py::list& given, const py::dict& attrs,
+               const RunContext& context, bool as_numpy) {
+  const detail::OpInfo& op = *detail::Registry::Current()->Find(type).op;
+  std::vector<std::vector<Tensor>> inputs(given.size());
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    try {
+      for (const py::handle value : given[slot]) inputs[slot].push_back(ToTensor(value));
+    } catch (const Error& error) {
+      throw Error(error.kind(), "{}: {} {}", type, detail::SpeakOf(op.inputs.at(slot).name),
+                  error.what());
+    }
+  }
+  AttributeMap converted;
+  try {
+    converted = ToAttributes(op, attrs);
+  } catch (const Error&) {
+    detail::RethrowFromOp(type);
+  }
+  std::vector<std::vector<Tensor>> outputs;
+  {
+    const py::gil_scoped_release release;
+    outputs = Executor(context).RunOp(type, inputs, converted);
+  }
+  py::list results;
+  for (const auto& tensors : outputs) results.append(ToResults(tensors, as_numpy));
+  return results;
+}
+
+// Calls the function, and gives (op, kernel, seconds) for each kernel that it ran.
+py::list Trace(const py::function& function) {
+  std::vector<detail::StepTime> steps;
+  detail::SetTrace(&steps);
+  const std::shared_ptr<void> stop(nullptr, [](void*) { detail::SetTrace(nullptr); });
+  function();
+  py::list rows;
+  for (const auto& step : steps) rows.append(py::make_tuple(step.op, step.kernel, step.seconds));
+  return rows;
+}
+
+}  // namespace
+
+void BindExecution(py::module_& module) {
+  py::class_<Scope>(module, "Scope")
+      .def(py::init())
+      .def("find", &Scope::Find)
+      .def("set", &Scope::Set)
+      .def("erase", &Scope::Erase)
+      .def("names", &Scope::Names);
+  module.def("run", &Run);
+  module.def("run_op", &RunOp);
+  module.def("trace", &Trace);
+  module.def("set_num_threads", &SetNumThreads);
+  module.def("get_num_threads", &GetNumThreads);
+  module.def("set_poison", &detail::SetPoisonAllocations);
+  module.def("cached_plan_count", &detail::CachedPlanCount);
+  module.def("empty_cache", [] {
+    ReleaseFinishedImports();
+    const py::gil_scoped_release release;
+    EmptyCache();
+  });
+}
+
+}  // namespace plo::python

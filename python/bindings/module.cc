@@ -1,0 +1,38 @@
+#include <array>
+
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+
+std::shared_ptr<void> Keep(py::object owner, void* pointer) {
+  return {pointer, [object = owner.release().ptr()](void*) {
+            if (Py_IsInitialized() == 0) return;
+            const PyGILState_STATE state = PyGILState_Ensure();
+            Py_DECREF(object);
+            PyGILState_Release(state);
+          }};
+}
+
+namespace {
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 sets the signature.
+void Translate(std::exception_ptr exception) {
+  try {
+    if (exception) std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const std::array types = {PyExc_ValueError, PyExc_TypeError, PyExc_NotImplementedError,
+                              PyExc_MemoryError, PyExc_RuntimeError};
+    PyErr_SetString(types.at(static_cast<size_t>(error.kind())), error.what());
+  }
+}
+
+}  // namespace
+}  // namespace plo::python
+
+PYBIND11_MODULE(_core, module) {
+  pybind11::register_local_exception_translator(plo::python::Translate);
+  plo::python::BindTensors(module);
+  plo::python::BindRegistry(module);
+  plo::python::BindPrograms(module);
+  plo::python::BindExecution(module);
+}

@@ -1,0 +1,58 @@
+// NumPy arrays cross by their own interface: its DLPack refuses bfloat16 and swapped bytes.
+
+#include <pybind11/numpy.h>
+
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+namespace {
+
+DType DTypeOfArray(const py::dtype& dtype) {
+  const auto is = [&](char kind, int size) {
+    return dtype.kind() == kind && dtype.itemsize() == size;
+  };
+  if (is('f', 4)) return DType::kFloat32;
+  if (is('f', 8)) return DType::kFloat64;
+  const auto name = dtype.attr("name").cast<std::string>();
+  if (const auto parsed = detail::ParseDType(name)) return *parsed;
+  throw Error(ErrorKind::kType, "must have one of the dtypes {}, got {}", detail::ListDTypes(),
+              name);
+}
+
+}  // namespace
+
+py::object NumpyDType(DType dtype) {
+  if (dtype == DType::kFloat32) return py::dtype::of<float>();
+  if (dtype == DType::kInt32) return py::dtype::of<int32_t>();
+  if (dtype == DType::kBFloat16) {
+    return py::dtype::from_args(py::module_::import("ml_dtypes").attr("bfloat16"));
+  }
+  return py::dtype(detail::ToText(dtype));
+}
+
+Tensor FromNumpy(const py::handle& object) {
+  auto array = py::reinterpret_borrow<py::array>(object);
+  const DType dtype = DTypeOfArray(array.dtype());
+  const char byte_order = array.dtype().byteorder();
+  if (byte_order != '=' && byte_order != '|') array = array.attr("astype")(NumpyDType(dtype));
+  return Tensor::FromView({array.shape(), array.shape() + array.ndim()},
+                          {array.strides(), array.strides() + array.ndim()}, dtype,
+                          Keep(array, const_cast<void*>(array.data())), {});
+}
+
+py::object ToNumpy(const Tensor& tensor) {
+  std::unique_ptr<Tensor> host;
+  if (tensor.place().is_cuda()) {
+    const py::gil_scoped_release release;
+    host = std::make_unique<Tensor>(tensor.CopyTo({}));
+  } else {
+    host = std::make_unique<Tensor>(tensor);
+  }
+  std::vector<int64_t> strides = host->strides();
+  for (int64_t& stride : strides) stride *= static_cast<int64_t>(SizeOf(host->dtype()));
+  const py::capsule owner(host.get(), [](void* held) { delete static_cast<Tensor*>(held); });
+  const void* data = host.release()->data();
+  return py::array(NumpyDType(tensor.dtype()), tensor.shape(), strides, data, owner);
+}
+
+}  // namespace plo::python

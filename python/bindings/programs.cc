@@ -1,0 +1,119 @@
+// Variables cross as their numbers.
+
+#include "paddle_lite_ops/framework/program.h"
+#include "paddle_lite_ops/framework/registry.h"
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+namespace {
+
+using IdMap = std::map<std::string, std::vector<int>>;
+using Sizes = std::vector<int64_t>;
+
+std::vector<Var> ToVars(const std::vector<int>& ids) {
+  std::vector<Var> vars;
+  vars.reserve(ids.size());
+  for (const int id : ids) vars.push_back({id});
+  return vars;
+}
+
+VarMap ToVars(const IdMap& slots) {
+  VarMap vars;
+  for (const auto& [slot, ids] : slots) vars[slot] = ToVars(ids);
+  return vars;
+}
+
+IdMap Append(Program& program, const std::string& type, const IdMap& inputs, const IdMap& outputs,
+             const py::dict& attrs, const std::string& name, const std::string& source) {
+  const detail::OpInfo& op = *detail::Registry::Current()->Find(type).op;
+  AttributeMap converted;
+  try {
+    converted = ToAttributes(op, attrs);
+  } catch (const Error&) {
+    detail::RethrowFromOp(type, source);
+  }
+  IdMap ids;
+  for (const auto& [slot, vars] :
+       program.Append(type, ToVars(inputs), converted, {ToVars(outputs), name, source})) {
+    std::vector<int>& list = ids[slot];
+    for (const Var var : vars) list.push_back(var.id);
+  }
+  return ids;
+}
+
+std::vector<std::optional<int>> Gradients(Program& program, const std::vector<int>& targets,
+                                          const std::vector<int>& inputs,
+                                          const std::vector<std::optional<int>>& weights,
+                                          const std::string& source) {
+  std::vector<std::optional<Var>> given;
+  given.reserve(weights.size());
+  for (const auto& id : weights) given.push_back(id ? std::optional(Var{*id}) : std::nullopt);
+  std::vector<std::optional<int>> ids;
+  for (const auto& var : AppendGradients(program, ToVars(targets), ToVars(inputs), given, source)) {
+    ids.push_back(var ? std::optional(var->id) : std::nullopt);
+  }
+  return ids;
+}
+
+// With -1 for the sizes that stay unknown, unless their values are given by name.
+std::optional<Sizes> ShapeOf(const Program& program, int id,
+                             const std::optional<std::map<std::string, int64_t>>& unknowns) {
+  const std::optional<Shape>& shape = program.var({id}).shape;
+  if (!shape) return std::nullopt;
+  Sizes sizes;
+  for (const Dim& size : *shape) {
+    const auto look_up = [&](const std::string& name) { return unknowns->at(name); };
+    sizes.push_back(size.known() || unknowns ? size.Evaluate(look_up) : -1);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+void BindPrograms(py::module_& module) {
+  // Everything that changes a program holds the GIL, so these read without its lock.
+  py::class_<Program>(module, "Program")
+      .def(py::init())
+      .def("add_data",
+           [](Program& self, const std::string& name, const Sizes& shape, const py::object& dtype) {
+             return self.AddData(name, shape, ToDType(dtype)).id;
+           })
+      .def("add_persistent",
+           [](Program& self, const std::string& name, const Sizes& shape, const py::object& dtype) {
+             return self.AddPersistent(name, shape, ToDType(dtype)).id;
+           })
+      .def("add_var",
+           [](Program& self, const std::string& name, const std::optional<Sizes>& shape,
+              const py::object& dtype) {
+             return self
+                 .AddVar(name, shape,
+                         dtype.is_none() ? std::nullopt : std::optional(ToDType(dtype)))
+                 .id;
+           })
+      .def("append", &Append)
+      .def("gradients", &Gradients)
+      .def("find", [](const Program& self, const std::string& name) { return self.Find(name).id; })
+      .def("name", [](const Program& self, int id) { return self.var({id}).name; })
+      .def("shape", &ShapeOf)
+      .def("dtype",
+           [](const Program& self, int id) {
+             const std::optional<DType> dtype = self.var({id}).dtype;
+             return dtype ? NumpyDType(*dtype) : py::none();
+           })
+      .def("is_persistent", [](const Program& self, int id) { return self.var({id}).persistent; })
+      .def("stops_gradient",
+           [](const Program& self, int id) { return self.var({id}).stop_gradient; })
+      .def("set_stop_gradient",
+           [](Program& self, int id, bool stop) { self.SetStopGradient({id}, stop); })
+      .def("data_ids",
+           [](const Program& self) {
+             std::vector<size_t> ids;
+             for (size_t id = 0; id < self.vars().size(); ++id) {
+               if (self.vars()[id].is_data) ids.push_back(id);
+             }
+             return ids;
+           })
+      .def("__str__", &Program::ToString);
+}
+
+}  // namespace plo::python

@@ -1,0 +1,44 @@
+"""A small operator framework with fast, exact and deterministic pooling."""
+
+from . import ops, testing
+from ._executor import Executor, Scope, empty_cache, get_num_threads, global_scope, set_num_threads
+from ._place import CPUPlace, CUDAPlace
+from ._program import (
+    Program,
+    Variable,
+    data,
+    default_main_program,
+    default_startup_program,
+    gradients,
+    program_guard,
+)
+from ._registry import kernels, list_ops, load_op_library, op_info, use_kernel
+from ._tensor import Tensor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "Executor",
+    "Program",
+    "Scope",
+    "Tensor",
+    "Variable",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "empty_cache",
+    "get_num_threads",
+    "global_scope",
+    "gradients",
+    "kernels",
+    "list_ops",
+    "load_op_library",
+    "op_info",
+    "ops",
+    "program_guard",
+    "set_num_threads",
+    "testing",
+    "use_kernel",
+]

@@ -1,0 +1,149 @@
+"""Running programs."""
+
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._arrays import Crossing, gpu_holding, library_of, to_numpy
+from ._place import CPUPlace, CUDAPlace, Place, gpu_of
+from ._program import Program, VariableLike, as_list, default_main_program
+from ._registry import require_text
+from ._tensor import HOST, Tensor
+
+
+class Scope(MutableMapping[str, Any]):
+    """The values of persistable variables. Setting copies any array; reading gives a NumPy copy."""
+
+    def __init__(self) -> None:
+        self._core = _core.Scope()
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        tensor = self._core.find(name) if isinstance(name, str) else None
+        if tensor is None:
+            raise KeyError(name)
+        return tensor.copy_to(HOST).numpy()
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        label = f"the scope's {require_text(name, 'a name in a scope')!r}"
+        crossing = Crossing(gpu_holding(value, label), [value])
+        self._core.set(name, crossing.take(value, label).copy_to(crossing.context))
+
+    def __delitem__(self, name: str) -> None:
+        if not isinstance(name, str) or not self._core.erase(name):
+            raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._core.find(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._core.names())
+
+    def __len__(self) -> int:
+        return len(self._core.names())
+
+
+_GLOBAL_SCOPE = Scope()
+
+
+def global_scope() -> Scope:
+    """The scope of runs that are given none."""
+    return _GLOBAL_SCOPE
+
+
+def _convert(array: NDArray[Any], dtype: np.dtype[Any], label: str) -> NDArray[Any]:
+    """Converts a host feed, unless that would drop fractions or wrap integers around."""
+    if dtype.kind in "iub":
+        if array.dtype.kind not in ("iub" if dtype.kind != "b" else "b") and array.size:
+            raise TypeError(f"{label} must have the dtype {dtype}, got {array.dtype}")
+        converted = array.astype(dtype)
+        if not np.array_equal(converted, array):
+            raise ValueError(f"{label} must fit {dtype}, got values from {array.min()} to {array.max()}")
+        return converted
+    if array.dtype.kind not in "iubf" and array.dtype.name != "bfloat16":
+        raise TypeError(f"{label} must have the dtype {dtype}, got {array.dtype}")
+    return array.astype(dtype)
+
+
+class Executor:
+    """Runs programs on one place, the CPU by default."""
+
+    def __init__(self, place: Place | None = None) -> None:
+        if not isinstance(place, CPUPlace | CUDAPlace | None):
+            raise TypeError(f"Executor: place must be a CPUPlace or a CUDAPlace, got {place!r}")
+        self.place: Place = place or CPUPlace()
+        Crossing(gpu_of(self.place), [])  # Fails now if there is no such GPU.
+
+    def run(
+        self,
+        program: Program | None = None,
+        feed: Mapping[Any, Any] | None = None,
+        fetch_list: Sequence[VariableLike] | VariableLike | None = None,
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        *,
+        stream: object = None,
+    ) -> list[Any]:
+        """Runs what the fetches need, and every op that writes a persistable variable.
+
+        Args:
+            program: By default, the default main program.
+            feed: Arrays, by variable or name. Only those that are needed are required. Host arrays
+                are converted to their variable's dtype, but never from floats to integers.
+            fetch_list: The variables, or names, whose values to return.
+            scope: Where persistable variables live; by default, the global scope.
+            return_numpy: If false, the results are Tensors that stay on the place.
+            stream: The CUDA stream. By default PyTorch's or CuPy's current one if their arrays are
+                fed, else the default stream.
+        """
+        program = default_main_program() if program is None else program
+        scope = _GLOBAL_SCOPE if scope is None else scope
+        feed = {} if feed is None else feed
+        for label, given, kind in (("program", program, Program), ("feed", feed, Mapping), ("scope", scope, Scope)):
+            if not isinstance(given, kind):
+                raise TypeError(f"run: {label} must be a {kind.__name__}, got {type(given).__name__}")
+        fetches = [program._number(fetch, "run: a fetch") for fetch in as_list(fetch_list)]
+        crossing = Crossing(gpu_of(self.place), feed.values(), stream)
+        feeds = []
+        for variable, value in feed.items():
+            number = program._number(variable, "run: a feed's key")
+            feeds.append((number, _take_feed(program, number, value, crossing)))
+        results = _core.run(program._core, feeds, fetches, scope._core, crossing.context, bool(return_numpy))
+        return results if return_numpy else [Tensor(result) for result in results]
+
+
+def _take_feed(program: Program, number: int, value: Any, crossing: Crossing) -> _core.Tensor:
+    label = f"the feed {program._core.name(number)!r}"
+    dtype = program._core.dtype(number)
+    if library_of(value) == "numpy":
+        value = to_numpy(value, label)
+    else:
+        tensor = crossing.take(value, label)
+        if tensor.gpu >= 0 or tensor.dtype == dtype:
+            return tensor
+        value = tensor.numpy()
+    if dtype is not None and value.dtype != dtype:
+        value = _convert(value, dtype, label)
+    return crossing.take(value, label)
+
+
+def set_num_threads(count: int) -> None:
+    """Sets the threads that CPU kernels use. The default is OpenMP's."""
+    if not isinstance(count, Integral) or isinstance(count, bool):
+        raise TypeError(f"set_num_threads: count must be an integer, got {count!r}")
+    if not 1 <= count <= 1024:
+        raise ValueError(f"set_num_threads: count must be from 1 to 1024, got {count}")
+    _core.set_num_threads(count)
+
+
+def get_num_threads() -> int:
+    """The threads that CPU kernels use; always 1 in a forked child."""
+    return _core.get_num_threads()
+
+
+def empty_cache() -> None:
+    """Forgets cached plans, and returns the host and GPU memory that is held for reuse."""
+    _core.empty_cache()

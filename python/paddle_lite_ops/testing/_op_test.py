@@ -1,0 +1,224 @@
+"""Paddle's base class for op tests."""
+
+import unittest
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._place import CPUPlace, CUDAPlace, Place, places_present
+from .._registry import kernels, list_ops, op_info
+from ._case import Array, Arrays, Case, is_floating, on_each_kernel
+from ._compare import assert_close, rounding_of
+from ._numeric_gradient import NumericCheck
+
+_BACKEND_HINTS = {"use_cudnn", "use_mkldnn", "use_onednn", "exhaustive_search"}
+_Names = str | Iterable[str] | None
+
+
+def _bfloat16() -> np.dtype[Any]:
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def convert_float_to_uint16(values: ArrayLike) -> Array:
+    """The values' bfloat16 bits, which is how Paddle's tests hold that dtype."""
+    return np.asarray(values, np.float32).astype(_bfloat16()).view(np.uint16)
+
+
+def convert_uint16_to_float(bits: ArrayLike) -> Array:
+    """The inverse of `convert_float_to_uint16`, in float32."""
+    return np.asarray(bits, np.uint16).view(_bfloat16()).astype(np.float32)
+
+
+def _as_array(value: Any) -> Array:
+    array = np.asarray(value)
+    return array.view(_bfloat16()) if array.dtype == np.uint16 else array
+
+
+def _unpack(slots: Mapping[str, Any]) -> tuple[dict[str, list[str]], Arrays]:
+    """The variables' names by slot, and their values. A list holds (name, array) pairs."""
+    names: dict[str, list[str]] = {}
+    values: Arrays = {}
+    for slot, bound in slots.items():
+        listed = isinstance(bound, list) and all(isinstance(pair, tuple) for pair in bound)
+        pairs = bound if listed else [(slot, bound)]
+        names[slot] = [name for name, _ in pairs]
+        values.update((name, _as_array(value)) for name, value in pairs)
+    return names, values
+
+
+def _expand(given: _Names, slots: Mapping[str, Sequence[str]]) -> list[str]:
+    """Variables' names, from one or several of those or of slots."""
+    listed = [given] if isinstance(given, str) else list(given or ())
+    listed = sorted(listed) if isinstance(given, set | frozenset) else listed
+    return [name for entry in listed for name in slots.get(entry, [entry])]
+
+
+def _pass_over(keywords: Iterable[str], also: Sequence[str]) -> None:
+    for keyword in keywords:
+        if not keyword.startswith(("check_", "only_check_")) and keyword not in also:
+            raise TypeError(f"got an unexpected keyword argument {keyword!r}")
+
+
+class OpTest(unittest.TestCase):
+    """Set `op_type`, `inputs`, `outputs` and perhaps `attrs` in `setUp`, then call the checks.
+
+    Each check runs every kernel that accepts the case, on every place present. Backend hints among
+    the attributes, and `check_*` keywords, are passed over. uint16 arrays stand for bfloat16.
+    """
+
+    op_type: str
+    inputs: Mapping[str, Any]
+    outputs: Mapping[str, Any]
+    attrs: Mapping[str, Any]
+
+    def is_bfloat16_op(self) -> bool:
+        """Whether the test's `dtype` is uint16, or an input is bfloat16."""
+        values = _unpack(getattr(self, "inputs", {}))[1].values()
+        declared = getattr(self, "dtype", None)
+        return declared in (np.uint16, "uint16") or any(value.dtype.name == "bfloat16" for value in values)
+
+    def is_float16_op(self) -> bool:
+        """Whether the test's `dtype`, or an input's, is float16."""
+        values = _unpack(getattr(self, "inputs", {}))[1].values()
+        declared = getattr(self, "dtype", None)
+        return declared in (np.float16, "float16") or any(value.dtype == np.float16 for value in values)
+
+    def check_output(self, *args: Any, **kwargs: Any) -> None:
+        """`check_output_with_place` on every place present for which the op has kernels."""
+        for place in self._places():
+            self.check_output_with_place(place, *args, **kwargs)
+
+    def check_output_with_place(
+        self,
+        place: Place,
+        atol: float = 1e-5,
+        rtol: float = 1e-5,
+        no_check_set: _Names = None,
+        equal_nan: bool = False,
+        **ignored: Any,
+    ) -> None:
+        """Compares the outputs with `outputs`. 16-bit floats are allowed their own rounding."""
+        _pass_over(ignored, ["inplace_atol"])
+        case, expected = self._case(), _unpack(self.outputs)[1]
+        skipped = _expand(no_check_set, case.outputs)
+        names = [name for name in expected if name not in skipped]
+        self.assertTrue(names, f"{self.op_type}: there is no output to check")
+        for kernel, results in on_each_kernel(self.op_type, place, lambda: case.forward(place, names)).items():
+            for name, actual in results.items():
+                wanted = expected[name]
+                if actual.ndim == 0 and wanted.shape == (1,):
+                    wanted = wanted.reshape(())
+                allowed = max(rtol, rounding_of(actual.dtype)) if is_floating(actual) else 0
+                assert_close(actual, wanted, f"{name} from {kernel}", atol=atol, rtol=allowed, equal_nan=equal_nan)
+
+    def check_grad(self, *args: Any, **kwargs: Any) -> None:
+        """`check_grad_with_place` on every place present for which the op has kernels."""
+        for place in self._places():
+            self.check_grad_with_place(place, *args, **kwargs)
+
+    def check_grad_with_place(
+        self,
+        place: Place,
+        inputs_to_check: _Names,
+        output_names: _Names,
+        no_grad_set: _Names = None,
+        numeric_grad_delta: float = 0.005,
+        in_place: bool = False,
+        max_relative_error: float = 0.005,
+        user_defined_grads: Sequence[ArrayLike] | None = None,
+        user_defined_grad_outputs: Sequence[ArrayLike] | ArrayLike | None = None,
+        **ignored: Any,
+    ) -> None:
+        """Checks the gradients of the inputs, under a random gradient for the outputs.
+
+        The gradient is compared with differences of the forward op, in float64 if the op takes it,
+        and then each kernel's with that one. With `user_defined_grads` each kernel's is compared
+        with those instead; as in Paddle, they are then gradients of the outputs' averaged means,
+        unless `user_defined_grad_outputs` is given.
+        """
+        _pass_over(ignored, ["numeric_place", "atol"])
+        case = self._case()
+        skipped = _expand(no_grad_set, case.inputs)
+        names = [name for name in _expand(inputs_to_check, case.inputs) if name not in skipped]
+        self.assertTrue(names, f"{self.op_type}: there is no input to check")
+        outputs = case.forward(place, _expand(output_names, case.outputs))
+        upstream = _upstream(outputs, user_defined_grad_outputs, uniform=user_defined_grads is not None)
+        if user_defined_grads is None:
+            expected = _verified_gradients(case, place, upstream, names, numeric_grad_delta, max_relative_error)
+        else:
+            expected = dict(zip(names, map(_as_array, user_defined_grads), strict=True))
+
+        results: dict[str, Arrays] = {}
+        for type in (self.op_type, f"{self.op_type}_grad"):
+            if type in list_ops():
+                results |= on_each_kernel(type, place, lambda: case.backward(place, upstream, names))
+        for kernel, found in results.items():
+            for name, actual in found.items():
+                # Against our own float64 gradient only rounding may differ.
+                allowed = rounding_of(actual.dtype) * (2 if actual.itemsize == 2 else 256)
+                if user_defined_grads is not None:
+                    allowed = max(allowed, max_relative_error)
+                scale = float(np.abs(np.nan_to_num(expected[name].astype(np.float64))).max(initial=0))
+                assert_close(
+                    actual, expected[name], f"the gradient of {name} with {kernel}",
+                    atol=allowed * scale / 4, rtol=allowed, equal_nan=True,
+                )
+
+    def _case(self) -> Case:
+        declared = {attr.name for attr in op_info(self.op_type).attrs}
+        attrs = {
+            name: value
+            for name, value in (getattr(self, "attrs", None) or {}).items()
+            if name in declared or name not in _BACKEND_HINTS
+        }
+        inputs, values = _unpack(getattr(self, "inputs", {}))
+        return Case(self.op_type, inputs, _unpack(self.outputs)[0], attrs, values)
+
+    def _places(self) -> list[Place]:
+        devices = {kernel.device for kernel in kernels(self.op_type)}
+        self.assertTrue(devices, f"{self.op_type} has no kernel")
+        places = [p for p in places_present() if ("CUDA" if isinstance(p, CUDAPlace) else "CPU") in devices]
+        if not places:
+            self.skipTest(f"{self.op_type} has only CUDA kernels, and there is no GPU")
+        return places
+
+
+def _upstream(outputs: Arrays, given: Any, *, uniform: bool) -> Arrays:
+    """The outputs' gradients in float64, already rounded to the outputs' dtypes."""
+    random = np.random.default_rng(0)
+    if given is not None:
+        values = [_as_array(value) for value in (given if isinstance(given, list | tuple) else [given])]
+    elif uniform:
+        values = [np.full(out.shape, 1 / max(out.size, 1) / len(outputs)) for out in outputs.values()]
+    else:
+        values = [
+            np.asarray(random.uniform(0.5, 1.5, out.shape) * random.choice([-1, 1], out.shape))
+            for out in outputs.values()
+        ]
+    return {
+        name: value.astype(out.dtype).astype(np.float64).reshape(out.shape)
+        for (name, out), value in zip(outputs.items(), values, strict=True)
+    }
+
+
+def _verified_gradients(
+    case: Case, place: Place, upstream: Arrays, names: Sequence[str], delta: float, tolerance: float
+) -> Arrays:
+    """The op's own gradients, at the best precision that it has, once differences confirm them."""
+    precise = {name: v.astype(np.float64) if is_floating(v) else v for name, v in case.values.items()}
+    for where in dict.fromkeys([CPUPlace(), place]):
+        try:
+            candidate = case.with_values(precise)
+            expected = candidate.backward(where, upstream, names)
+        except (NotImplementedError, TypeError):
+            continue
+        # A small step keeps clear of the kinks that distinct values have between them.
+        check = NumericCheck(candidate, where, upstream, min(delta, 1e-6), min(tolerance, 1e-4))
+        check.run(names, f"{case.type} in float64 on {where}")
+        return expected
+    NumericCheck(case, place, upstream, delta, tolerance).run(names, f"{case.type} on {place}")
+    return case.backward(place, upstream, names)

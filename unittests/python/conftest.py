@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import paddle_lite_ops as plo
+from paddle_lite_ops import _core
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Reused memory must not hide an element that a kernel left unwritten.
+_core.set_poison(True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not _core.gpu_count():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(params=[plo.CPUPlace(), pytest.param(plo.CUDAPlace(0), marks=pytest.mark.gpu)], ids=["cpu", "cuda"])
+def place(request):
+    return request.param
+
+
+@pytest.fixture
+def program():
+    """A new program, as the default one."""
+    main = plo.Program()
+    with plo.program_guard(main):
+        yield main
+
+
+@pytest.fixture
+def threads():
+    """Restores the thread count afterwards."""
+    before = plo.get_num_threads()
+    yield plo.set_num_threads
+    plo.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def library():
+    """The path of a library of ops that the C++ tests' build made."""
+    if "PLO_TEST_BUILD" not in os.environ:
+        pytest.fail("these tests need the libraries that `./run test` builds")
+    return lambda name: Path(os.environ["PLO_TEST_BUILD"]) / f"lib{name}.so"
+
+
+@pytest.fixture(scope="session")
+def sample_ops(library):
+    plo.load_op_library(library("sample_ops"))

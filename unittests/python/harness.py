@@ -1,0 +1,68 @@
+"""Runs an op and its gradient under each of its kernels."""
+
+import numpy as np
+
+import paddle_lite_ops as plo
+from paddle_lite_ops import _core
+
+
+def kernels_on(type, place):
+    device = "CUDA" if isinstance(place, plo.CUDAPlace) else "CPU"
+    return [kernel for kernel in plo.kernels(type) if kernel.device == device]
+
+
+def runner(type, place, x, attrs, upstream=None, *more_inputs):
+    """A function that gives the op's outputs, then the gradient of x if there is an upstream one."""
+    program, feed = plo.Program(), {}
+    with plo.program_guard(program):
+
+        def fed(value):
+            variable = plo.data(f"input{len(feed)}", value.shape, value.dtype)
+            feed[variable] = value
+            return variable
+
+        variable = fed(x)
+        outputs = getattr(plo.ops, type)(variable, *map(fed, more_inputs), **attrs)
+        fetches = list(outputs) if isinstance(outputs, tuple) else [outputs]
+        if upstream is not None:
+            fetches += plo.gradients(fetches[0], variable, fed(upstream))
+    return lambda: plo.Executor(place).run(program, feed, fetches)
+
+
+def under_each_kernel(type, place, run):
+    """Yields (kernel, results) for the kernels that accept the case. The last must."""
+    kernels = kernels_on(type, place)
+    for kernel in kernels:
+        try:
+            with plo.use_kernel(kernel, op=type):
+                results = run()
+        except NotImplementedError:
+            if kernel is kernels[-1]:
+                raise
+        else:
+            yield kernel, results
+
+
+def kernels_run(function):
+    """(op, kernel) for each step that the function's runs take."""
+    return [(op, kernel) for op, kernel, _ in _core.trace(function)]
+
+
+def assert_same_bits(actual, expected, label=""):
+    """Any NaN equals any other; the zeros differ."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
+    if actual.dtype.kind not in "iub":
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+        np.testing.assert_array_equal(np.signbit(actual) & (actual == 0), np.signbit(expected) & (expected == 0), label)
+    np.testing.assert_array_equal(actual, expected, label)
+
+
+def assert_rounds_to(actual, exact, magnitude, label=""):
+    """Allows one rounding to the dtype, and float32 arithmetic on terms of that total magnitude."""
+    half_spacing = {"bfloat16": 2.0**-8, "float16": 2.0**-11}.get(actual.dtype.name, 0)
+    arithmetic = 2.0**-48 if actual.dtype == np.float64 else 2.0**-19
+    smallest = 2.0**-24 if actual.dtype == np.float16 else 0
+    error = np.abs(actual.astype(np.float64) - exact)
+    excess = error - (half_spacing * np.abs(exact) + arithmetic * magnitude + smallest)
+    assert actual.shape == exact.shape, label
+    assert np.all(excess <= 0), f"{label}: off by {error.flat[np.argmax(excess)]} at {np.argmax(excess)}"
