@@ -135,6 +135,8 @@ class KernelPlan {
   virtual ~KernelPlan() = default;
   virtual void Run(const KernelContext& context) const = 0;
 
+  size_t workspace_size() const { return workspace_size_; }
+
  protected:
   // A constructor calls these.
   void SetWorkspaceSize(size_t bytes) { workspace_size_ = bytes; }

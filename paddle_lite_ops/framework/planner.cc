@@ -147,7 +147,7 @@ class Planner {
     std::tie(step.kernel, step.kernel_name) =
         SelectKernel(op.op->type, kernels, place_.device, ForcedKernel(op.op->type, kernels),
                      KernelRequest(step.bound));
-    step.workspace_size = step.kernel->workspace_size_;
+    step.workspace_size = step.kernel->workspace_size();
     BindInputs(op, step);
     BindOutputs(op, step);
     plan_.steps.push_back(std::move(step));

@@ -25,7 +25,12 @@ def measure(case: Case, rate: float | None, with_peer: bool) -> Row:
     kernels = [kernel for _, kernel, _ in plo._core.trace(runners["ours"])]
     if not with_peer:
         del runners["torch"]
-    row: Row = {"layer": case.name, "layout": case.layout, "pass": case.pass_name, "kernels": kernels}
+    row: Row = {
+        "layer": case.name,
+        "layout": case.layout,
+        "pass": case.pass_name,
+        "kernels": kernels,
+    }
     if rate is None:
         return row | time_interleaved(runners)
     floor = case.floor_bytes(x.numel(), upstream.numel(), x.element_size()) / rate
@@ -46,7 +51,9 @@ def _columns(row: Row) -> dict[str, Callable[[list[Row]], str]]:
 
 
 def _table(header: list[str], lines: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines])
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines]
+    )
 
 
 def report(rows: list[Row]) -> str:
@@ -55,13 +62,22 @@ def report(rows: list[Row]) -> str:
     cases = _table(
         ["Layer", "Channels", "Pass", "Kernels", "Time, µs", *columns],
         (
-            [row["layer"], row["layout"], row["pass"], ", ".join(row["kernels"]), f"{row['ours'] * 1e6:.0f}"]
+            [
+                row["layer"],
+                row["layout"],
+                row["pass"],
+                ", ".join(row["kernels"]),
+                f"{row['ours'] * 1e6:.0f}",
+            ]
             + [show([row]) for show in columns.values()]
             for row in rows
         ),
     )
     groups = {name: [row for row in rows if row["pass"] == name] for name in PASSES}
-    groups |= {f"channels {side}": [row for row in rows if row["layout"] == side] for side in ("first", "last")}
+    groups |= {
+        f"channels {side}": [row for row in rows if row["layout"] == side]
+        for side in ("first", "last")
+    }
     means = _table(
         ["Geometric mean", "Cases", *columns],
         (
@@ -75,13 +91,21 @@ def report(rows: list[Row]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], help="by default, the GPU if there is one")
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], help="by default, the GPU if there is one"
+    )
     parser.add_argument("--layer", nargs="+", help="only these layers of pooling.json")
     parser.add_argument("--pass", nargs="+", choices=PASSES, dest="passes", default=PASSES)
     parser.add_argument("--layout", nargs="+", choices=["first", "last"], default=["first", "last"])
-    parser.add_argument("--threads", type=int, default=plo.get_num_threads(), help="for both, on the CPU")
-    parser.add_argument("--no-peer", action="store_true", help="check against PyTorch, but do not time it")
-    parser.add_argument("--output", type=Path, default=Path("output"), help="the folder for the results")
+    parser.add_argument(
+        "--threads", type=int, default=plo.get_num_threads(), help="for both, on the CPU"
+    )
+    parser.add_argument(
+        "--no-peer", action="store_true", help="check against PyTorch, but do not time it"
+    )
+    parser.add_argument(
+        "--output", type=Path, default=Path("output"), help="the folder for the results"
+    )
     arguments = parser.parse_args()
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:

@@ -15,7 +15,9 @@ def _random(case: Case, shape: tuple[int, ...]) -> Any:
     if case.layout == "first":
         return torch.randn(shape, device=case.device)
     dtype = torch.bfloat16 if case.device == "cuda" else torch.float32
-    return torch.randn((shape[0], *shape[2:], shape[1]), device=case.device, dtype=dtype).movedim(-1, 1)
+    return torch.randn((shape[0], *shape[2:], shape[1]), device=case.device, dtype=dtype).movedim(
+        -1, 1
+    )
 
 
 def _torch_forward(case: Case, x: Any) -> Any:

@@ -130,13 +130,17 @@ class Crossing:
         except (TypeError, ValueError) as error:
             raise type(error)(f"{label} {error}") from None
         except BufferError as error:
-            raise TypeError(f"{label} must be a dense array that DLPack can carry: {error}") from None
+            raise TypeError(
+                f"{label} must be a dense array that DLPack can carry: {error}"
+            ) from None
 
     def _take_by_dlpack(self, array: Any, gpu: int, library: str | None) -> _core.Tensor:
         if gpu < 0:
             return _core.Tensor.from_dlpack(_capsule(array, None), HOST, False)
         if gpu != self._gpu:
-            return _core.Tensor.from_dlpack(_capsule(array, 1), _core.Context(gpu, 0, None, None), True)
+            return _core.Tensor.from_dlpack(
+                _capsule(array, 1), _core.Context(gpu, 0, None, None), True
+            )
         # A library reuses memory in the order of its own stream, so only on another must we hold it.
         hold = library is None or library != self._lender
         return _core.Tensor.from_dlpack(_capsule(array, self._handle or 1), self.context, hold)

@@ -37,7 +37,9 @@ def _ops(arguments: argparse.Namespace) -> None:
             print(f"{type:<{width}}  {summary}")
         return
     info = op_info(arguments.type)
-    print(f"{info.type}{_op_docs.signature(info)}\n\n{_op_docs.docstring(info)}\n\nKernels, in order:")
+    print(
+        f"{info.type}{_op_docs.signature(info)}\n\n{_op_docs.docstring(info)}\n\nKernels, in order:"
+    )
     for device in ("CPU", "CUDA"):
         names = [kernel for kernel in kernels(info.type) if kernel.device == device]
         print(f"    {device}: {', '.join(names) or 'none'}")

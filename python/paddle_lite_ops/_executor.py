@@ -61,7 +61,9 @@ def _convert(array: NDArray[Any], dtype: np.dtype[Any], label: str) -> NDArray[A
             raise TypeError(f"{label} must have the dtype {dtype}, got {array.dtype}")
         converted = array.astype(dtype)
         if not np.array_equal(converted, array):
-            raise ValueError(f"{label} must fit {dtype}, got values from {array.min()} to {array.max()}")
+            raise ValueError(
+                f"{label} must fit {dtype}, got values from {array.min()} to {array.max()}"
+            )
         return converted
     if array.dtype.kind not in "iubf" and array.dtype.name != "bfloat16":
         raise TypeError(f"{label} must have the dtype {dtype}, got {array.dtype}")
@@ -102,16 +104,24 @@ class Executor:
         program = default_main_program() if program is None else program
         scope = _GLOBAL_SCOPE if scope is None else scope
         feed = {} if feed is None else feed
-        for label, given, kind in (("program", program, Program), ("feed", feed, Mapping), ("scope", scope, Scope)):
+        for label, given, kind in (
+            ("program", program, Program),
+            ("feed", feed, Mapping),
+            ("scope", scope, Scope),
+        ):
             if not isinstance(given, kind):
-                raise TypeError(f"run: {label} must be a {kind.__name__}, got {type(given).__name__}")
+                raise TypeError(
+                    f"run: {label} must be a {kind.__name__}, got {type(given).__name__}"
+                )
         fetches = [program._number(fetch, "run: a fetch") for fetch in as_list(fetch_list)]
         crossing = Crossing(gpu_of(self.place), feed.values(), stream)
         feeds = []
         for variable, value in feed.items():
             number = program._number(variable, "run: a feed's key")
             feeds.append((number, _take_feed(program, number, value, crossing)))
-        results = _core.run(program._core, feeds, fetches, scope._core, crossing.context, bool(return_numpy))
+        results = _core.run(
+            program._core, feeds, fetches, scope._core, crossing.context, bool(return_numpy)
+        )
         return results if return_numpy else [Tensor(result) for result in results]
 
 

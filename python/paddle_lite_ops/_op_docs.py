@@ -21,7 +21,9 @@ def signature(info: OpInfo) -> Signature:
         optional = all(later.dispensable for later in info.inputs[index:])
         default = None if optional else Parameter.empty
         parameters.append(Parameter(slot.keyword, Parameter.POSITIONAL_OR_KEYWORD, default=default))
-    defaults = {attr.name: Parameter.empty if attr.required else attr.default for attr in info.attrs}
+    defaults = {
+        attr.name: Parameter.empty if attr.required else attr.default for attr in info.attrs
+    }
     for name, default in {**defaults, "name": None, "stream": None}.items():
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
     return Signature(parameters)
@@ -65,7 +67,9 @@ def _annotation(attr: AttrInfo) -> str:
 
 
 def _stub(info: OpInfo) -> str:
-    annotations = {slot.keyword: "Sequence[Any]" if slot.duplicable else "Any" for slot in info.inputs}
+    annotations = {
+        slot.keyword: "Sequence[Any]" if slot.duplicable else "Any" for slot in info.inputs
+    }
     annotations |= {attr.name: _annotation(attr) for attr in info.attrs}
     annotations |= {"name": "str | None", "stream": "object"}
     lines = []
@@ -73,11 +77,18 @@ def _stub(info: OpInfo) -> str:
         if parameter.kind is Parameter.KEYWORD_ONLY and "    *," not in lines:
             lines.append("    *,")
         default = "" if parameter.default is Parameter.empty else f" = {parameter.default!r}"
-        lines.append(f"    {parameter.name}: {annotations[parameter.name]}{default},".replace("'", '"'))
+        lines.append(
+            f"    {parameter.name}: {annotations[parameter.name]}{default},".replace("'", '"')
+        )
     results, returned, header = results_of(info), "Any", []
     if len(results) > 1:
         returned = f"_{result_class(info)}"
-        header = ["", f"class {returned}(NamedTuple):", *(f"    {slot.keyword}: Any" for slot in results), ""]
+        header = [
+            "",
+            f"class {returned}(NamedTuple):",
+            *(f"    {slot.keyword}: Any" for slot in results),
+            "",
+        ]
     return "\n".join([*header, f"def {info.type}(", *lines, f") -> {returned}: ..."])
 
 
@@ -96,13 +107,23 @@ def stubs(infos: Iterable[OpInfo]) -> str:
 
 def _reference_section(info: OpInfo, with_gradient_op: bool) -> str:
     rows = [(slot.name, "input", "", _slot_text(slot, is_input=True)) for slot in info.inputs]
-    rows += [(slot.name, "output", "", _slot_text(slot, is_input=False)) for slot in results_of(info)]
     rows += [
-        (attr.name, attr.type, "required" if attr.required else f"`{attr.default!r}`", _attr_text(attr))
+        (slot.name, "output", "", _slot_text(slot, is_input=False)) for slot in results_of(info)
+    ]
+    rows += [
+        (
+            attr.name,
+            attr.type,
+            "required" if attr.required else f"`{attr.default!r}`",
+            _attr_text(attr),
+        )
         for attr in info.attrs
     ]
     table = ["| Name | Kind | Default | Meaning |", "|---|---|---|---|"]
-    table += ["| `{}` | {} | {} | {} |".format(*(cell.replace("|", "\\|") for cell in row)) for row in rows]
+    table += [
+        "| `{}` | {} | {} | {} |".format(*(cell.replace("|", "\\|") for cell in row))
+        for row in rows
+    ]
     gradient = "composed of other ops" if info.has_gradient else "none"
     gradient = f"`{info.type}_grad`" if with_gradient_op else gradient
     return "\n\n".join([f"## {info.type}", info.doc, "\n".join(table), f"Gradient: {gradient}."])

@@ -23,7 +23,9 @@ class _Op:
         )
         # The extension counts private slots too.
         self.input_count = len(described["inputs"])
-        inputs, outputs = ([slot["name"] for slot in described[side]] for side in ("inputs", "outputs"))
+        inputs, outputs = (
+            [slot["name"] for slot in described[side]] for side in ("inputs", "outputs")
+        )
         self.input_positions = [inputs.index(slot.name) for slot in info.inputs]
         self.result_positions = [outputs.index(slot.name) for slot in self.results]
         self.labels = [f"{type}: {_core.speak_of(name)}" for name in inputs]
@@ -38,7 +40,9 @@ class _Op:
         if values and not any(isinstance(value, Variable) for value in values):
             return self.pack(self.run(slots, values, attrs, stream))
         if stream is not None:
-            raise TypeError(f"{self.info.type}: stream is for arrays; give a program's to Executor.run")
+            raise TypeError(
+                f"{self.info.type}: stream is for arrays; give a program's to Executor.run"
+            )
         return self.pack(self.append(slots, values, attrs, name))
 
     def bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[list[Any]]:
@@ -82,7 +86,9 @@ class _Op:
     ) -> list[list[Any]]:
         info = self.info
         programs = (value._program for value in values if isinstance(value, Variable))
-        inputs = {slot.name: slots[at] for slot, at in zip(info.inputs, self.input_positions, strict=True)}
+        inputs = {
+            slot.name: slots[at] for slot, at in zip(info.inputs, self.input_positions, strict=True)
+        }
         name = "" if name is None else require_text(name, f"{info.type}: name")
         outputs = next(programs, default_main_program())._append(info.type, inputs, {}, attrs, name)
         return [outputs[slot.name] for slot in self.results]

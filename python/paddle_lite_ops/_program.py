@@ -34,7 +34,8 @@ def _sizes(shape: object, label: str) -> list[int]:
     if isinstance(shape, np.ndarray):
         shape = shape.tolist()
     if isinstance(shape, list | tuple) and all(
-        size is None or (isinstance(size, Integral) and not isinstance(size, bool)) for size in shape
+        size is None or (isinstance(size, Integral) and not isinstance(size, bool))
+        for size in shape
     ):
         sizes = [-1 if size is None else int(size) for size in shape]
         if all(-1 <= size < 2**63 for size in sizes):
@@ -80,7 +81,11 @@ class Variable:
         self._program._core.set_stop_gradient(self._id, bool(stop))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Variable) and self._program is other._program and self._id == other._id
+        return (
+            isinstance(other, Variable)
+            and self._program is other._program
+            and self._id == other._id
+        )
 
     def __hash__(self) -> int:
         return hash((id(self._program), self._id))
@@ -123,7 +128,9 @@ class Program:
         if not isinstance(variable, Variable):
             raise TypeError(f"{label} must be a Variable or a name, got {type(variable).__name__}")
         if variable._program is not self:
-            raise ValueError(f"{label} must belong to this program, got {variable.name!r} of another")
+            raise ValueError(
+                f"{label} must belong to this program, got {variable.name!r} of another"
+            )
         return variable._id
 
     def _append(
@@ -132,7 +139,8 @@ class Program:
         def numbers(slots: _SlotMap) -> dict[str, list[int]]:
             return {
                 require_text(slot, f"{type}: a slot's name"): [
-                    self._number(variable, f"{type}: {_core.speak_of(slot)}") for variable in as_list(bound)
+                    self._number(variable, f"{type}: {_core.speak_of(slot)}")
+                    for variable in as_list(bound)
                 ]
                 for slot, bound in slots.items()
             }

@@ -72,7 +72,9 @@ def op_info(type: str) -> OpInfo:
     """The declaration of an op."""
     described = _core.describe_op(require_text(type, "op_info: type"))
     for side in ("inputs", "outputs"):
-        described[side] = tuple(SlotInfo(**slot) for slot in described[side] if not slot.pop("private"))
+        described[side] = tuple(
+            SlotInfo(**slot) for slot in described[side] if not slot.pop("private")
+        )
     described["attrs"] = tuple(AttrInfo(**attr) for attr in described["attrs"])
     return OpInfo(type=type, **described)
 
@@ -94,7 +96,8 @@ def use_kernel(name: str, op: str | None = None) -> Iterator[None]:
     An unknown name is a ValueError. If the kernel declines, the run raises NotImplementedError.
     """
     _core.push_kernel(
-        require_text(name, "use_kernel: name"), "" if op is None else require_text(op, "use_kernel: op")
+        require_text(name, "use_kernel: name"),
+        "" if op is None else require_text(op, "use_kernel: op"),
     )
     try:
         yield

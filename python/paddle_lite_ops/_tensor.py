@@ -19,7 +19,9 @@ class Tensor:
 
     def __init__(self, core: _core.Tensor) -> None:
         if not isinstance(core, _core.Tensor):
-            raise TypeError("a Tensor is the result of a run; ops and feeds take arrays as they are")
+            raise TypeError(
+                "a Tensor is the result of a run; ops and feeds take arrays as they are"
+            )
         self._core = core
 
     @property

@@ -8,7 +8,11 @@ import paddle_lite_ops as plo
 from paddle_lite_ops import _core
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -21,7 +25,10 @@ def pytest_runtest_setup(item):
         pytest.skip("there is no GPU")
 
 
-@pytest.fixture(params=[plo.CPUPlace(), pytest.param(plo.CUDAPlace(0), marks=pytest.mark.gpu)], ids=["cpu", "cuda"])
+@pytest.fixture(
+    params=[plo.CPUPlace(), pytest.param(plo.CUDAPlace(0), marks=pytest.mark.gpu)],
+    ids=["cpu", "cuda"],
+)
 def place(request):
     return request.param
 

@@ -53,7 +53,9 @@ def assert_same_bits(actual, expected, label=""):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
     if actual.dtype.kind not in "iub":
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-        np.testing.assert_array_equal(np.signbit(actual) & (actual == 0), np.signbit(expected) & (expected == 0), label)
+        np.testing.assert_array_equal(
+            np.signbit(actual) & (actual == 0), np.signbit(expected) & (expected == 0), label
+        )
     np.testing.assert_array_equal(actual, expected, label)
 
 
@@ -65,4 +67,6 @@ def assert_rounds_to(actual, exact, magnitude, label=""):
     error = np.abs(actual.astype(np.float64) - exact)
     excess = error - (half_spacing * np.abs(exact) + arithmetic * magnitude + smallest)
     assert actual.shape == exact.shape, label
-    assert np.all(excess <= 0), f"{label}: off by {error.flat[np.argmax(excess)]} at {np.argmax(excess)}"
+    assert np.all(excess <= 0), (
+        f"{label}: off by {error.flat[np.argmax(excess)]} at {np.argmax(excess)}"
+    )

@@ -38,7 +38,10 @@ def windows(spatial, attrs):
     k, s, d = (_per_axis(attrs.get(name, 1), rank) for name in ("ksize", "strides", "dilations"))
     pads = _per_axis(attrs.get("paddings", 0), rank)
     pads = [pad for pad in pads for _ in range(2 * rank // len(pads))]
-    return [_axis_windows(spatial[i], k[i], s[i], d[i], pads[2 * i], pads[2 * i + 1], attrs) for i in range(rank)]
+    return [
+        _axis_windows(spatial[i], k[i], s[i], d[i], pads[2 * i], pads[2 * i + 1], attrs)
+        for i in range(rank)
+    ]
 
 
 def output_shape(spatial, attrs):
@@ -95,7 +98,10 @@ def _divisors(spatial, attrs):
     if attrs.get("divisor_override"):
         return attrs["divisor_override"]
     counts = [
-        [sum(0 <= i < size if attrs.get("exclusive", True) else i < end for i in window) for window in listed]
+        [
+            sum(0 <= i < size if attrs.get("exclusive", True) else i < end for i in window)
+            for window in listed
+        ]
         for size, (listed, end) in zip(spatial, windows(spatial, attrs), strict=True)
     ]
     return np.maximum(reduce(np.multiply.outer, map(np.array, counts)), 1).ravel()
@@ -112,11 +118,16 @@ def pool(x, upstream, attrs):
     weights = upstream.astype(np.float64).reshape(taps.shape[:3])
     if kind == "avg":
         divisors = _divisors(x.shape[2:], attrs)
-        out, terms = taps.sum(-1) / divisors, np.broadcast_to((weights / divisors)[..., None], taps.shape)
+        out, terms = (
+            taps.sum(-1) / divisors,
+            np.broadcast_to((weights / divisors)[..., None], taps.shape),
+        )
     else:
         p = attrs.get("norm_type", 2.0)
         out = (np.abs(taps) ** p).sum(-1) ** (1 / p)
         with np.errstate(all="ignore"):
-            slopes = np.where(taps == 0, 0, np.sign(taps) * (np.abs(taps) / out[..., None]) ** (p - 1))
+            slopes = np.where(
+                taps == 0, 0, np.sign(taps) * (np.abs(taps) / out[..., None]) ** (p - 1)
+            )
         terms = slopes * weights[..., None]
     return out.reshape(shape), scatter(x.shape, positions, terms)

@@ -19,7 +19,10 @@ def _ints(random, low, high, count):
 
 
 def _last_wide(random, rank, high, scale=1):
-    return [*_ints(random, 1, high, rank - 1), int(random.choice(WIDTHS)) * scale + int(random.integers(2))]
+    return [
+        *_ints(random, 1, high, rank - 1),
+        int(random.choice(WIDTHS)) * scale + int(random.integers(2)),
+    ]
 
 
 def any_attributes(random, rank):
@@ -36,7 +39,12 @@ def any_attributes(random, rank):
 
 def common_windows(random, rank):
     k, s = [(2, 2), (3, 2), (3, 1), (4, 4), (2, 1), (5, 1)][random.integers(6)]
-    attrs = {"ksize": k, "strides": s, "paddings": _ints(random, 0, k, 2 * rank), "ceil_mode": bool(random.integers(2))}
+    attrs = {
+        "ksize": k,
+        "strides": s,
+        "paddings": _ints(random, 0, k, 2 * rank),
+        "ceil_mode": bool(random.integers(2)),
+    }
     return _last_wide(random, rank, 20 if rank == 2 else 9, s), attrs
 
 
@@ -53,7 +61,12 @@ def large_overlapping_windows(random, rank):
 def large_separate_windows(random, rank):
     ksize = _ints(random, *[(30, 300), (5, 18), (3, 7)][rank - 1], rank)
     spatial = [int(k * random.uniform(1, 3.5)) for k in ksize]
-    attrs = {"ksize": ksize, "strides": ksize, "paddings": _ints(random, 0, 3, rank), "ceil_mode": True}
+    attrs = {
+        "ksize": ksize,
+        "strides": ksize,
+        "paddings": _ints(random, 0, 3, rank),
+        "ceil_mode": True,
+    }
     return spatial, attrs | {"dilations": int(random.choice([1, 1, 1, 2]))}
 
 
@@ -61,12 +74,20 @@ def global_or_adaptive(random, rank):
     spatial = _ints(random, 1, [1500, 45, 12][rank - 1], rank)
     if random.integers(3) == 0:
         return spatial, {"global_pooling": True, "adaptive": bool(random.integers(2)), "ksize": 2}
-    return spatial, {"adaptive": True, "ksize": _ints(random, 1, int(random.choice([3, 7, 20])), rank), "strides": 3}
+    return spatial, {
+        "adaptive": True,
+        "ksize": _ints(random, 1, int(random.choice([3, 7, 20])), rank),
+        "strides": 3,
+    }
 
 
 def long_rows(random, rank):
     spatial = [*_ints(random, 1, 3, rank - 1), int(random.integers(500, 2200))]
-    return spatial, {"ksize": _ints(random, 1, 3, rank), "strides": _ints(random, 1, 3, rank), "paddings": 1}
+    return spatial, {
+        "ksize": _ints(random, 1, 3, rank),
+        "strides": _ints(random, 1, 3, rank),
+        "paddings": 1,
+    }
 
 
 FAMILIES = [

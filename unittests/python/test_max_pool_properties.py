@@ -34,8 +34,12 @@ def check(type, place, sample, x, random):
     with plo.program_guard(program):
         values = getattr(plo.ops, type)(plo.data("x", fed[0].shape, x.dtype), **sample.attrs).out
     executor = plo.Executor(place)
-    for kernel, results in under_each_kernel(type, place, lambda: executor.run(program, {"x": fed[0]}, values)):
-        assert_same_bits(sample.take_out(results[0]), out, f"values by {kernel} on {x.dtype} {sample}")
+    for kernel, results in under_each_kernel(
+        type, place, lambda: executor.run(program, {"x": fed[0]}, values)
+    ):
+        assert_same_bits(
+            sample.take_out(results[0]), out, f"values by {kernel} on {x.dtype} {sample}"
+        )
     return ran
 
 
@@ -88,8 +92,13 @@ def test_offset_widths(place, layout, shape, attrs):
 )
 def test_any_thread_count_gives_the_same_bits(threads, layout, shape, attrs):
     type, random = f"max_pool{len(shape) - 2}d_with_index", np.random.default_rng(0)
-    sample, x = samples.Sample(shape, attrs, layout), random.standard_normal(shape).astype(np.float32)
-    upstream = random.standard_normal(shape[:2] + oracle.output_shape(shape[2:], attrs)).astype(np.float32)
+    sample, x = (
+        samples.Sample(shape, attrs, layout),
+        random.standard_normal(shape).astype(np.float32),
+    )
+    upstream = random.standard_normal(shape[:2] + oracle.output_shape(shape[2:], attrs)).astype(
+        np.float32
+    )
     run = runner(type, plo.CPUPlace(), sample.place_in(x), attrs, sample.place_in(upstream))
     threads(1)
     expected = run()
@@ -118,4 +127,6 @@ def test_a_gradient_without_offsets_reads_x(place):
     results = dict(under_each_kernel(type, place, run))
     assert len(results) == len(kernels_on(type, place))
     for kernel, (gradient,) in results.items():
-        np.testing.assert_allclose(gradient, oracle.scatter(x.shape, mask, upstream), atol=1e-5, err_msg=kernel)
+        np.testing.assert_allclose(
+            gradient, oracle.scatter(x.shape, mask, upstream), atol=1e-5, err_msg=kernel
+        )

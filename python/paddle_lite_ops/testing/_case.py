@@ -59,7 +59,13 @@ class Case:
         attrs: Mapping[str, Any],
         values: Arrays,
     ) -> None:
-        self.type, self.inputs, self.outputs, self.attrs, self.values = type, inputs, outputs, attrs, values
+        self.type, self.inputs, self.outputs, self.attrs, self.values = (
+            type,
+            inputs,
+            outputs,
+            attrs,
+            values,
+        )
         self._forward = self._build()
 
     def _build(self) -> Program:
@@ -78,7 +84,9 @@ class Case:
 
     def forward(self, place: Place, names: Sequence[str], values: Arrays | None = None) -> Arrays:
         feed = self.values if values is None else values
-        return dict(zip(names, Executor(place).run(self._forward, feed, names, Scope()), strict=True))
+        return dict(
+            zip(names, Executor(place).run(self._forward, feed, names, Scope()), strict=True)
+        )
 
     def backward(self, place: Place, upstream: Arrays, names: Sequence[str]) -> Arrays:
         """The gradients of the named inputs, given those of some outputs."""

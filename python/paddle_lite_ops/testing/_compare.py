@@ -26,7 +26,9 @@ def assert_close(
         return
     with np.errstate(invalid="ignore"):
         error = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
-    worst = np.unravel_index(np.argmax(np.where(wrong, np.nan_to_num(error, nan=np.inf), -1)), wrong.shape)
+    worst = np.unravel_index(
+        np.argmax(np.where(wrong, np.nan_to_num(error, nan=np.inf), -1)), wrong.shape
+    )
     raise AssertionError(
         f"{label}: {wrong.sum()} of {wrong.size} elements differ{allowed}; the worst, at "
         f"{[int(i) for i in worst]}, is {actual[worst]}, expected {expected[worst]}"

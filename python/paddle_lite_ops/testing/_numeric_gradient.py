@@ -17,7 +17,9 @@ _MAX_ELEMENTS = 2048  # Of a larger input, a sample is checked.
 
 
 class NumericCheck:
-    def __init__(self, case: Case, place: Place, upstream: Arrays, delta: float, tolerance: float) -> None:
+    def __init__(
+        self, case: Case, place: Place, upstream: Arrays, delta: float, tolerance: float
+    ) -> None:
         self._case, self._place, self._upstream = case, place, upstream
         self._delta, self._tolerance = delta, tolerance
         self._random = np.random.default_rng(0)
@@ -31,14 +33,20 @@ class NumericCheck:
             self._check_together(name, f"{what}, summed with equal elements moved together")
             value = self._case.values[name]
             noise = self._random.uniform(-100, 100, value.shape) * self._steps(value)
-            moved = self._case.with_values({**self._case.values, name: (value + noise).astype(value.dtype)})
+            moved = self._case.with_values(
+                {**self._case.values, name: (value + noise).astype(value.dtype)}
+            )
             if not self._check(moved, name, f"{what}, with ties broken").any() and not smooth.any():
-                raise AssertionError(f"{what} cannot be checked: the op is nowhere smooth in {name}")
+                raise AssertionError(
+                    f"{what} cannot be checked: the op is nowhere smooth in {name}"
+                )
 
     def _steps(self, value: Array) -> Array:
         return self._delta * np.maximum(np.abs(np.nan_to_num(value, posinf=0, neginf=0)), 1)
 
-    def _slopes(self, case: Case, name: str, step: Array, centre: Arrays) -> tuple[float, float, float]:
+    def _slopes(
+        self, case: Case, name: str, step: Array, centre: Arrays
+    ) -> tuple[float, float, float]:
         """The changes to the left and to the right, and how much of them rounding can explain."""
         changes, noise = [], 0.0
         for sign in (-1, 1):
@@ -46,7 +54,10 @@ class NumericCheck:
             outputs = case.forward(self._place, list(centre), {**case.values, name: moved})
             change = 0.0
             for output, weight in self._upstream.items():
-                after, before = outputs[output].astype(np.float64), centre[output].astype(np.float64)
+                after, before = (
+                    outputs[output].astype(np.float64),
+                    centre[output].astype(np.float64),
+                )
                 changed = (after != before) & np.isfinite(after) & np.isfinite(before)
                 change += float(np.sum((after[changed] - before[changed]) * weight[changed]))
                 size = float(np.sum(np.abs(before[changed] * weight[changed])))
@@ -73,7 +84,14 @@ class NumericCheck:
             if smooth[-1] and not abs((left + right) / 2 - analytic[at] * steps[at]) <= noise:
                 numeric[at] = (left + right) / 2 / steps[at]
         scale = float(np.abs(np.nan_to_num(numeric)).max(initial=0))
-        assert_close(analytic, numeric, label, atol=self._tolerance * scale / 100, rtol=self._tolerance, equal_nan=True)
+        assert_close(
+            analytic,
+            numeric,
+            label,
+            atol=self._tolerance * scale / 100,
+            rtol=self._tolerance,
+            equal_nan=True,
+        )
         return np.array(smooth, dtype=bool)
 
     def _check_together(self, name: str, label: str) -> None:
@@ -82,12 +100,20 @@ class NumericCheck:
         direction = self._random.uniform(-1, 1, distinct.size)[which].reshape(value.shape)
         # Zero stays, being where most kinks of one argument are.
         step = np.where(np.isfinite(value) & (value != 0), direction * self._steps(value), 0)
-        left, right, noise = self._slopes(case, name, step, case.forward(self._place, list(self._upstream)))
+        left, right, noise = self._slopes(
+            case, name, step, case.forward(self._place, list(self._upstream))
+        )
         if not self._is_smooth(left, right, noise):
             return
-        terms = np.where(step != 0, case.backward(self._place, self._upstream, [name])[name] * step, 0)
+        terms = np.where(
+            step != 0, case.backward(self._place, self._upstream, [name])[name] * step, 0
+        )
         slack = self._tolerance * float(np.linalg.norm(terms)) + noise
         assert_close(
-            np.array(terms.sum() / self._delta), np.array((left + right) / 2 / self._delta), label,
-            atol=slack / self._delta, rtol=0, equal_nan=False,
+            np.array(terms.sum() / self._delta),
+            np.array((left + right) / 2 / self._delta),
+            label,
+            atol=slack / self._delta,
+            rtol=0,
+            equal_nan=False,
         )

@@ -79,13 +79,17 @@ class OpTest(unittest.TestCase):
         """Whether the test's `dtype` is uint16, or an input is bfloat16."""
         values = _unpack(getattr(self, "inputs", {}))[1].values()
         declared = getattr(self, "dtype", None)
-        return declared in (np.uint16, "uint16") or any(value.dtype.name == "bfloat16" for value in values)
+        return declared in (np.uint16, "uint16") or any(
+            value.dtype.name == "bfloat16" for value in values
+        )
 
     def is_float16_op(self) -> bool:
         """Whether the test's `dtype`, or an input's, is float16."""
         values = _unpack(getattr(self, "inputs", {}))[1].values()
         declared = getattr(self, "dtype", None)
-        return declared in (np.float16, "float16") or any(value.dtype == np.float16 for value in values)
+        return declared in (np.float16, "float16") or any(
+            value.dtype == np.float16 for value in values
+        )
 
     def check_output(self, *args: Any, **kwargs: Any) -> None:
         """`check_output_with_place` on every place present for which the op has kernels."""
@@ -107,13 +111,22 @@ class OpTest(unittest.TestCase):
         skipped = _expand(no_check_set, case.outputs)
         names = [name for name in expected if name not in skipped]
         self.assertTrue(names, f"{self.op_type}: there is no output to check")
-        for kernel, results in on_each_kernel(self.op_type, place, lambda: case.forward(place, names)).items():
+        for kernel, results in on_each_kernel(
+            self.op_type, place, lambda: case.forward(place, names)
+        ).items():
             for name, actual in results.items():
                 wanted = expected[name]
                 if actual.ndim == 0 and wanted.shape == (1,):
                     wanted = wanted.reshape(())
                 allowed = max(rtol, rounding_of(actual.dtype)) if is_floating(actual) else 0
-                assert_close(actual, wanted, f"{name} from {kernel}", atol=atol, rtol=allowed, equal_nan=equal_nan)
+                assert_close(
+                    actual,
+                    wanted,
+                    f"{name} from {kernel}",
+                    atol=atol,
+                    rtol=allowed,
+                    equal_nan=equal_nan,
+                )
 
     def check_grad(self, *args: Any, **kwargs: Any) -> None:
         """`check_grad_with_place` on every place present for which the op has kernels."""
@@ -146,26 +159,38 @@ class OpTest(unittest.TestCase):
         names = [name for name in _expand(inputs_to_check, case.inputs) if name not in skipped]
         self.assertTrue(names, f"{self.op_type}: there is no input to check")
         outputs = case.forward(place, _expand(output_names, case.outputs))
-        upstream = _upstream(outputs, user_defined_grad_outputs, uniform=user_defined_grads is not None)
+        upstream = _upstream(
+            outputs, user_defined_grad_outputs, uniform=user_defined_grads is not None
+        )
         if user_defined_grads is None:
-            expected = _verified_gradients(case, place, upstream, names, numeric_grad_delta, max_relative_error)
+            expected = _verified_gradients(
+                case, place, upstream, names, numeric_grad_delta, max_relative_error
+            )
         else:
             expected = dict(zip(names, map(_as_array, user_defined_grads), strict=True))
 
         results: dict[str, Arrays] = {}
         for type in (self.op_type, f"{self.op_type}_grad"):
             if type in list_ops():
-                results |= on_each_kernel(type, place, lambda: case.backward(place, upstream, names))
+                results |= on_each_kernel(
+                    type, place, lambda: case.backward(place, upstream, names)
+                )
         for kernel, found in results.items():
             for name, actual in found.items():
                 # Against our own float64 gradient only rounding may differ.
                 allowed = rounding_of(actual.dtype) * (2 if actual.itemsize == 2 else 256)
                 if user_defined_grads is not None:
                     allowed = max(allowed, max_relative_error)
-                scale = float(np.abs(np.nan_to_num(expected[name].astype(np.float64))).max(initial=0))
+                scale = float(
+                    np.abs(np.nan_to_num(expected[name].astype(np.float64))).max(initial=0)
+                )
                 assert_close(
-                    actual, expected[name], f"the gradient of {name} with {kernel}",
-                    atol=allowed * scale / 4, rtol=allowed, equal_nan=True,
+                    actual,
+                    expected[name],
+                    f"the gradient of {name} with {kernel}",
+                    atol=allowed * scale / 4,
+                    rtol=allowed,
+                    equal_nan=True,
                 )
 
     def _case(self) -> Case:
@@ -181,7 +206,11 @@ class OpTest(unittest.TestCase):
     def _places(self) -> list[Place]:
         devices = {kernel.device for kernel in kernels(self.op_type)}
         self.assertTrue(devices, f"{self.op_type} has no kernel")
-        places = [p for p in places_present() if ("CUDA" if isinstance(p, CUDAPlace) else "CPU") in devices]
+        places = [
+            p
+            for p in places_present()
+            if ("CUDA" if isinstance(p, CUDAPlace) else "CPU") in devices
+        ]
         if not places:
             self.skipTest(f"{self.op_type} has only CUDA kernels, and there is no GPU")
         return places
@@ -191,9 +220,13 @@ def _upstream(outputs: Arrays, given: Any, *, uniform: bool) -> Arrays:
     """The outputs' gradients in float64, already rounded to the outputs' dtypes."""
     random = np.random.default_rng(0)
     if given is not None:
-        values = [_as_array(value) for value in (given if isinstance(given, list | tuple) else [given])]
+        values = [
+            _as_array(value) for value in (given if isinstance(given, list | tuple) else [given])
+        ]
     elif uniform:
-        values = [np.full(out.shape, 1 / max(out.size, 1) / len(outputs)) for out in outputs.values()]
+        values = [
+            np.full(out.shape, 1 / max(out.size, 1) / len(outputs)) for out in outputs.values()
+        ]
     else:
         values = [
             np.asarray(random.uniform(0.5, 1.5, out.shape) * random.choice([-1, 1], out.shape))
@@ -209,7 +242,9 @@ def _verified_gradients(
     case: Case, place: Place, upstream: Arrays, names: Sequence[str], delta: float, tolerance: float
 ) -> Arrays:
     """The op's own gradients, at the best precision that it has, once differences confirm them."""
-    precise = {name: v.astype(np.float64) if is_floating(v) else v for name, v in case.values.items()}
+    precise = {
+        name: v.astype(np.float64) if is_floating(v) else v for name, v in case.values.items()
+    }
     for where in dict.fromkeys([CPUPlace(), place]):
         try:
             candidate = case.with_values(precise)

@@ -1,0 +1,29 @@
+include(FetchContent)
+set(INSTALL_GTEST OFF)
+FetchContent_Declare(
+  googletest
+  URL https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+  DOWNLOAD_EXTRACT_TIMESTAMP ON
+  FIND_PACKAGE_ARGS NAMES GTest)
+FetchContent_MakeAvailable(googletest)
+
+# Libraries of ops for the tests of both languages to load.
+function(plo_add_test_library name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE paddle_lite_ops)
+  add_dependencies(plo_tests ${name})
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(plo_tests ${sources})
+target_compile_definitions(plo_tests PRIVATE PLO_WITH_CUDA=${PLO_WITH_CUDA})
+target_link_libraries(plo_tests PRIVATE paddle_lite_ops GTest::gtest_main)
+add_test(NAME plo_tests COMMAND plo_tests)
+
+plo_add_test_library(sample_ops libraries/sample_ops.cc)
+plo_add_test_library(extra_pool_kernel libraries/extra_pool_kernel.cc)
+plo_add_test_library(faulty_ops libraries/faulty_ops.cc)
+if(PLO_WITH_CUDA)
+  target_sources(sample_ops PRIVATE libraries/sample_ops.cu)
+  target_link_libraries(plo_tests PRIVATE CUDA::cudart_static)
+endif()

@@ -1,0 +1,197 @@
+"""Arrays in and out: NumPy's in every form, and other libraries' by DLPack."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import oracle
+import paddle_lite_ops as plo
+from harness import kernels_run
+
+ATTRS = {"ksize": 3, "strides": 2, "paddings": 1}
+IMAGE = np.random.default_rng(0).standard_normal((2, 8, 9, 10)).astype(np.float32)
+OUT, MASK = oracle.max_pool(IMAGE, ATTRS)
+
+
+def channels_last(array):
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, 1, -1)), -1, 1)
+
+
+def unaligned(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+class Foreign:
+    """An exporter of no known library; an old one knows only the legacy capsule."""
+
+    def __init__(self, array, old):
+        self.array, self.old = array, old
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, stream=None, **newer):
+        if self.old and newer:
+            raise TypeError("unexpected keyword")
+        return self.array.__dlpack__(stream=stream, **newer)
+
+
+FORMS = {
+    "channels last": channels_last,
+    "fortran": np.asfortranarray,
+    "sliced": lambda a: np.repeat(a, 2, axis=3)[..., ::2],
+    "reversed": lambda a: a[::-1, :, ::-1].copy()[::-1, :, ::-1],
+    "unaligned": unaligned,
+    "big-endian": lambda a: a.astype(">f4"),
+    "lists": lambda a: a.tolist(),
+    "dlpack": lambda a: Foreign(a[::-1].copy()[::-1], old=False),
+    "legacy dlpack": lambda a: Foreign(channels_last(a), old=True),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_gives_the_result_of_a_clean_array(program, place, form):
+    out, mask = plo.ops.max_pool2d_with_index(FORMS[form](IMAGE), **ATTRS)
+    assert isinstance(out, plo.Tensor if "dlpack" in form else np.ndarray)
+    fetches = plo.ops.max_pool2d_with_index(plo.data("x", IMAGE.shape), **ATTRS)
+    for results in (
+        (out, mask),
+        plo.Executor(place).run(program, {"x": FORMS[form](IMAGE)}, fetches),
+    ):
+        np.testing.assert_array_equal(results[0], OUT)
+        np.testing.assert_array_equal(results[1], MASK)
+
+
+def test_a_broadcast_array():
+    assert plo.ops.sum([np.broadcast_to(np.float32([1, 2]), (2, 2))]).tolist() == [[1, 2], [1, 2]]
+
+
+def test_channels_last_memory_is_kept_without_a_copy():
+    results = []
+    steps = kernels_run(
+        lambda: results.extend(plo.ops.max_pool2d_with_index(channels_last(IMAGE), **ATTRS))
+    )
+    assert [op for op, _ in steps] == ["max_pool2d_with_index"]
+    assert results[0].strides == results[1].strides == channels_last(OUT).strides
+
+
+def test_inputs_in_mixed_orders_are_brought_together(program, place, sample_ops):
+    x, upstream = plo.data("x", IMAGE.shape), plo.data("upstream", OUT.shape)
+    (dx,) = plo.gradients(plo.ops.max_pool2d_with_index(x, **ATTRS).out, x, upstream)
+    fetches = [dx, plo.ops.sum([x, plo.data("y", IMAGE.shape)])]
+    for first, second in ((channels_last, np.array), (np.array, channels_last)):
+        feed = {x: first(IMAGE), upstream: second(OUT), "y": second(IMAGE)}
+        gradient, total = plo.Executor(place).run(program, feed, fetches)
+        np.testing.assert_allclose(gradient, oracle.scatter(IMAGE.shape, MASK, OUT), rtol=1e-6)
+        np.testing.assert_array_equal(total, IMAGE * 2)
+    # A slot that does not take either order gets row-major.
+    np.testing.assert_array_equal(
+        plo.ops.sample__reverse(channels_last(IMAGE)).ravel(), IMAGE.ravel()[::-1]
+    )
+
+
+def test_tensors_export_and_feed_back(program, place):
+    total = plo.ops.sum([plo.data("x", IMAGE.shape)])
+    (tensor,) = plo.Executor(place).run(
+        program, {"x": channels_last(IMAGE)}, total, return_numpy=False
+    )
+    assert (tensor.shape, tensor.dtype, tensor.place) == (IMAGE.shape, np.float32, place)
+    np.testing.assert_array_equal(plo.Executor().run(program, {"x": tensor}, total)[0], IMAGE)
+    out = plo.ops.max_pool2d_with_index(tensor, **ATTRS).out
+    assert out.place == place
+    np.testing.assert_array_equal(plo.ops.sum([Foreign(out, old=True)]), OUT)
+    np.testing.assert_array_equal(plo.ops.sum([Foreign(out, old=False)]).numpy(), OUT)
+    if place == plo.CPUPlace():
+        assert np.shares_memory(np.from_dlpack(tensor), tensor.numpy())
+
+
+def test_inputs_are_let_go():
+    for wrap in (lambda a: a, lambda a: Foreign(a, old=True)):
+        array = IMAGE.copy()
+        watcher = weakref.ref(array)
+        plo.ops.mean(wrap(array))
+        del array
+        gc.collect()
+        assert watcher() is None
+
+
+def test_torch_tensors_come_back_as_such(place):
+    torch = pytest.importorskip("torch")
+    device = "cuda" if isinstance(place, plo.CUDAPlace) else "cpu"
+    x = torch.tensor(IMAGE, device=device, requires_grad=True)
+    last = x.bfloat16().contiguous(memory_format=torch.channels_last)
+    for given in (
+        x,
+        last,
+        x.transpose(2, 3),
+        x[:, 1:],
+        x.flatten()[1:721].view(1, 9, 10, 8).movedim(-1, 1),
+    ):
+        out, mask = plo.ops.max_pool2d_with_index(given, **ATTRS, mask_dtype=torch.int64)
+        expected = torch.nn.functional.max_pool2d(
+            given.detach().float().cpu(), 3, 2, 1, return_indices=True
+        )
+        assert (out.device, out.dtype) == (given.device, given.dtype)
+        assert torch.equal(out.float().cpu(), expected[0])
+        assert torch.equal(mask.cpu(), expected[1])
+    assert plo.ops.max_pool2d_with_index(last, **ATTRS).out.is_contiguous(
+        memory_format=torch.channels_last
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("explicit", [False, True])
+def test_work_is_ordered_on_torch_streams(explicit):
+    torch = pytest.importorskip("torch")
+    image, side, other = (
+        torch.tensor(IMAGE, device="cuda"),
+        torch.cuda.Stream(),
+        torch.cuda.Stream(),
+    )
+    for delay in (0, 200_000_000):  # The first round loads kernels, which waits for the device.
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(delay)
+            out = plo.ops.max_pool2d_with_index(
+                image + delay % 7, **ATTRS, stream=other if explicit else None
+            ).out
+            assert not delay or not side.query(), "the call must not wait for the stream"
+            np.testing.assert_array_equal(out.cpu(), OUT + np.float32(delay % 7))
+        del out
+
+
+@pytest.mark.gpu
+def test_torch_lends_its_allocator_so_graphs_capture():
+    torch = pytest.importorskip("torch")
+    x, graph = torch.zeros(IMAGE.shape, device="cuda"), torch.cuda.CUDAGraph()
+    before = torch.cuda.memory_allocated()
+    with torch.cuda.graph(graph):
+        out = plo.ops.max_pool2d_with_index(x, **ATTRS).out
+    assert torch.cuda.memory_allocated() >= before + OUT.nbytes
+    x.copy_(torch.from_numpy(IMAGE))
+    graph.replay()
+    np.testing.assert_array_equal(out.cpu(), OUT)
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_come_back_as_such():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        out = plo.ops.max_pool2d_with_index(cupy.asarray(IMAGE), **ATTRS).out
+        assert isinstance(out, cupy.ndarray)
+        np.testing.assert_array_equal(out.get(), OUT)
+    with pytest.raises(
+        ValueError, match="sum: the inputs must be on one device, got the CPU and GPU 0"
+    ):
+        plo.ops.sum([out, OUT])
+
+
+@pytest.mark.gpu
+def test_jax_arrays_come_back_as_such(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    out = plo.ops.max_pool2d_with_index(jax.numpy.asarray(IMAGE), **ATTRS).out
+    assert isinstance(out, jax.Array)
+    np.testing.assert_array_equal(out, OUT)

@@ -1,0 +1,29 @@
+"""Worked values from other projects' tests and bug reports."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import paddle_lite_ops as plo
+from harness import runner, under_each_kernel
+
+CASES = json.loads((Path(__file__).parent / "data" / "known-values.json").read_text())["cases"]
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if c["op"] in plo.list_ops()], ids=lambda case: case["name"]
+)
+def test_known_values(place, case):
+    x, *indices = (np.array(values, case["dtype"]) for values in case["inputs"])
+    upstream = np.array(case["output_gradient"], x.dtype) if "output_gradient" in case else None
+    run = runner(
+        case["op"], place, x, case["attrs"], upstream, *(i.astype(np.int32) for i in indices)
+    )
+    expected = case["outputs"] + ([] if upstream is None else [case["input_gradient"]])
+    for op in [case["op"]] if upstream is None else [case["op"], case["op"] + "_grad"]:
+        for kernel, results in under_each_kernel(op, place, run):
+            for actual, values in zip(results, expected, strict=True):
+                wanted = np.array(values, np.float32).astype(actual.dtype)
+                np.testing.assert_allclose(actual, wanted, rtol=1e-6, err_msg=kernel, strict=True)
