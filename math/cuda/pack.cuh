@@ -12,18 +12,26 @@
 
 namespace plo::detail::cuda {
 
+// pointer + count * step in one instruction. Left to itself the compiler splits such sums into
+// 64-bit additions and shifts, which cost a scalar kernel more than its comparisons do.
+template <typename T>
+__device__ T* Advance(T* pointer, int count, int step) {
+  T* result = nullptr;
+  asm("mad.wide.s32 %0, %1, %2, %3;"
+      : "=l"(result)
+      : "r"(count), "r"(step * static_cast<int>(sizeof(T))), "l"(pointer));
+  __builtin_assume(__isGlobal(result));
+  return result;
+}
+
 template <typename T, int V>
 struct Pack {
   static constexpr int kBytes = sizeof(T) * V;
   static constexpr int kWords = (kBytes + 3) / 4;
   static constexpr int kPerWord = sizeof(T) < 4 ? 4 / sizeof(T) : 1;
 
-  // Gives `fill` in every word, and touches no memory, unless valid.
-  static __device__ Pack Load(const void* from, bool valid = true, uint32_t fill = 0) {
+  static __device__ Pack Load(const void* from) {
     Pack pack;
-#pragma unroll
-    for (uint32_t& word : pack.words) word = fill;
-    if (!valid) return pack;
     if constexpr (kBytes == 1) {
       pack.words[0] = __ldg(static_cast<const uint8_t*>(from));
     } else if constexpr (kBytes == 2) {
@@ -37,6 +45,15 @@ struct Pack {
     return pack;
   }
 
+  // Gives `fill` in every word, and touches no memory, unless valid.
+  static __device__ Pack Load(const void* from, bool valid, uint32_t fill = 0) {
+    Pack pack;
+#pragma unroll
+    for (uint32_t& word : pack.words) word = fill;
+    if (valid) pack = Load(from);
+    return pack;
+  }
+
   __device__ void Store(void* to) const {
     if constexpr (kBytes == 1) {
       *static_cast<uint8_t*>(to) = words[0];
@@ -46,7 +63,7 @@ struct Pack {
       Chunk chunks[kChunks];
       memcpy(chunks, words, kBytes);
 #pragma unroll
-      for (int i = 0; i < kChunks; ++i) __stwb(static_cast<Chunk*>(to) + i, chunks[i]);
+      for (int i = 0; i < kChunks; ++i) static_cast<Chunk*>(to)[i] = chunks[i];
     }
   }
 

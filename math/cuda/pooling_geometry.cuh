@@ -20,6 +20,9 @@ inline __device__ bool IsBelow(int i, int limit) {
   return static_cast<uint32_t>(i) < static_cast<uint32_t>(limit);
 }
 
+// The nearest to i in [0, limit).
+inline __device__ int Clamp(int i, int limit) { return max(min(i, limit - 1), 0); }
+
 // Axis, made cheap.
 struct FastAxis {
   explicit FastAxis(const Axis& axis)
@@ -68,6 +71,11 @@ struct FastAxis {
             min(by_stride.Divide(i + pad) + 1, output)};
   }
 
+  // Those that cover any of `count` positions from `first`.
+  __device__ Interval WindowsOver(int first, int count) const {
+    return {Windows(first).begin, Windows(first + count - 1).end};
+  }
+
   __device__ int TapAt(int o, int i) const {
     int distance = i - Start(o);
     if (dilation == 1) return distance;
@@ -80,6 +88,11 @@ struct FastAxis {
 };
 
 inline bool IsPlain(const Axis& axis) { return !axis.adaptive && axis.dilation == 1; }
+
+// Whether clamping a tap's position to the input keeps it within its window.
+inline bool IsClampable(const Axis& axis) {
+  return IsPlain(axis) && axis.Taps(0).size() > 0 && axis.Taps(axis.output - 1).size() > 0;
+}
 
 struct FastProblem {
   // With `stack_planes`, planes of a single row become the rows of one plane, so that kernels that
@@ -98,15 +111,17 @@ struct FastProblem {
   // The mask's number for an input position.
   __device__ int Position(int z, int y, int x) const { return (z * h.input + y) * mask_pitch + x; }
 
-  // The position of a tap, counted from its window's tap 0.
+  // The position of a tap, counted from its window's tap 0. The quotients are exact for up to 1024
+  // taps, or for one slab of up to 128 x 128.
+  template <bool kDeep>
   __device__ int Distance(uint32_t tap) const {
-    return static_cast<int>(tap * w.dilation + __umulhi(2 * tap, per_row) * row_step +
-                            __umulhi(2 * tap, per_slab) * slab_step);
+    const uint32_t in_slab = tap * w.dilation + (tap * per_row >> kScale) * row_step;
+    return static_cast<int>(kDeep ? in_slab + (tap * per_slab >> kScale) * slab_step : in_slab);
   }
 
+  // For when there is no fixed_divisor.
   template <bool kPlain = false>
   __device__ float Divisor(int od, int oh, int ow) const {
-    if (fixed_divisor != 0) return fixed_divisor;
     const int count = d.Count(od, exact.exclusive) * h.Count<kPlain>(oh, exact.exclusive) *
                       w.Count<kPlain>(ow, exact.exclusive);
     return static_cast<float>(max(count, 1));
@@ -116,7 +131,7 @@ struct FastProblem {
   FastAxis d, h, w;
   int outer, inner, pitch, out_pitch, mask_pitch;
   float fixed_divisor;  // Zero if it varies by window.
-  // Reciprocals scaled by 2^31, exact for tap numbers below 2^15.
+  float fixed_scale;
   uint32_t per_row, per_slab, row_step, slab_step;
 
  private:
@@ -131,12 +146,14 @@ struct FastProblem {
         out_pitch(w.output * inner),
         mask_pitch(stack ? 0 : w.input),
         fixed_divisor(FixedDivisor(p)),
+        fixed_scale(fixed_divisor == 0 ? 0 : 1 / fixed_divisor),
         per_row(p.taps() == p.w.ksize ? 0 : Reciprocal(p.w.ksize)),
         per_slab(p.d.ksize == 1 ? 0 : Reciprocal(p.h.ksize * p.w.ksize)),
         row_step(p.h.dilation * p.w.input - p.w.ksize * p.w.dilation),
         slab_step((p.d.dilation * p.h.input - p.h.ksize * p.h.dilation) * p.w.input) {}
 
-  static uint32_t Reciprocal(int64_t divisor) { return (int64_t{1} << 31) / divisor + 1; }
+  static constexpr int kScale = 21;
+  static uint32_t Reciprocal(int64_t divisor) { return (1 << kScale) / divisor + 1; }
 
   static float FixedDivisor(const PoolingProblem& p) {
     if (p.divisor_override != 0) return static_cast<float>(p.divisor_override);
@@ -165,19 +182,25 @@ struct Strips {
         columns(columns),
         vectors(vectors) {}
 
-  __device__ Place operator[](int item) const {
+  // Without kDeep there must be one slab.
+  template <bool kDeep = true>
+  __device__ Place At(uint32_t number) const {
     Place place;
+    int item = static_cast<int>(number);
     place.vector = vectors.Take(item);
     place.column = columns.Take(item);
     place.row = rows.Take(item);
-    place.slab = slabs.Take(item);
+    place.slab = kDeep ? slabs.Take(item) : 0;
     place.n = item;
     return place;
   }
 
   // With one piece to a thread.
   __device__ bool IsMine() const { return blockIdx.x * blockDim.x + threadIdx.x < count; }
-  __device__ Place Mine() const { return (*this)[blockIdx.x * blockDim.x + threadIdx.x]; }
+  template <bool kDeep>
+  __device__ Place Mine() const {
+    return At<kDeep>(blockIdx.x * blockDim.x + threadIdx.x);
+  }
 
   uint32_t count;
   Divider slabs, rows, columns, vectors;
@@ -209,9 +232,8 @@ inline std::optional<Decline> CheckLimits(const PoolingProblem& p) {
       rows * static_cast<double>(p.outer) > kLimit) {
     return Decline("a sample, or the count of rows, needs 64-bit coordinates");
   }
-  if (p.wants_index() && p.taps() > 32767 && p.taps() != p.w.ksize) {
-    return Decline("a window of several rows has over 32767 taps");
-  }
+  if (Max(p.w.input, p.w.output) * p.inner >= 1 << 28)
+    return Decline("a row has over 2^28 elements");
   return std::nullopt;
 }
 

@@ -60,9 +60,17 @@ class SharedMax {
     return state;
   }
 
-  __device__ void Finish(const State& state, const Spot& spot) const {
-    Pack<T, V>::FromFloats(state.value).Store(static_cast<T*>(call_.args.out) + spot.index);
-    WriteWinners<true>(call_, state.tap, spot);
+  template <typename Position>
+  __device__ void Finish(const State& state, Column at, const Position& position_of,
+                         float /*divisor*/) const {
+    Pack<T, V>::FromFloats(state.value).Store(static_cast<T*>(call_.args.out) + at.index);
+    const auto position = [&](int, int i) {
+      return state.tap[i] < 0 ? -1 : position_of(state.tap[i]);
+    };
+    WriteWinners<1, V>(call_, at, [&](int, int i) { return state.tap[i]; }, position);
+    if (call_.p.exact.offset_bytes == 4) {
+      WriteInts<1, V>(call_.p, static_cast<int32_t*>(call_.args.offsets), at, position);
+    }
   }
 
  private:
@@ -86,9 +94,12 @@ class SharedSum : public SumReduction<T, V, kNorm> {
     return Base::Append(state, other);
   }
 
-  __device__ void Finish(const State& state, const Spot& spot) {
-    this->Write(state, spot);
-    if (this->unsound()) Base::Redo(call_, spot.index);
+  template <typename Position>
+  __device__ void Finish(const State& state, Column at, const Position& position_of,
+                         float divisor) {
+    const State states[] = {state};
+    this->template Write<true>(states, at, position_of, [&](int) { return divisor; });
+    if (this->unsound()) Base::Redo(call_, at);
   }
 
  private:
@@ -112,7 +123,7 @@ __device__ State ShuffleXor(const State& state, int distance) {
 
 // kOneRow promises a window of a single, undilated row.
 template <typename Reduction, bool kOneRow>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 4 : 3)
     ReduceForward(const __grid_constant__ ForwardCall call, const __grid_constant__ Teams teams) {
   using T = typename Reduction::Element;
   using State = typename Reduction::State;
@@ -125,7 +136,7 @@ __global__ void __launch_bounds__(kThreads)
   const int split = (thread >> teams.lane_bits) & (splits - 1);
   const int team_bits = teams.lane_bits + teams.split_bits;
   const uint32_t window = blockIdx.x * (kThreads >> team_bits) + (thread >> team_bits);
-  const auto [n, od, oh, ow, group] = teams.windows[static_cast<int>(window)];
+  const auto [n, od, oh, ow, group] = teams.windows.At(window);
   const int c = (group * lanes + (thread & (lanes - 1))) * V;
   const bool active = window < teams.windows.count && c < p.inner;
 
@@ -152,15 +163,15 @@ __global__ void __launch_bounds__(kThreads)
       for (int i = 0; i < kBatch; ++i) {
         int tap = first + i * splits;
         valid[i] = tap < count;
-        int distance = (begin + tap) * p.inner;
+        int distance = begin + tap;
         if constexpr (!kOneRow) {
           const int dx = teams.row_taps.Take(tap) * p.w.dilation;
           const int dy = teams.slab_rows.Take(tap) * p.h.dilation, dz = tap * p.d.dilation;
           valid[i] &=
               IsBelow(x + dx, x_limit) & IsBelow(y + dy, y_limit) & IsBelow(z + dz, z_limit);
-          distance = (dz * p.h.input + dy) * p.pitch + dx * p.inner;
+          distance = (dz * p.h.input + dy) * p.w.input + dx;
         }
-        packs[i] = Pack<T, V>::Load(corner + distance, valid[i]);
+        packs[i] = Pack<T, V>::Load(Advance(corner, distance, p.inner), valid[i]);
       }
 #pragma unroll
       for (int i = kBatch - 1; i >= 0; --i) {
@@ -181,10 +192,13 @@ __global__ void __launch_bounds__(kThreads)
       total = Reduction::Mix(total, partial[thread + other]);
     }
   }
-  if (active && split == 0) {
-    reduction.Finish(total,
-                     {p.OutputAt(n, od, oh, ow) + c, p.Position(z, y, x), p.Divisor(od, oh, ow)});
-  }
+  if (!active || split != 0) return;
+  const auto position_of = [&](int tap) {
+    if (kOneRow) return p.Position(z, y, x + tap);
+    const int kw = teams.row_taps.Take(tap), kh = teams.slab_rows.Take(tap);
+    return p.Position(z + tap * p.d.dilation, y + kh * p.h.dilation, x + kw * p.w.dilation);
+  };
+  reduction.Finish(total, Column(p, n, od, oh, ow, c, 1), position_of, p.Divisor(od, oh, ow));
 }
 
 int CeilLog2(int64_t n) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(n - 1))); }
@@ -202,14 +216,16 @@ PlanOr<ForwardPlan> PlanReduceForward(const PoolingProblem& problem) {
       HasWholeVectors(problem) ? 16 / static_cast<int64_t>(SizeOf(problem.dtype)) : 1;
   const int64_t vectors = problem.inner / per_vector;
   const int even_bits = std::countr_zero(static_cast<uint64_t>(vectors));
-  const int lane_bits = std::min(even_bits >= 2 ? even_bits : CeilLog2(vectors), 5);
   // Split until a warp reads one stretch of memory and there are threads to fill a large GPU, but
-  // leave each thread a few taps.
-  constexpr int64_t kEnoughThreads = 1 << 19;
-  const int to_fill = CeilLog2(CeilDiv(kEnoughThreads, problem.output_size() / per_vector));
+  // leave each thread a few taps. To make room for splits, lanes go down to 64 bytes.
+  constexpr int64_t kEnoughThreads = 1 << 18;
+  const int most = CeilLog2(CeilDiv(taps, 16));
+  const int to_fill =
+      std::min(CeilLog2(CeilDiv(kEnoughThreads, problem.output_size() / per_vector)), most);
+  const int lane_bits = std::min({even_bits >= 2 ? even_bits : CeilLog2(vectors), 5,
+                                  std::max(8 - to_fill, per_vector > 1 ? 2 : 4)});
   const int to_coalesce = lane_bits >= 3 ? 0 : 5 - lane_bits;
-  const int split_bits =
-      std::min({std::max(to_fill, to_coalesce), CeilLog2(CeilDiv(taps, 16)), 8 - lane_bits});
+  const int split_bits = std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits});
 
   const FastProblem fast(problem, false);
   const bool one_row = taps == problem.w.ksize && problem.w.dilation == 1;

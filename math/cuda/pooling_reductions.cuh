@@ -8,7 +8,6 @@
 
 #include "math/cuda/pack.cuh"
 #include "math/cuda/pooling_geometry.cuh"
-#include "math/reference/pooling_element.h"
 
 namespace plo::detail::cuda {
 
@@ -17,31 +16,71 @@ struct ForwardCall {
   PoolingForwardArgs args;
 };
 
-// Where V results go.
-struct Spot {
-  int64_t index;  // Of the first channel, in the output.
-  int origin;     // The plane position of the window's tap 0.
-  float divisor;
+// Where results go: `count` rows of one column of the output, V channels each.
+struct Column {
+  __device__ Column(const FastProblem& p, int n, int od, int oh, int ow, int c, int count)
+      : n(n), od(od), oh(oh), ow(ow), c(c), count(count), index(p.OutputAt(n, od, oh, ow) + c) {}
+
+  int n, od, oh, ow, c, count;
+  int64_t index;  // Of the first.
 };
 
-// Writes the mask and the offsets. With kMayLack, a negative tap means no winner.
-template <bool kMayLack, int V>
-__device__ void WriteWinners(const ForwardCall& call, const int (&taps)[V], const Spot& spot) {
-  const int mask_bytes = call.p.exact.mask_bytes, offset_bytes = call.p.exact.offset_bytes;
-  const auto put = [&]<typename Word>(Word* words, const int (&values)[V]) {
-    Pack<Word, V>::FromInts(values).Store(words + spot.index);
-  };
-  if (offset_bytes == 1) put(static_cast<uint8_t*>(call.args.offsets), taps);
-  if (offset_bytes == 2) put(static_cast<uint16_t*>(call.args.offsets), taps);
-  if (mask_bytes == 0 && (!kMayLack || offset_bytes <= 2)) return;
-  int positions[V];
-#pragma unroll
-  for (int i = 0; i < V; ++i) {
-    positions[i] = kMayLack && taps[i] < 0 ? -1 : spot.origin + call.p.Distance(taps[i]);
+// The slow path: calls redo(element, for_each_tap) for each element of the column, as a Column of
+// its own; for_each_tap(visit) calls visit(value, tap, position) in row-major order. It is inlined
+// and in 32 bits because a call to the reference would double the kernels' registers.
+template <typename T, int V, typename F>
+__device__ void ForEachElement(const ForwardCall& call, Column column, const F& redo) {
+  const FastProblem& p = call.p;
+#pragma unroll 1
+  for (int i = 0; i < column.count * V; ++i) {
+    const Column at(p, column.n, column.od, column.oh + i / V, column.ow, column.c + i % V, 1);
+    redo(at, [&](const auto& visit) {
+#pragma unroll 1
+      for (int row = 0; row < p.d.ksize * p.h.ksize; ++row) {
+        const int z = p.d.Start(at.od) + row / p.h.ksize * p.d.dilation;
+        const int y = p.h.Start(at.oh) + row % p.h.ksize * p.h.dilation;
+        if (!IsBelow(z, p.d.Limit(at.od)) || !IsBelow(y, p.h.Limit(at.oh))) continue;
+        const T* from = static_cast<const T*>(call.args.x) + p.InputAt(at.n, z, y, 0) + at.c;
+#pragma unroll 1
+        for (int kw = 0, x = p.w.Start(at.ow); kw < p.w.ksize; ++kw, x += p.w.dilation) {
+          if (!IsBelow(x, p.w.Limit(at.ow))) continue;
+          visit(Pack<T, 1>::Load(from + x * p.inner).Float(0), row * p.w.ksize + kw,
+                p.Position(z, y, x));
+        }
+      }
+    });
   }
-  if (mask_bytes == 4) put(static_cast<int32_t*>(call.args.mask), positions);
-  if (mask_bytes == 8) put(static_cast<int64_t*>(call.args.mask), positions);
-  if (kMayLack && offset_bytes == 4) put(static_cast<int32_t*>(call.args.offsets), positions);
+}
+
+// Writes values_of(row, channel).
+template <int R, int V, typename Word, typename F>
+__device__ void WriteInts(const FastProblem& p, Word* tensor, Column column, const F& values_of) {
+  Word* first = tensor + column.index;
+#pragma unroll
+  for (int o = 0; o < R; ++o) {
+    int values[V];
+#pragma unroll
+    for (int i = 0; i < V; ++i) values[i] = values_of(o, i);
+    if (o < column.count) Pack<Word, V>::FromInts(values).Store(Advance(first, o, p.out_pitch));
+  }
+}
+
+// Writes the mask and the offsets, given the winner's tap number and position for each row and
+// channel.
+template <int R, int V, typename Tap, typename Position>
+__device__ void WriteWinners(const ForwardCall& call, Column column, const Tap& tap,
+                             const Position& position) {
+  const FastProblem& p = call.p;
+  if (p.exact.offset_bytes == 1) {
+    WriteInts<R, V>(p, static_cast<uint8_t*>(call.args.offsets), column, tap);
+  } else if (p.exact.offset_bytes == 2) {
+    WriteInts<R, V>(p, static_cast<uint16_t*>(call.args.offsets), column, tap);
+  }
+  if (p.exact.mask_bytes == 4) {
+    WriteInts<R, V>(p, static_cast<int32_t*>(call.args.mask), column, position);
+  } else if (p.exact.mask_bytes == 8) {
+    WriteInts<R, V>(p, static_cast<int64_t*>(call.args.mask), column, position);
+  }
 }
 
 // One register of values under comparison: a float, or a pair of 16-bit numbers with their tap
@@ -132,6 +171,10 @@ class MaxReduction {
     return state;
   }
 
+  // Where a tap in the padding was read as a real tap of the same window instead, under that tap's
+  // number. Seeing a value twice does not change a maximum.
+  static __device__ const State& Unless(bool /*repeated*/, const State& state) { return state; }
+
   static __device__ State Lead(State state) {
 #pragma unroll
     for (uint32_t& value : state.value) value = Word::NanToLowest(value);
@@ -156,23 +199,36 @@ class MaxReduction {
     return state;
   }
 
-  __device__ void Write(const State& state, const Spot& spot) {
-    T* out = static_cast<T*>(call_.args.out) + spot.index;
-    if constexpr (sizeof(T) == 2 && V == 1) {
-      Pack<T, V>::FromFloats({__uint_as_float(state.value[0])}).Store(out);
-    } else {
-      BitCast<Pack<T, V>>(state.value).Store(out);
+  // origin(row) is the position of that window's tap 0.
+  template <bool kDeep, int R, typename Origin, typename Divisor>
+  __device__ void Write(const State (&states)[R], Column column, const Origin& origin,
+                        const Divisor& /*divisor*/) {
+    T* out = static_cast<T*>(call_.args.out) + column.index;
+#pragma unroll
+    for (int o = 0; o < R; ++o) {
+      Pack<T, V> pack;
+      if constexpr (sizeof(T) == 2 && V == 1) {
+        pack = Pack<T, V>::FromFloats({__uint_as_float(states[o].value[0])});
+      } else {
+        pack = BitCast<Pack<T, V>>(states[o].value);
+      }
+      if (o < column.count) pack.Store(Advance(out, o, call_.p.out_pitch));
     }
     if constexpr (kIndex) {
-      int taps[V];
+      const auto tap = [&](int o, int i) -> int {
+        return Word::kPaired ? (states[o].tap[i / 2] >> (i % 2 * 16)) & 0xffff : states[o].tap[i];
+      };
+      WriteWinners<R, V>(call_, column, tap, [&](int o, int i) {
+        return origin(o) + call_.p.template Distance<kDeep>(tap(o, i));
+      });
+      // Nothing beats the initial -inf, so a window of -inf has no tap yet.
 #pragma unroll
-      for (int i = 0; i < V; ++i) {
-        taps[i] = Word::kPaired ? (state.tap[i / 2] >> (i % 2 * 16)) & 0xffff : state.tap[i];
+      for (int o = 0; o < R; ++o) {
+#pragma unroll
+        for (const uint32_t value : states[o].value) {
+          if (o < column.count) found_ &= Word::Greater(value, Word::kLowest);
+        }
       }
-      WriteWinners<false>(call_, taps, spot);
-      // Padding reads as -inf too, so such a winner may be no real tap.
-#pragma unroll
-      for (const uint32_t value : state.value) found_ &= Word::Greater(value, Word::kLowest);
     }
   }
 
@@ -180,9 +236,23 @@ class MaxReduction {
     return found_ != ~0U || (call_.p.exact.propagate_nan && Word::HasNan(witness_));
   }
 
-  static __device__ __noinline__ void Redo(const ForwardCall& call, int64_t index) {
-#pragma unroll 1
-    for (int i = 0; i < V; ++i) reference::MaxElement<T>(call.p.exact, call.args, index + i);
+  static __device__ void Redo(const ForwardCall& call, Column column) {
+    ForEachElement<T, V>(call, column, [&](Column at, const auto& for_each_tap) {
+      float best = -INFINITY;
+      int best_tap = -1, best_position = -1;
+      for_each_tap([&](float value, int tap, int position) {
+        if (isnan(value) ? call.p.exact.propagate_nan : value > best || best_tap < 0) {
+          best = value;
+          best_tap = tap;
+          best_position = position;
+        }
+      });
+      Pack<T, 1>::FromFloats({best}).Store(static_cast<T*>(call.args.out) + at.index);
+      if constexpr (kIndex) {
+        WriteWinners<1, 1>(
+            call, at, [&](int, int) { return best_tap; }, [&](int, int) { return best_position; });
+      }
+    });
   }
 
  private:
@@ -209,6 +279,9 @@ class SumReduction {
   static __device__ Pack<T, V> Fetch(const T* from, bool valid) {
     return Pack<T, V>::Load(from, valid);
   }
+  static __device__ State Unless(bool repeated, const State& state) {
+    return repeated ? Empty() : state;
+  }
   static __device__ State Lead(const State& state) { return state; }
   static __device__ State Renumbered(const State& state, int /*shift*/) { return state; }
 
@@ -229,32 +302,50 @@ class SumReduction {
     return state;
   }
 
-  __device__ void Write(State state, const Spot& spot) {
-    const float scale = __frcp_rn(spot.divisor);
+  template <bool kDeep, int R, typename Origin, typename Divisor>
+  __device__ void Write(const State (&states)[R], Column column, const Origin& /*origin*/,
+                        const Divisor& divisor) {
+    T* out = static_cast<T*>(call_.args.out) + column.index;
+    const auto write = [&](int o, float count, float scale) {
+      State state = states[o];
 #pragma unroll
-    for (float& sum : state.sum) {
-      if (square_) {
-        unsound_ |= sum > FLT_MAX || (sum > 0 && sum < FLT_MIN * 0x1p48F);
-        sum = sqrtf(sum);
-      } else if (!kNorm) {
-        // One Newton step makes the quotient exact where it can be, as for a window of ones.
-        const float quotient = sum * scale;
-        const bool refine = sizeof(T) == 4 && isfinite(sum);
-        sum = refine ? fmaf(fmaf(-quotient, spot.divisor, sum), scale, quotient) : quotient;
-      }
+      for (float& sum : state.sum) sum = Finish(sum, count, scale);
+      if (o < column.count)
+        Pack<T, V>::FromFloats(state.sum).Store(Advance(out, o, call_.p.out_pitch));
+    };
+    if (kNorm || call_.p.fixed_divisor != 0) {
+#pragma unroll
+      for (int o = 0; o < R; ++o) write(o, call_.p.fixed_divisor, call_.p.fixed_scale);
+    } else {
+#pragma unroll
+      for (int o = 0; o < R; ++o) write(o, divisor(o), __fdividef(1, divisor(o)));
     }
-    Pack<T, V>::FromFloats(state.sum).Store(static_cast<T*>(call_.args.out) + spot.index);
   }
 
   __device__ bool unsound() const { return unsound_; }
 
-  static __device__ __noinline__ void Redo(const ForwardCall& call, int64_t index) {
-#pragma unroll 1
-    for (int i = 0; kNorm && i < V; ++i)
-      reference::NormElement<T>(call.p.exact, call.args, index + i);
+  // No square of a float leaves the range of a double.
+  static __device__ void Redo(const ForwardCall& call, Column column) {
+    if constexpr (kNorm) {
+      ForEachElement<T, V>(call, column, [&](Column at, const auto& for_each_tap) {
+        double sum = 0;
+        for_each_tap([&](double value, int, int) { sum += value * value; });
+        Pack<T, 1>::FromFloats({static_cast<float>(sqrt(sum))})
+            .Store(static_cast<T*>(call.args.out) + at.index);
+      });
+    }
   }
 
  private:
+  __device__ float Finish(float sum, float count, float scale) {
+    if (square_) unsound_ |= sum > FLT_MAX || (sum > 0 && sum < FLT_MIN * 0x1p48F);
+    if (kNorm) return square_ ? sqrtf(sum) : sum;
+    // One Newton step makes the quotient exact where it can be, as for a window of ones.
+    const float quotient = sum * scale;
+    const bool refine = sizeof(T) == 4 && isfinite(sum);
+    return refine ? fmaf(fmaf(-quotient, count, sum), scale, quotient) : quotient;
+  }
+
   const ForwardCall& call_;
   bool square_;
   bool unsound_ = false;

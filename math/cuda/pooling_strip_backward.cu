@@ -16,8 +16,19 @@ struct BackwardCall {
   PoolingBackwardArgs args;
 };
 
-// A policy's Source is what one output offers; an invalid one adds nothing. Add takes it for the
-// input that is the window's tap `tap`, at `position` in its plane.
+// A policy's Cursor points into the tensors shaped like the output, and its Source is what one
+// output offers; an invalid one adds nothing. Add takes it for the input that is the window's tap
+// `tap`, at `position` in its plane.
+template <typename A, typename B>
+struct Cursor {
+  __device__ Cursor Advanced(int count, int step) const {
+    return {Advance(gradients, count, step), Advance(more, count, step)};
+  }
+
+  const A* gradients;
+  const B* more;
+};
+
 template <typename T, int V, typename Offset>
 struct MaxGradient {
   using Element = T;
@@ -28,16 +39,22 @@ struct MaxGradient {
     Pack<Offset, V> offsets;
   };
 
-  static __device__ Source Fetch(const BackwardCall& call, int64_t at, bool valid,
-                                 float /*divisor*/) {
-    return {Pack<T, V>::Load(static_cast<const T*>(call.args.out_grad) + at, valid),
-            Pack<Offset, V>::Load(static_cast<const Offset*>(call.args.offsets) + at, valid)};
+  static __device__ Cursor<T, Offset> At(const BackwardCall& call, int64_t at) {
+    return {static_cast<const T*>(call.args.out_grad) + at,
+            static_cast<const Offset*>(call.args.offsets) + at};
   }
 
-  static __device__ void Add(float (&sums)[V], const Source& source, int tap, int position) {
+  template <typename Divisor>
+  static __device__ Source Fetch(const BackwardCall& /*call*/, Cursor<T, Offset> at,
+                                 const Divisor& /*divisor*/) {
+    return {Pack<T, V>::Load(at.gradients), Pack<Offset, V>::Load(at.more)};
+  }
+
+  static __device__ void Add(float (&sums)[V], const Source& source, bool valid, int tap,
+                             int position) {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
-      if (source.offsets.Equals(i, sizeof(Offset) > 2 ? position : tap)) {
+      if (valid & source.offsets.Equals(i, sizeof(Offset) > 2 ? position : tap)) {
         sums[i] += source.gradient.Float(i);
       }
     }
@@ -47,7 +64,7 @@ struct MaxGradient {
                                 float (& /*sums*/)[V]) {}
 };
 
-template <typename T, int V>
+template <typename T, int V, bool kFixedDivisor>
 struct AverageGradient {
   using Element = T;
   static constexpr int kChannels = V;
@@ -57,15 +74,24 @@ struct AverageGradient {
     float scale;
   };
 
-  static __device__ Source Fetch(const BackwardCall& call, int64_t at, bool valid, float divisor) {
-    return {Pack<T, V>::Load(static_cast<const T*>(call.args.out_grad) + at, valid),
-            __fdividef(1, divisor)};
+  static __device__ Cursor<T, T> At(const BackwardCall& call, int64_t at) {
+    const T* gradients = static_cast<const T*>(call.args.out_grad) + at;
+    return {gradients, gradients};
   }
 
-  static __device__ void Add(float (&sums)[V], const Source& source, int /*tap*/,
+  template <typename Divisor>
+  static __device__ Source Fetch(const BackwardCall& call, Cursor<T, T> at,
+                                 const Divisor& divisor) {
+    return {Pack<T, V>::Load(at.gradients),
+            kFixedDivisor ? call.p.fixed_scale : __fdividef(1, divisor())};
+  }
+
+  static __device__ void Add(float (&sums)[V], const Source& source, bool valid, int /*tap*/,
                              int /*position*/) {
 #pragma unroll
-    for (int i = 0; i < V; ++i) sums[i] = fmaf(source.gradient.Float(i), source.scale, sums[i]);
+    for (int i = 0; i < V; ++i) {
+      if (valid) sums[i] = fmaf(source.gradient.Float(i), source.scale, sums[i]);
+    }
   }
 
   static __device__ void Finish(const BackwardCall& /*call*/, int64_t /*at*/,
@@ -82,20 +108,24 @@ struct NormGradient {
     Pack<T, V> gradient, norm;
   };
 
-  static __device__ Source Fetch(const BackwardCall& call, int64_t at, bool valid,
-                                 float /*divisor*/) {
-    return {Pack<T, V>::Load(static_cast<const T*>(call.args.out_grad) + at, valid),
-            Pack<T, V>::Load(static_cast<const T*>(call.args.out) + at,
-                             valid && call.p.exact.norm_type == 2)};
+  static __device__ Cursor<T, T> At(const BackwardCall& call, int64_t at) {
+    return {static_cast<const T*>(call.args.out_grad) + at,
+            static_cast<const T*>(call.args.out) + at};
+  }
+
+  template <typename Divisor>
+  static __device__ Source Fetch(const BackwardCall& call, Cursor<T, T> at,
+                                 const Divisor& /*divisor*/) {
+    return {Pack<T, V>::Load(at.gradients), Pack<T, V>::Load(at.more, call.p.exact.norm_type == 2)};
   }
 
   // The norm reads as zero when it is not needed, and a zero norm has only zero taps.
-  static __device__ void Add(float (&sums)[V], const Source& source, int /*tap*/,
+  static __device__ void Add(float (&sums)[V], const Source& source, bool valid, int /*tap*/,
                              int /*position*/) {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
       const float norm = source.norm.Float(i);
-      sums[i] += source.gradient.Float(i) / (norm == 0 ? 1 : norm);
+      if (valid) sums[i] += source.gradient.Float(i) / (norm == 0 ? 1 : norm);
     }
   }
 
@@ -119,6 +149,7 @@ struct Patch {
 // strip then starts where a window does, so which output row reaches which input row is static.
 template <int KH, int SH, int NW, int kScalarRows, int kVectorRows>
 struct FixedWindow {
+  static constexpr int kScalarBlocks = NW < 3 ? 8 : 9 - NW;  // To a multiprocessor, without spills.
   template <int V>
   static constexpr int kRows = V == 1 ? kScalarRows : kVectorRows;
 
@@ -137,29 +168,32 @@ struct FixedWindow {
     const FastProblem& p = call.p;
     const int top = (at.y + p.h.pad) / SH - kAbove;
     const int left = p.w.by_stride.Divide(at.x + p.w.pad) - (NW - 1);
-    const int64_t corner = p.OutputAt(at.n, at.od, top, left) + at.c;
+    const auto slab = Gradient::At(call, p.OutputAt(at.n, at.od, 0, 0) + at.c);
     const int left_tap = at.x - p.w.Start<true>(left);
+    // Coordinates are clamped, so every load is unconditional and all are in flight together.
     typename Gradient::Source sources[kOutputRows][NW];
 #pragma unroll
-    for (int r = 0; r < kOutputRows; ++r) {
+    for (int j = 0; j < NW; ++j) {
+      const auto column = slab.Advanced(Clamp(left + j, p.w.output), p.inner);
 #pragma unroll
-      for (int j = 0; j < NW; ++j) {
-        const bool valid = IsBelow(top + r, p.h.output) && IsBelow(left + j, p.w.output) &&
-                           left_tap - j * p.w.stride < p.w.ksize;
-        sources[r][j] = Gradient::Fetch(call, corner + int64_t{r} * p.out_pitch + j * p.inner,
-                                        valid, p.Divisor<true>(at.od, top + r, left + j));
+      for (int r = 0; r < kOutputRows; ++r) {
+        sources[r][j] =
+            Gradient::Fetch(call, column.Advanced(Clamp(top + r, p.h.output), p.out_pitch),
+                            [&] { return p.Divisor<true>(at.od, top + r, left + j); });
       }
     }
 #pragma unroll
     for (int r = 0; r < kOutputRows; ++r) {
 #pragma unroll
       for (int j = 0; j < NW; ++j) {
+        const bool valid = IsBelow(top + r, p.h.output) & IsBelow(left + j, p.w.output) &
+                           (left_tap - j * p.w.stride < p.w.ksize);
 #pragma unroll
         for (int kh = 0; kh < KH; ++kh) {
           const int row = (r - kAbove) * SH + kh;
           if (row < 0 || row >= R) continue;
           const int tap = at.first_tap + kh * p.w.ksize + left_tap - j * p.w.stride;
-          Gradient::Add(sums[row], sources[r][j], tap, 0);
+          Gradient::Add(sums[row], sources[r][j], valid, tap, 0);
         }
       }
     }
@@ -167,6 +201,7 @@ struct FixedWindow {
 };
 
 struct AnyWindow {
+  static constexpr int kScalarBlocks = 8;
   template <int V>
   static constexpr int kRows = V == 1 ? 8 : 4;
 
@@ -190,52 +225,53 @@ struct AnyWindow {
       for (int ow = columns.begin; ow < columns.end; ++ow) {
         const int kw = p.w.TapAt(ow, at.x);
         if (kw < 0) continue;
+        const auto column = Gradient::At(call, p.OutputAt(at.n, at.od, 0, ow) + at.c);
         typename Gradient::Source sources[R];
-        int kh[R];
 #pragma unroll
         for (int r = 0; r < R; ++r) {
-          const int oh = rows[r].begin + i;
-          kh[r] = p.h.TapAt(oh, at.y + r);
-          sources[r] = Gradient::Fetch(call, p.OutputAt(at.n, at.od, oh, ow) + at.c,
-                                       oh < rows[r].end && kh[r] >= 0, p.Divisor(at.od, oh, ow));
+          const int oh = min(rows[r].begin + i, p.h.output - 1);
+          sources[r] = Gradient::Fetch(call, column.Advanced(oh, p.out_pitch),
+                                       [&] { return p.Divisor(at.od, oh, ow); });
         }
 #pragma unroll
         for (int r = 0; r < R; ++r) {
-          Gradient::Add(sums[r], sources[r], at.first_tap + kh[r] * p.w.ksize + kw,
-                        p.Position(at.z, at.y + r, at.x));
+          const int oh = rows[r].begin + i, kh = p.h.TapAt(oh, at.y + r);
+          Gradient::Add(sums[r], sources[r], oh < rows[r].end && kh >= 0,
+                        at.first_tap + kh * p.w.ksize + kw, p.Position(at.z, at.y + r, at.x));
         }
       }
     }
   }
 };
 
-template <typename Gradient, typename Window>
-__global__ void __launch_bounds__(kThreads) StripBackward(const __grid_constant__ BackwardCall call,
-                                                          const __grid_constant__ Strips strips) {
+template <typename Gradient, typename Window, bool kDeep>
+__global__ void __launch_bounds__(kThreads, Gradient::kChannels == 1 ? Window::kScalarBlocks : 4)
+    StripBackward(const __grid_constant__ BackwardCall call,
+                  const __grid_constant__ Strips strips) {
   using T = typename Gradient::Element;
   constexpr int V = Gradient::kChannels;
   constexpr int kRows = Window::template kRows<V>;
   const FastProblem& p = call.p;
   if (!strips.IsMine()) return;
-  const auto [n, z, strip, x, vector] = strips.Mine();
+  const auto [n, z, strip, x, vector] = strips.Mine<kDeep>();
   const int y = strip * kRows + Window::FirstRow(p), c = vector * V;
 
   float sums[kRows][V] = {};
-  const Interval slabs = p.d.Windows(z);
+  const Interval slabs = kDeep ? p.d.Windows(z) : Interval{0, 1};
 #pragma unroll 1
   for (int od = slabs.begin; od < slabs.end; ++od) {
-    const int kd = p.d.TapAt(od, z);
+    const int kd = kDeep ? p.d.TapAt(od, z) : 0;
     if (kd < 0) continue;
     Window::template AddSlab<Gradient>(call, {n, z, y, x, c, od, kd * p.h.ksize * p.w.ksize}, sums);
   }
 
   const int64_t first = p.InputAt(n, z, y, x) + c;
+  T* result = static_cast<T*>(call.args.x_grad) + first;
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {
     if (!IsBelow(y + r, p.h.input)) continue;
-    const int64_t at = first + int64_t{r} * p.pitch;
-    Gradient::Finish(call, at, sums[r]);
-    Pack<T, V>::FromFloats(sums[r]).Store(static_cast<T*>(call.args.x_grad) + at);
+    Gradient::Finish(call, first + int64_t{r} * p.pitch, sums[r]);
+    Pack<T, V>::FromFloats(sums[r]).Store(Advance(result, r, p.pitch));
   }
 }
 
@@ -248,8 +284,11 @@ void LaunchStrips(const BackwardCall& call) {
     const Strips strips(p.outer, p.d.input,
                         CeilDiv(p.h.input - Window::FirstRow(p), Window::template kRows<V>),
                         p.w.input, p.inner / V);
-    Launch(StripBackward<Gradient, Window>, {CeilDiv(strips.count, kThreads), kThreads},
-           call.args.stream, call, strips);
+    // Only single channels gain much from knowing that there is no depth.
+    constexpr bool kAlwaysDeep = V > 1 || std::is_same_v<Window, AnyWindow>;
+    Launch(p.exact.d.IsAbsent() ? StripBackward<Gradient, Window, kAlwaysDeep>
+                                : StripBackward<Gradient, Window, true>,
+           {CeilDiv(strips.count, kThreads), kThreads}, call.args.stream, call, strips);
     return true;
   };
   ((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...);
@@ -258,7 +297,8 @@ void LaunchStrips(const BackwardCall& call) {
 template <typename Gradient>
 void LaunchCommon(const BackwardCall& call) {
   LaunchStrips<Gradient, FixedWindow<1, 1, 1, 8, 4>, FixedWindow<2, 2, 1, 8, 4>,
-               FixedWindow<3, 2, 2, 8, 4>, FixedWindow<3, 1, 3, 7, 4>, AnyWindow>(call);
+               FixedWindow<3, 2, 2, 8, 4>, FixedWindow<3, 1, 3, 7, 4>, FixedWindow<5, 1, 5, 5, 4>,
+               AnyWindow>(call);
 }
 
 }  // namespace
@@ -277,7 +317,8 @@ PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
     const PoolingProblem& p = fast.exact;
     VisitElements(p, args, [&]<typename T, int V>() {
       if (p.type == PoolingType::kAvg) {
-        LaunchCommon<AverageGradient<T, V>>(call);
+        VisitBool(fast.fixed_divisor != 0,
+                  [&]<bool kFixed>() { LaunchCommon<AverageGradient<T, V, kFixed>>(call); });
       } else if (p.type == PoolingType::kLp) {
         LaunchStrips<NormGradient<T, V>, AnyWindow>(call);
       } else if (p.offset_bytes == 1) {

@@ -11,43 +11,50 @@ constexpr int kThreads = 128;
 constexpr int64_t kMaxTaps = 1024;
 
 // A window whose height, stride along H and width are known: its loops unroll, and each input row
-// is reduced once for all the outputs that share it.
+// is reduced once for all the outputs that share it. Coordinates are clamped, so every load is
+// unconditional and all are in flight together.
 template <int KH, int SH, int KW, int kScalarRows, int kVectorRows>
 struct FixedWindow {
   static constexpr bool kPlain = true;
+  static constexpr int kTapsPerRow = SH * KW;  // Taps are numbered from the strip's first window.
   template <int V>
   static constexpr int kRows = V == 1 ? kScalarRows : kVectorRows;
 
   static bool Fits(const PoolingProblem& p) {
-    return IsPlain(p.h) && IsPlain(p.w) && p.h.ksize == KH && p.h.stride == SH && p.w.ksize == KW;
+    return IsClampable(p.h) && IsClampable(p.w) && p.h.ksize == KH && p.h.stride == SH &&
+           p.w.ksize == KW;
   }
 
   // Appends one slab's taps, numbered from first_tap. `slab` points at its row 0 and column 0.
-  template <typename Reduction, typename T, typename State, int R>
+  template <bool kDeep, typename Reduction, typename T, typename State, int R>
   static __device__ void AppendSlab(Reduction& reduction, const FastProblem& p, const T* slab,
                                     int oh, int ow, int first_tap, State (&best)[R]) {
     constexpr int kInputRows = (R - 1) * SH + KH;
     const int y = oh * SH - p.h.pad, x = p.w.Start<true>(ow);
-    const T* corner = slab + int64_t{y} * p.pitch + x * p.inner;
-    decltype(reduction.Fetch(slab, true)) packs[kInputRows][KW];
+    Pack<T, Reduction::kChannels> packs[kInputRows][KW];
 #pragma unroll
-    for (int r = 0; r < kInputRows; ++r) {
+    for (int j = 0; j < KW; ++j) {
+      const T* column = Advance(slab, Clamp(x + j, p.w.input), p.inner);
 #pragma unroll
-      for (int j = 0; j < KW; ++j) {
-        const bool valid = IsBelow(y + r, p.h.input) && IsBelow(x + j, p.w.input);
-        packs[r][j] = reduction.Fetch(corner + int64_t{r} * p.pitch + j * p.inner, valid);
+      for (int r = 0; r < kInputRows; ++r) {
+        packs[r][j] = packs[r][j].Load(Advance(column, Clamp(y + r, p.h.input), p.pitch));
       }
     }
 #pragma unroll
     for (int r = 0; r < kInputRows; ++r) {
-      State row = reduction.Lead(reduction.Single(packs[r][0], 0));
+      const auto single = [&](int j) {
+        const int column = Clamp(x + j, p.w.input);
+        return reduction.Unless(column != x + j, reduction.Single(packs[r][j], column - x));
+      };
+      State row = reduction.Lead(single(0));
 #pragma unroll
-      for (int j = 1; j < KW; ++j) row = reduction.Append(row, reduction.Single(packs[r][j], j));
+      for (int j = 1; j < KW; ++j) row = reduction.Append(row, single(j));
+      const int real = Clamp(y + r, p.h.input);
+      row = reduction.Unless(real != y + r, reduction.Renumbered(row, first_tap + (real - y) * KW));
 #pragma unroll
       for (int o = 0; o < R; ++o) {
         const int kh = r - o * SH;
-        if (kh < 0 || kh >= KH) continue;
-        best[o] = reduction.Append(best[o], reduction.Renumbered(row, first_tap + kh * KW));
+        if (kh >= 0 && kh < KH) best[o] = kh == 0 && !kDeep ? row : reduction.Append(best[o], row);
       }
     }
   }
@@ -55,12 +62,13 @@ struct FixedWindow {
 
 struct AnyWindow {
   static constexpr bool kPlain = false;
+  static constexpr int kTapsPerRow = 0;
   template <int V>
   static constexpr int kRows = V == 1 ? 4 : 2;
 
   static bool Fits(const PoolingProblem& /*p*/) { return true; }
 
-  template <typename Reduction, typename T, typename State, int R>
+  template <bool kDeep, typename Reduction, typename T, typename State, int R>
   static __device__ void AppendSlab(Reduction& reduction, const FastProblem& p, const T* slab,
                                     int oh, int ow, int first_tap, State (&best)[R]) {
     constexpr int kBatch = 4;  // Taps of a row whose loads are in flight together.
@@ -84,7 +92,8 @@ struct AnyWindow {
             const int column = x + (kw + j) * p.w.dilation;
             const bool valid =
                 IsBelow(row, y_limit[o]) && kw + j < p.w.ksize && IsBelow(column, x_limit);
-            packs[o][j] = reduction.Fetch(slab + int64_t{row} * p.pitch + column * p.inner, valid);
+            packs[o][j] =
+                reduction.Fetch(Advance(Advance(slab, row, p.pitch), column, p.inner), valid);
           }
         }
         const int tap = first_tap + kh * p.w.ksize + kw;
@@ -100,8 +109,8 @@ struct AnyWindow {
   }
 };
 
-template <typename Reduction, typename Window>
-__global__ void __launch_bounds__(kThreads)
+template <typename Reduction, typename Window, bool kDeep>
+__global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
     StripForward(const __grid_constant__ ForwardCall call, const __grid_constant__ Strips strips) {
   using T = typename Reduction::Element;
   constexpr int V = Reduction::kChannels;
@@ -109,34 +118,32 @@ __global__ void __launch_bounds__(kThreads)
   constexpr bool kPlain = Window::kPlain;
   const FastProblem& p = call.p;
   if (!strips.IsMine()) return;
-  const auto [n, od, strip, ow, vector] = strips.Mine();
-  const int oh = strip * kRows, c = vector * V;
+  const Strips::Place at = strips.Mine<kDeep>();
+  const int oh = at.row * kRows, ow = at.column, c = at.vector * V;
 
   Reduction reduction(call);
   typename Reduction::State best[kRows];
 #pragma unroll
   for (auto& state : best) state = Reduction::Empty();
-  const int z = p.d.Start(od), z_limit = p.d.Limit(od);
+  const int z = kDeep ? p.d.Start(at.slab) : 0, z_limit = kDeep ? p.d.Limit(at.slab) : 1;
 #pragma unroll 1
-  for (int kd = 0; kd < p.d.ksize; ++kd) {
+  for (int kd = 0; kd < (kDeep ? p.d.ksize : 1); ++kd) {
     const int depth = z + kd * p.d.dilation;
     if (!IsBelow(depth, z_limit)) continue;
-    const T* slab = static_cast<const T*>(call.args.x) + p.InputAt(n, depth, 0, 0) + c;
-    Window::AppendSlab(reduction, p, slab, oh, ow, kd * p.h.ksize * p.w.ksize, best);
+    const T* slab = static_cast<const T*>(call.args.x) + p.InputAt(at.n, depth, 0, 0) + c;
+    Window::template AppendSlab<kDeep>(reduction, p, slab, oh, ow, kd * p.h.ksize * p.w.ksize,
+                                       best);
   }
-
-  const int64_t first = p.OutputAt(n, od, oh, ow) + c;
-  const int rows = min(kRows, p.h.output - oh);
 #pragma unroll
-  for (int o = 0; o < kRows; ++o) {
-    if (o >= rows) break;
-    reduction.Write(best[o], {first + int64_t{o} * p.out_pitch,
-                              p.Position(z, p.h.Start<kPlain>(oh + o), p.w.Start<kPlain>(ow)),
-                              p.Divisor<kPlain>(od, oh + o, ow)});
-  }
-  if (!reduction.unsound()) return;
-#pragma unroll 1
-  for (int o = 0; o < rows; ++o) Reduction::Redo(call, first + int64_t{o} * p.out_pitch);
+  for (int o = 0; o < kRows; ++o)
+    best[o] = Reduction::Renumbered(best[o], -o * Window::kTapsPerRow);
+
+  const Column column(p, at.n, at.slab, oh, ow, c, min(kRows, p.h.output - oh));
+  reduction.template Write<kDeep>(
+      best, column,
+      [&](int o) { return p.Position(z, p.h.Start<kPlain>(oh + o), p.w.Start<kPlain>(ow)); },
+      [&](int o) { return p.Divisor<kPlain>(at.slab, oh + o, ow); });
+  if (reduction.unsound()) Reduction::Redo(call, column);
 }
 
 // Launches the first of the windows that fits.
@@ -147,8 +154,10 @@ void LaunchStrips(const ForwardCall& call) {
     constexpr int V = Reduction::kChannels;
     const Strips strips(p.outer, p.d.output, CeilDiv(p.h.output, Window::template kRows<V>),
                         p.w.output, p.inner / V);
-    Launch(StripForward<Reduction, Window>, {CeilDiv(strips.count, kThreads), kThreads},
-           call.args.stream, call, strips);
+    // The run-time window gains little from knowing that there is no depth.
+    Launch(p.exact.d.IsAbsent() ? StripForward<Reduction, Window, !Window::kPlain>
+                                : StripForward<Reduction, Window, true>,
+           {CeilDiv(strips.count, kThreads), kThreads}, call.args.stream, call, strips);
     return true;
   };
   ((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...);
@@ -172,7 +181,7 @@ PlanOr<ForwardPlan> PlanStripForward(const PoolingProblem& problem) {
       }
       VisitMaxOrAverage<T, V>(fast.exact, [&]<typename Reduction>() {
         LaunchStrips<Reduction, FixedWindow<2, 2, 2, 4, 2>, FixedWindow<3, 2, 3, 4, 2>,
-                     FixedWindow<3, 1, 3, 7, 4>, AnyWindow>(call);
+                     FixedWindow<3, 1, 3, 7, 4>, FixedWindow<5, 1, 5, 5, 4>, AnyWindow>(call);
       });
     });
   });

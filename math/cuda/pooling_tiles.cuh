@@ -9,7 +9,6 @@ struct TileShape {
   int64_t planes = 1, rows = 1, columns = 1, lanes = 1;
 };
 
-inline constexpr int kTileThreads = 256;
 // Four blocks fit an H100's multiprocessor, and one fits any GPU since sm_75.
 inline constexpr int64_t kTileBytes = 54 << 10;
 
@@ -22,7 +21,7 @@ std::optional<TileShape> FitTile(TileShape tile, int64_t outer, int64_t multiple
   const auto piece = [&](int64_t total, int64_t limit) {
     return RoundUp(EvenPiece(total, limit), multiple);
   };
-  for (int64_t side = 128;; side -= multiple) {
+  for (int64_t side = 128 / multiple * multiple;; side -= multiple) {
     if (side < multiple) return std::nullopt;
     tile.rows = piece(height, side);
     tile.columns = piece(width, side);
@@ -34,8 +33,8 @@ std::optional<TileShape> FitTile(TileShape tile, int64_t outer, int64_t multiple
 }
 
 // Threads for a pass over `items`, such that every round is about equally full.
-inline int ThreadsForItems(int64_t items) {
-  return static_cast<int>(RoundUp(EvenPiece(items, kTileThreads), kWarp));
+inline int ThreadsForItems(int64_t items, int most) {
+  return static_cast<int>(RoundUp(EvenPiece(items, most), kWarp));
 }
 
 }  // namespace plo::detail::cuda

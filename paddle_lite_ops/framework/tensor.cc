@@ -9,20 +9,17 @@ namespace plo {
 
 struct Tensor::Storage {
   Storage(std::shared_ptr<void> memory, const RunContext& context)
-      : data(std::move(memory)),
-        place(context.place),
-        stream(context.stream),
-        stream_owner(context.stream_owner) {}
+      : home(context), data(std::move(memory)), stream(context.stream) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
 
   ~Storage() {
     // The other streams may be gone by now, so they cannot be waited for one by one.
-    if (shared) detail::SynchronizeDevice(place);
+    if (shared) detail::OrderAfterDevice(home.place, home.stream);
   }
 
+  const RunContext home;  // The memory is released in the order of this stream.
   const std::shared_ptr<void> data;
-  const Place place;
   std::mutex mutex;
   Stream stream;  // The last to write.
   std::shared_ptr<void> stream_owner;
@@ -58,7 +55,7 @@ Tensor Tensor::FromView(const std::vector<int64_t>& shape, const std::vector<int
 }
 
 void* Tensor::data() const { return storage_->data.get(); }
-Place Tensor::place() const { return storage_->place; }
+Place Tensor::place() const { return storage_->home.place; }
 
 void Tensor::ShareWith(const RunContext& context) const {
   if (!place().is_cuda()) return;

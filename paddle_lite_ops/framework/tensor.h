@@ -24,8 +24,8 @@ class Tensor : public TensorInfo {
   void* data() const;
   Place place() const;
 
-  // Makes the contents ready for later work on the context's stream. A tensor that has served two
-  // streams waits for its device before it lets go of its memory.
+  // Makes the contents ready for later work on the context's stream. The memory is then not
+  // reused before that work has ended.
   void ShareWith(const RunContext& context) const;
 
   // Notes that the context's stream now writes the contents.

@@ -1,6 +1,7 @@
 #include "paddle_lite_ops/platform/cuda.h"
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <map>
 #include <mutex>
@@ -118,6 +119,24 @@ void SynchronizeStream(Stream stream) {
 void SynchronizeDevice(Place place) noexcept {
   const DeviceGuard guard(place);
   if (cudaDeviceSynchronize() != cudaSuccess) cudaGetLastError();
+}
+
+void OrderAfterDevice(Place place, Stream waiter) noexcept {
+  // The runtime has no such call. The driver is loaded by now, since a GPU is in use.
+  static void* const kDriver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  static auto* const kGetContext =
+      reinterpret_cast<int (*)(void**)>(dlsym(kDriver, "cuCtxGetCurrent"));
+  static auto* const kRecordAll =
+      reinterpret_cast<int (*)(void*, cudaEvent_t)>(dlsym(kDriver, "cuCtxRecordEvent"));
+  const DeviceGuard guard(place);
+  cudaEvent_t event = nullptr;
+  void* context = nullptr;
+  const bool queued = kRecordAll != nullptr &&
+                      cudaEventCreateWithFlags(&event, cudaEventDisableTiming) == cudaSuccess &&
+                      kGetContext(&context) == 0 && kRecordAll(context, event) == 0 &&
+                      cudaStreamWaitEvent(Native(waiter), event) == cudaSuccess;
+  if (event != nullptr) cudaEventDestroy(event);
+  if (!queued) SynchronizeDevice(place);
 }
 
 std::function<bool()> WatchStream(Stream stream) {

@@ -44,6 +44,10 @@ void OrderStreams(Stream producer, Stream waiter);
 void SynchronizeStream(Stream stream);
 void SynchronizeDevice(Place place) noexcept;
 
+// Later work on `waiter` waits for what is now queued on every stream of the place. Drivers before
+// CUDA 12.5 cannot queue that, and there the host waits instead.
+void OrderAfterDevice(Place place, Stream waiter) noexcept;
+
 // Returns a function that tells whether the work now queued has ended. During graph capture
 // nothing is queued, and it returns nothing.
 std::function<bool()> WatchStream(Stream stream);

@@ -24,6 +24,7 @@ void CopyOnStream(void* /*to*/, const void* /*from*/, size_t /*bytes*/, bool /*i
 void OrderStreams(Stream /*producer*/, Stream /*waiter*/) { Absent(); }
 void SynchronizeStream(Stream /*stream*/) { Absent(); }
 void SynchronizeDevice(Place /*place*/) noexcept {}
+void OrderAfterDevice(Place /*place*/, Stream /*waiter*/) noexcept {}
 std::function<bool()> WatchStream(Stream /*stream*/) { Absent(); }
 
 }  // namespace plo::detail

@@ -166,6 +166,8 @@ def test_work_is_ordered_on_torch_streams(explicit):
 def test_torch_lends_its_allocator_so_graphs_capture():
     torch = pytest.importorskip("torch")
     x, graph = torch.zeros(IMAGE.shape, device="cuda"), torch.cuda.CUDAGraph()
+    gc.collect()
+    plo.empty_cache()
     before = torch.cuda.memory_allocated()
     with torch.cuda.graph(graph):
         out = plo.ops.max_pool2d_with_index(x, **ATTRS).out

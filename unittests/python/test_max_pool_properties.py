@@ -119,7 +119,7 @@ def test_no_batch_or_no_channels(place, shape):
 def test_a_gradient_without_offsets_reads_x(place):
     random = np.random.default_rng(0)
     x = random.standard_normal((2, 3, 20, 21)).astype(np.float32)
-    attrs = {"ksize": 5, "paddings": 1}
+    attrs = {"ksize": 7, "paddings": 1}
     _, mask = oracle.max_pool(x, attrs)
     upstream = random.standard_normal(mask.shape).astype(np.float32)
     type = "max_pool2d_with_index_grad"
