@@ -34,6 +34,11 @@ struct Axis {
   bool IsUnpooled() const { return ksize == 1 && stride == 1 && IsUnpadded() && output == input; }
   bool IsAbsent() const { return input == 1 && IsUnpooled(); }
   bool IsGlobal() const { return output == 1 && ksize == input && dilation == 1 && IsUnpadded(); }
+  bool IsPlain() const { return !adaptive && dilation == 1; }
+  // Every window has a real tap, and clamping a tap to the input keeps it within its window.
+  bool IsClampable() const {
+    return IsPlain() && Taps(0).size() > 0 && Taps(output - 1).size() > 0;
+  }
   bool IsUnpadded() const { return !adaptive && pad_begin == 0 && pad_end == 0; }
 
   PLO_HOST_DEVICE int64_t Start(int64_t o) const {

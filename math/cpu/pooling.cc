@@ -107,6 +107,41 @@ bool IsWorthSeparating(const PoolingProblem& p, Lanes lanes) {
   return separable * (lanes == Lanes::kChannels ? 1.4 : 1.0) < static_cast<double>(p.taps());
 }
 
+// Strips take windows that are plain, never empty, and small enough for a tap's code to fit 31
+// bits.
+bool FitsStrips(const PoolingProblem& p, Lanes lanes) {
+  if (!IsFloating(p.dtype) || SizeOf(p.dtype) == 8 || p.type == PoolingType::kLp) return false;
+  if (lanes == Lanes::kTaps || (p.inner == 1 && p.w.stride > 2 && p.w.stride != 4)) return false;
+  if (p.taps() > 255 || p.w.ksize > kMaxStripWidth || p.h.ksize > kMaxStripWidth) return false;
+  const int64_t rows = (p.d.ksize - 1) * p.h.input + p.h.ksize;
+  return rows * p.w.input < 1 << 22 && p.h.stride <= p.h.ksize &&
+         std::ranges::all_of(std::array{p.d, p.h, p.w}, &Axis::IsClampable);
+}
+
+PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
+  const PoolingProblem& p = job.problem;
+  // Narrow rows: a band is a contiguous 16 KB, and prefetches the next. Wide rows are streams that
+  // prefetch along themselves, so there must be few. Either way a band is a few windows tall.
+  const auto element = static_cast<int64_t>(SizeOf(p.dtype));
+  const int64_t step = p.h.stride * p.w.input * p.inner;
+  const int64_t wanted =
+      Max((16 << 10) / element / step, Max(4 * (p.h.ksize - p.h.stride) / p.h.stride, 2));
+  const int64_t most = Min(kMaxStripRows, (kMaxStripInputRows - p.h.ksize) / p.h.stride + 1);
+  job.strip_rows = EvenPiece(p.h.IsAbsent() ? p.outer : p.h.output, Min(wanted, most));
+  job.prefetch_distance =
+      step * element <= 4096 ? Max(job.strip_rows * step, 1024) : 1024 / element;
+
+  Tiling tiling = WholeOf(p, &Axis::output);
+  tiling.w.piece = Min(p.w.output, kMaxTileColumns);
+  const int threads = ThreadsOf(p);
+  ShareOut(tiling, threads, true);
+  return PlanTiles<PoolingForwardArgs>(
+      p, tiling, threads, 0,
+      [job, kernel = KernelsFor(isa).strips](const auto& args, const Tile& tile, void* memory) {
+        kernel(job, args, tile, memory);
+      });
+}
+
 PlanOr<BackwardPlan> PlanScatter(const PoolingProblem& p, Isa isa) {
   auto distances = std::make_shared<std::vector<int64_t>>();
   for (int64_t tap = 0; p.offset_bytes <= 2 && tap < p.taps(); ++tap) {
@@ -168,6 +203,7 @@ PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& p, Isa isa) {
     return Decline("a window of several rows has over 65535 taps");
   }
   ForwardJob job{.problem = p, .lanes = ChooseLanes(p)};
+  if (FitsStrips(p, job.lanes)) return PlanStrips(job, isa);
   Tiling tiling = WholeOf(p, &Axis::output);
   tiling.w.piece = Min(p.w.output, kMaxTileColumns);
   const bool separable = IsWorthSeparating(p, job.lanes);

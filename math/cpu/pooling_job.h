@@ -47,6 +47,7 @@ struct Tiling {
 };
 
 inline constexpr int64_t kMaxTileColumns = 512;
+inline constexpr int kMaxStripRows = 64, kMaxStripInputRows = 160, kMaxStripWidth = 32;
 // Windows with more taps are halved until they fit, so that sums stay accurate.
 inline constexpr int64_t kMaxTapsInARun = 1024;
 
@@ -64,6 +65,9 @@ struct ForwardJob {
   // cached_rows rows in the scratch memory. Zero to reduce every window directly.
   int64_t cached_depth = 0;
   int64_t cached_rows = 0;
+  // The output rows of a strip, and how many elements ahead it prefetches.
+  int64_t strip_rows = 0;
+  int64_t prefetch_distance = 0;
 };
 
 struct BackwardJob {
@@ -74,6 +78,7 @@ struct BackwardJob {
 };
 
 struct VectorKernels {
+  void (*strips)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
   void (*forward)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
   void (*scatter)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
   void (*spread)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);

@@ -87,13 +87,6 @@ struct FastAxis {
   Divider by_input, by_output, by_stride, by_dilation;
 };
 
-inline bool IsPlain(const Axis& axis) { return !axis.adaptive && axis.dilation == 1; }
-
-// Whether clamping a tap's position to the input keeps it within its window.
-inline bool IsClampable(const Axis& axis) {
-  return IsPlain(axis) && axis.Taps(0).size() > 0 && axis.Taps(axis.output - 1).size() > 0;
-}
-
 struct FastProblem {
   // With `stack_planes`, planes of a single row become the rows of one plane, so that kernels that
   // work down columns have rows to work on.

@@ -157,10 +157,10 @@ PlanOr<BackwardPlan> PlanSlidingBackward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
   if (problem.type != PoolingType::kMax) return Decline("it takes only max pooling");
   if (!problem.d.IsAbsent()) return Decline("the input has three spatial axes");
-  if (!IsPlain(problem.h) || !IsPlain(problem.w))
+  if (!problem.h.IsPlain() || !problem.w.IsPlain())
     return Decline("the window is adaptive or dilated");
-  if (Max(problem.h.MaxWindows(), problem.w.MaxWindows()) < 6) {
-    return Decline("under 6 windows cover a position on each axis");
+  if (Max(problem.h.MaxWindows(), problem.w.MaxWindows()) < 4) {
+    return Decline("under 4 windows cover a position on each axis");
   }
   if (problem.w.ksize > 256 || problem.offset_bytes > 2)
     return Decline("the window is over 256 wide");

@@ -193,7 +193,7 @@ PlanOr<ForwardPlan> PlanSlidingForward(const PoolingProblem& problem) {
   if (problem.type == PoolingType::kLp) return Decline("it does not take Lp pooling");
   if (!problem.d.IsAbsent()) return Decline("the input has three spatial axes");
   for (const Axis& axis : {problem.h, problem.w}) {
-    if (!IsPlain(axis) || axis.stride != 1 || axis.ksize > 128) {
+    if (!axis.IsPlain() || axis.stride != 1 || axis.ksize > 128) {
       return Decline("the window is not at most 128 taps a side at stride 1, undilated");
     }
   }

@@ -149,12 +149,12 @@ struct Patch {
 // strip then starts where a window does, so which output row reaches which input row is static.
 template <int KH, int SH, int NW, int kScalarRows, int kVectorRows>
 struct FixedWindow {
-  static constexpr int kScalarBlocks = NW < 3 ? 8 : 9 - NW;  // To a multiprocessor, without spills.
+  static constexpr int kScalarBlocks = NW < 3 ? 8 : 6;  // To a multiprocessor, without spills.
   template <int V>
   static constexpr int kRows = V == 1 ? kScalarRows : kVectorRows;
 
   static bool Fits(const PoolingProblem& p) {
-    return IsPlain(p.h) && IsPlain(p.w) && p.h.ksize == KH && p.h.stride == SH &&
+    return p.h.IsPlain() && p.w.IsPlain() && p.h.ksize == KH && p.h.stride == SH &&
            CeilDiv(p.w.ksize, p.w.stride) <= NW;
   }
 
@@ -297,8 +297,7 @@ void LaunchStrips(const BackwardCall& call) {
 template <typename Gradient>
 void LaunchCommon(const BackwardCall& call) {
   LaunchStrips<Gradient, FixedWindow<1, 1, 1, 8, 4>, FixedWindow<2, 2, 1, 8, 4>,
-               FixedWindow<3, 2, 2, 8, 4>, FixedWindow<3, 1, 3, 7, 4>, FixedWindow<5, 1, 5, 5, 4>,
-               AnyWindow>(call);
+               FixedWindow<3, 2, 2, 8, 4>, FixedWindow<3, 1, 3, 7, 4>, AnyWindow>(call);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ struct FixedWindow {
   static constexpr int kRows = V == 1 ? kScalarRows : kVectorRows;
 
   static bool Fits(const PoolingProblem& p) {
-    return IsClampable(p.h) && IsClampable(p.w) && p.h.ksize == KH && p.h.stride == SH &&
+    return p.h.IsClampable() && p.w.IsClampable() && p.h.ksize == KH && p.h.stride == SH &&
            p.w.ksize == KW;
   }
 

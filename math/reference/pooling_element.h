@@ -1,7 +1,7 @@
 #pragma once
 
 // Pooling one element at a time, in 64-bit arithmetic and for any case. This is the definition that
-// the reference and generic kernels loop over, and that tuned kernels turn to for rare values.
+// the reference and generic kernels loop over.
 
 #include <cmath>
 #include <cstdint>

@@ -2,4 +2,5 @@
 
 namespace cpu = plo::detail::cpu;
 
-const cpu::VectorKernels PLO_KERNELS_SYMBOL = {cpu::PoolTile, cpu::ScatterTile, cpu::SpreadTile};
+const cpu::VectorKernels PLO_KERNELS_SYMBOL = {cpu::PoolStrips, cpu::PoolTile, cpu::ScatterTile,
+                                               cpu::SpreadTile};

@@ -7,6 +7,11 @@
 
 namespace plo::detail::cpu {
 
+// Regular windows, quickly: see ForwardJob::strip_rows.
+void PoolStrips(const ForwardJob& job, const PoolingForwardArgs& args, const Tile& tile,
+                void* scratch);
+
+// Any window.
 void PoolTile(const ForwardJob& job, const PoolingForwardArgs& args, const Tile& tile,
               void* scratch);
 

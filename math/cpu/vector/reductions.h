@@ -48,7 +48,7 @@ class WinnerWriter {
     if (per_slab_ != 0) sum += Convert<uint32_t>(Convert<int32_t>(centre * per_slab_)) * slab_step_;
     const Ints position = tap < 0 ? -1 : Convert<int32_t>(sum);
     if (mask_bytes_ == 4) Put<int32_t>(mask_, position, index, count);
-    if (mask_bytes_ == 8) PutWide(position, index, count);
+    if (mask_bytes_ == 8) StoreWidened(static_cast<int64_t*>(mask_) + index, position, count);
     if (offset_bytes_ == 4) Put<int32_t>(offsets_, position, index, count);
   }
 
@@ -56,15 +56,6 @@ class WinnerWriter {
   template <typename Word, typename Ints>
   static PLO_INLINE void Put(void* words, Ints values, int64_t index, int count) {
     StoreBits(static_cast<Word*>(words) + index, Convert<Word>(values), count);
-  }
-
-  template <typename Ints>
-  PLO_INLINE void PutWide(Ints values, int64_t index, int count) const {
-    constexpr int kPiece = kLanes<int64_t>;
-    for (int i = 0; i < kLengthOf<Ints> && i < count; i += kPiece) {
-      const auto piece = LoadBits<Vector<int32_t, kPiece>>(reinterpret_cast<int32_t*>(&values) + i);
-      Put<int64_t>(mask_, piece, index + i, count - i < kPiece ? count - i : kPiece);
-    }
   }
 
   void* mask_;

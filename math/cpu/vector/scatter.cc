@@ -25,6 +25,7 @@ void Scatter(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile
   const auto size = static_cast<uint64_t>(tile.d.size() * tile.h.size() * tile.w.size() * p.inner);
   const Range depth = WindowsOver(p.d, tile.d), height = WindowsOver(p.h, tile.h);
   const Range width = WindowsOver(p.w, tile.w);
+  const bool by_vectors = sizeof(Offset) == 1 && p.taps() <= 2 * kLanes<T>;
   const auto* gradients = static_cast<const T*>(args.out_grad);
   const auto* offsets = static_cast<const Offset*>(args.offsets);
 
@@ -41,6 +42,17 @@ void Scatter(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile
                               : start + distances[offset < no_winner ? offset : no_winner];
       if (at < size) sums[at] += static_cast<Sum>(gradients[index]);
     };
+    // For a small window it is quicker to offer a vector of channels to every tap.
+    const auto add_vector = [&](int64_t index, int64_t start) __attribute__((always_inline)) {
+      const auto gradient = Load(gradients + index);
+      const auto tap = Convert<LaneInt<T>>(LoadBits<Vector<Offset, kLanes<T>>>(offsets + index));
+      for (int i = 0; i < static_cast<int>(no_winner); ++i) {
+        const auto at = static_cast<uint64_t>(start + distances[i]);
+        if (at >= size) continue;
+        const auto sum = Load(sums + at);
+        Store(sums + at, tap == i ? sum + gradient : sum, kLanes<T>);
+      }
+    };
     for (int64_t od = depth.begin; od < depth.end; ++od) {
       for (int64_t oh = height.begin; oh < height.end; ++oh) {
         const int64_t row = ((n * p.d.output + od) * p.h.output + oh) * p.w.output;
@@ -54,7 +66,11 @@ void Scatter(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile
         }
         for (int64_t ow = width.begin; ow < width.end; ++ow) {
           const int64_t start = (origin + p.w.Start(ow)) * p.inner - band;
-          for (int64_t c = 0; c < p.inner; ++c) add((row + ow) * p.inner + c, start + c, c);
+          int64_t c = 0;
+          for (; by_vectors && c + kLanes<T> <= p.inner; c += kLanes<T>) {
+            add_vector((row + ow) * p.inner + c, start + c);
+          }
+          for (; c < p.inner; ++c) add((row + ow) * p.inner + c, start + c, c);
         }
       }
     }

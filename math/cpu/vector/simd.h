@@ -174,6 +174,29 @@ PLO_INLINE void Store(T* to, Vector<Lane<T>> v, int count) {
   }
 }
 
+template <typename Ints>
+PLO_INLINE void StoreWidened(int64_t* to, Ints values, int count) {
+  constexpr int kPiece = kLanes<int64_t>;
+#pragma GCC unroll 2
+  for (int i = 0; i < kLengthOf<Ints>; i += kPiece) {
+    if (i >= count) break;
+    const auto piece = LoadBits<Vector<int32_t, kPiece>>(reinterpret_cast<int32_t*>(&values) + i);
+    StoreBits(to + i, Convert<int64_t>(piece), count - i < kPiece ? count - i : kPiece);
+  }
+}
+
+// a > b ? a : b, so b if they are equal or unordered. The compiler does not always see the
+// instruction.
+PLO_INLINE Vector<float> Larger(Vector<float> a, Vector<float> b) {
+#if defined(__AVX512F__)
+  return _mm512_max_ps(a, b);
+#elif defined(__AVX2__)
+  return _mm256_max_ps(a, b);
+#else
+  return a > b ? a : b;
+#endif
+}
+
 // The even lanes of a, then those of b.
 template <typename V>
 PLO_INLINE V EvenLanes(V a, V b) {
@@ -239,6 +262,12 @@ class Reader {
       return EvenLanes(ReadInside<kStride / 2>(at),
                        ReadInside<kStride / 2>(at + kStride / 2 * kLanes<T>));
     }
+  }
+
+  // Any position will do.
+  PLO_INLINE void Prefetch(int64_t at) const {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data_) + at * sizeof(T)));
   }
 
   // Lane i gets element at + distances[i].
