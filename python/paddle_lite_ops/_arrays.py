@@ -141,7 +141,7 @@ class Crossing:
             return _core.Tensor.from_dlpack(
                 _capsule(array, 1), _core.Context(gpu, 0, None, None), True
             )
-        # A library reuses memory in the order of its own stream, so only on another must we hold it.
+        # A library reuses memory in the order of its own stream; on another we must hold it.
         hold = library is None or library != self._lender
         return _core.Tensor.from_dlpack(_capsule(array, self._handle or 1), self.context, hold)
 

@@ -42,7 +42,7 @@ class NumericCheck:
                 )
 
     def _steps(self, value: Array) -> Array:
-        return self._delta * np.maximum(np.abs(np.nan_to_num(value, posinf=0, neginf=0)), 1)
+        return np.asarray(self._delta * np.abs(np.nan_to_num(value, posinf=0, neginf=0)).clip(1))
 
     def _slopes(
         self, case: Case, name: str, step: Array, centre: Arrays

@@ -20,7 +20,8 @@ _Names = str | Iterable[str] | None
 def _bfloat16() -> np.dtype[Any]:
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def convert_float_to_uint16(values: ArrayLike) -> Array:
