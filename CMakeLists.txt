@@ -21,6 +21,7 @@ add_compile_options(
 include(cmake/Ccache.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/InstructionSets.cmake)
+include(cmake/Libraries.cmake)
 
 if(SKBUILD)
   set(PLO_LIBRARY_DIR paddle_lite_ops/lib)

@@ -40,6 +40,8 @@ namespace detail {
 
 // The priority of `reference` and `generic`, which accept everything.
 inline constexpr int kLastResort = -1000;
+// Behind those, a kernel runs only when it is forced.
+inline constexpr int kByNameOnly = kLastResort - 1;
 
 // A row of a kernel table. Tables are sorted by falling priority.
 template <typename Planner>

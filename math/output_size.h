@@ -55,3 +55,13 @@ Size OutputSize(const std::type_identity_t<Size>& input, const Window<Size>& win
 }
 
 }  // namespace plo::math
+
+namespace plo::detail {
+
+// The inverse under explicit padding: the least input size that has `windows` windows.
+template <typename Size>
+Size TransposedSize(const Size& windows, const math::Window<Size>& window) {
+  return (windows - 1) * window.stride + window.span() - (window.pad_begin + window.pad_end);
+}
+
+}  // namespace plo::detail

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "math/pooling_plan.h"
+#include "math/unpool.h"
 
 namespace plo::math {
 namespace {
@@ -24,6 +25,25 @@ void CheckPointer(const char* name, const void* pointer, bool needed, size_t ali
 }  // namespace
 
 struct PoolingHandle::Plans {
+  detail::UnpoolProblem Unpooling() const {
+    PLO_ENFORCE(problem.mask_bytes != 0, "PoolingHandle: unpooling needs options.mask_dtype");
+    return {problem.outer, problem.output_plane(), problem.input_plane(),
+            problem.inner, SizeOf(problem.dtype),  static_cast<size_t>(problem.mask_bytes)};
+  }
+
+  void Unpool(const UnpoolArgs& args, bool is_gradient) const {
+    const detail::UnpoolProblem unpooling = Unpooling();
+    if (problem.output_size() == 0) return;
+    CheckPointer("from", args.from, true, unpooling.element_size);
+    CheckPointer("mask", args.mask, true, unpooling.index_size);
+    CheckPointer("to", args.to, true, unpooling.element_size);
+    CheckPointer("workspace", args.workspace,
+                 detail::PrepareUnpool(device, unpooling, is_gradient) != 0, 8);
+    (is_gradient ? detail::UnpoolBackward : detail::Unpool)(
+        {device, args.stream}, unpooling, args.from, args.mask, args.to, args.workspace);
+  }
+
+  Device device = Device::kCPU;
   detail::PoolingProblem problem;
   std::vector<int64_t> output_shape;
   std::shared_ptr<const detail::ForwardPlan> forward;
@@ -35,6 +55,7 @@ struct PoolingHandle::Plans {
 PoolingHandle::PoolingHandle(const std::vector<int64_t>& shape, const PoolingGeometry& geometry,
                              const PoolingOptions& options) try {
   auto plans = std::make_shared<Plans>();
+  plans->device = options.device;
   detail::PoolingProblem& problem = plans->problem;
   problem = detail::MakePoolingProblem(shape, geometry, options, &plans->output_shape);
   if (options.device == Device::kCUDA) detail::RequireCudaDevice(0);
@@ -107,5 +128,12 @@ void PoolingHandle::Backward(const PoolingBackwardArgs& args) const {
   CheckPointer("workspace", args.workspace, plan.workspace_size != 0, 1);
   plan.run(args);
 }
+
+size_t PoolingHandle::unpool_workspace_size() const {
+  return detail::PrepareUnpool(plans_->device, plans_->Unpooling(), true);
+}
+
+void PoolingHandle::Unpool(const UnpoolArgs& args) const { plans_->Unpool(args, false); }
+void PoolingHandle::UnpoolBackward(const UnpoolArgs& args) const { plans_->Unpool(args, true); }
 
 }  // namespace plo::math

@@ -66,6 +66,16 @@ struct PoolingBackwardArgs {
   Stream stream = nullptr;
 };
 
+// Unpooling undoes the handle's pooling: `from` and `mask` have its output's shape, and `to` its
+// input's. For the gradient, `from` has the input's shape and `to` the output's.
+struct UnpoolArgs {
+  const void* from = nullptr;
+  const void* mask = nullptr;
+  void* to = nullptr;
+  void* workspace = nullptr;  // unpool_workspace_size() bytes, aligned to 8.
+  Stream stream = nullptr;
+};
+
 // Pooling of one shape with its kernels chosen. It is immutable and allocates nothing when it runs,
 // so threads may share it, each with its own workspace. On CUDA it runs on the current device.
 class PoolingHandle {
@@ -85,9 +95,17 @@ class PoolingHandle {
   void Forward(const PoolingForwardArgs& args) const;
   void Backward(const PoolingBackwardArgs& args) const;
 
+  // These need options.mask_dtype. An index out of range throws on the CPU; on CUDA, see below.
+  size_t unpool_workspace_size() const;
+  void Unpool(const UnpoolArgs& args) const;
+  void UnpoolBackward(const UnpoolArgs& args) const;
+
  private:
   struct Plans;
   std::shared_ptr<const Plans> plans_;
 };
+
+// Throws, once, if unpooling on a GPU has met an index out of range. Call it after synchronising.
+void ThrowDeferredError();
 
 }  // namespace plo::math

@@ -5,6 +5,7 @@
 #include "math/cpu/isa.h"
 #include "math/cpu/pooling.h"
 #include "math/cuda/pooling.h"
+#include "math/library_pooling.h"
 #include "math/pooling_plan.h"
 #include "math/reference/pooling.h"
 
@@ -50,7 +51,8 @@ template <typename Plan>
 class TableBuilder {
  public:
   // Adds one of our own kernels, after those added so far.
-  void Add(const std::string& name, Device device, PoolingPlanner<Plan> planner) {
+  void Add(const std::string& name, Device device, const PoolingPlanner<Plan>& given) {
+    PoolingPlanner<Plan> planner = given;
     if constexpr (std::is_same_v<Plan, BackwardPlan>) {
       planner = [device, planner](const PoolingProblem& problem) {
         const bool lacks_offsets = problem.type == PoolingType::kMax && problem.offset_bytes == 0;
@@ -58,13 +60,11 @@ class TableBuilder {
       };
     }
     const bool last = name == "reference" || name == "generic";
-    const int priority = last ? kLastResort : -static_cast<int>(rows_.size());
-    // No kernel meets an empty tensor.
-    rows_.push_back({name, device, priority, [planner](const PoolingProblem& problem) {
-                       return problem.output_size() > 0
-                                  ? planner(problem)
-                                  : OwnPlan<Plan>(problem, [](const auto&) {});
-                     }});
+    AddRow(name, device, last ? kLastResort : -static_cast<int>(rows_.size()), planner);
+  }
+
+  void AddLibrary(const std::string& name, Device device, const PoolingPlanner<Plan>& planner) {
+    AddRow(name, device, kByNameOnly, planner);
   }
 
   void AddVectorKernels(PlanOr<Plan> (*planner)(const PoolingProblem&, cpu::Isa)) {
@@ -77,6 +77,16 @@ class TableBuilder {
   auto Finish() { return std::move(rows_); }
 
  private:
+  // No kernel meets an empty tensor.
+  void AddRow(const std::string& name, Device device, int priority,
+              const PoolingPlanner<Plan>& planner) {
+    rows_.push_back({name, device, priority, [planner](const PoolingProblem& problem) {
+                       return problem.output_size() > 0
+                                  ? planner(problem)
+                                  : OwnPlan<Plan>(problem, [](const auto&) {});
+                     }});
+  }
+
   std::vector<KernelRow<PoolingPlanner<Plan>>> rows_;
 };
 
@@ -93,6 +103,12 @@ const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels
     table.Add("generic", Device::kCUDA, cuda::PlanGenericForward);
 #endif
     table.Add("reference", Device::kCPU, reference::PlanPoolingForward);
+#if PLO_WITH_CUDNN
+    table.AddLibrary("cudnn", Device::kCUDA, cudnn::PlanPoolingForward);
+#endif
+#if PLO_WITH_ONEDNN
+    table.AddLibrary("onednn", Device::kCPU, onednn::PlanPoolingForward);
+#endif
     return table.Finish();
   }();
   return kTable;
@@ -108,6 +124,12 @@ const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKerne
     table.Add("generic", Device::kCUDA, cuda::PlanGenericBackward);
 #endif
     table.Add("reference", Device::kCPU, reference::PlanPoolingBackward);
+#if PLO_WITH_CUDNN
+    table.AddLibrary("cudnn", Device::kCUDA, cudnn::PlanPoolingBackward);
+#endif
+#if PLO_WITH_ONEDNN
+    table.AddLibrary("onednn", Device::kCPU, onednn::PlanPoolingBackward);
+#endif
     return table.Finish();
   }();
   return kTable;

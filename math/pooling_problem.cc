@@ -125,7 +125,7 @@ PoolingProblem MakePoolingProblem(const std::vector<int64_t>& shape,
       .mask_bytes = options.mask_dtype ? static_cast<int>(SizeOf(*options.mask_dtype)) : 0};
   PLO_ENFORCE(problem.mask_bytes != 4 || problem.input_plane() <= kMaxInt32Plane, kPlaneTooLarge,
               problem.input_plane());
-  if (output_shape != nullptr) *output_shape = pooled;
+  if (output_shape != nullptr) *output_shape = std::move(pooled);
   return problem;
 }
 

@@ -173,7 +173,7 @@ class MaxReduction {
 
   // Where a tap in the padding was read as a real tap of the same window instead, under that tap's
   // number. Seeing a value twice does not change a maximum.
-  static __device__ const State& Unless(bool /*repeated*/, const State& state) { return state; }
+  static __device__ State Unless(bool /*repeated*/, const State& state) { return state; }
 
   static __device__ State Lead(State state) {
 #pragma unroll

@@ -44,13 +44,15 @@ struct FixedWindow {
     for (int r = 0; r < kInputRows; ++r) {
       const auto single = [&](int j) {
         const int column = Clamp(x + j, p.w.input);
-        return reduction.Unless(column != x + j, reduction.Single(packs[r][j], column - x));
+        return reduction.Unless(!IsBelow(x + j, p.w.input),
+                                reduction.Single(packs[r][j], column - x));
       };
       State row = reduction.Lead(single(0));
 #pragma unroll
       for (int j = 1; j < KW; ++j) row = reduction.Append(row, single(j));
       const int real = Clamp(y + r, p.h.input);
-      row = reduction.Unless(real != y + r, reduction.Renumbered(row, first_tap + (real - y) * KW));
+      row = reduction.Unless(!IsBelow(y + r, p.h.input),
+                             reduction.Renumbered(row, first_tap + (real - y) * KW));
 #pragma unroll
       for (int o = 0; o < R; ++o) {
         const int kh = r - o * SH;

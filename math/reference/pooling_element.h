@@ -18,6 +18,21 @@ inline constexpr T kLowest =
     std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity()
                                          : std::numeric_limits<T>::lowest();
 
+// A sum whose error does not grow with its length: what each addition rounds away is kept apart.
+class CompensatedSum {
+ public:
+  PLO_HOST_DEVICE void operator+=(double term) {
+    const double next = sum_ + term;
+    lost_ += fabs(sum_) >= fabs(term) ? sum_ - next + term : term - next + sum_;
+    sum_ = next;
+  }
+
+  PLO_HOST_DEVICE double total() const { return std::isfinite(sum_) ? sum_ + lost_ : sum_; }
+
+ private:
+  double sum_ = 0, lost_ = 0;
+};
+
 // A flat index into [outer, D, H, W, inner], taken apart.
 struct Coordinates {
   PLO_HOST_DEVICE Coordinates(int64_t index, int64_t depth, int64_t height, int64_t width,
@@ -120,9 +135,9 @@ template <typename T>
 PLO_HOST_DEVICE void AverageElement(const PoolingProblem& p, const PoolingForwardArgs& args,
                                     int64_t index) {
   const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
-  double sum = 0;
+  CompensatedSum sum;
   ForEachTap<T>(p, args.x, o, [&](double value, int64_t, uint64_t) { sum += value; });
-  static_cast<T*>(args.out)[index] = Narrow<T>(sum / Divisor(p, o));
+  static_cast<T*>(args.out)[index] = Narrow<T>(sum.total() / Divisor(p, o));
 }
 
 template <typename T>
@@ -135,11 +150,11 @@ PLO_HOST_DEVICE void NormElement(const PoolingProblem& p, const PoolingForwardAr
     if (std::isnan(value) || fabs(value) > norm) norm = fabs(value);
   });
   if (norm > 0 && std::isfinite(norm)) {
-    double sum = 0;
+    CompensatedSum sum;
     ForEachTap<T>(p, args.x, o, [&](double value, int64_t, uint64_t) {
       sum += pow(fabs(value) / norm, p.norm_type);
     });
-    norm *= pow(sum, 1 / p.norm_type);
+    norm *= pow(sum.total(), 1 / p.norm_type);
   }
   static_cast<T*>(args.out)[index] = Narrow<T>(norm);
 }
@@ -164,7 +179,7 @@ PLO_HOST_DEVICE void BackwardElement(const PoolingProblem& p, const PoolingBackw
   const auto read = [](const void* tensor, int64_t at) -> double {
     return static_cast<Widened<T>>(static_cast<const T*>(tensor)[at]);
   };
-  double sum = 0;
+  CompensatedSum sum;
   ForEachWindow(p, i, [&](int64_t window, const Coordinates& o, uint64_t tap) {
     const double gradient = read(args.out_grad, window);
     if (p.type == PoolingType::kMax) {
@@ -176,7 +191,7 @@ PLO_HOST_DEVICE void BackwardElement(const PoolingProblem& p, const PoolingBackw
       sum += gradient * copysign(pow(fabs(x) / read(args.out, window), p.norm_type - 1), x);
     }
   });
-  static_cast<T*>(args.x_grad)[index] = Narrow<T>(sum);
+  static_cast<T*>(args.x_grad)[index] = Narrow<T>(sum.total());
 }
 
 }  // namespace plo::detail::reference

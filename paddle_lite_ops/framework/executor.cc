@@ -51,16 +51,19 @@ class Walk {
     }
     for (size_t i = 0; i < plan_.values.size(); ++i) {
       const Value& value = plan_.values[i];
-      if (value.home == Home::kResult && !value.name.empty())
-        scope_->Set(value.name, tensors_[i].value());
+      if (value.home == Home::kResult && !value.name.empty()) scope_->Set(value.name, Result(i));
     }
     std::vector<Tensor> results;
     results.reserve(plan_.fetches.size());
-    for (const int value : plan_.fetches) results.push_back(tensors_[value].value());
+    for (const int value : plan_.fetches) results.push_back(Result(value));
     return results;
   }
 
  private:
+  const Tensor& Result(size_t value) const {
+    return *tensors_[value];  // NOLINT(bugprone-unchecked-optional-access): every result has one.
+  }
+
   void* InArena(size_t at) const { return static_cast<std::byte*>(arena_.get()) + at; }
 
   Tensor Here(const Tensor& tensor) const {

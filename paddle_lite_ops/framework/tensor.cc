@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "math/elementwise.h"
+#include "math/pooling.h"
 #include "paddle_lite_ops/platform/cuda.h"
 
 namespace plo {
@@ -95,6 +96,7 @@ Tensor Tensor::CopyTo(const RunContext& context, MemoryOrder order) const {
     const detail::DeviceGuard guard(place());
     const std::scoped_lock lock(storage_->mutex);
     detail::CopyOnStream(copy.data(), data(), bytes(), true, storage_->stream);
+    math::ThrowDeferredError();
   }
   return copy;
 }

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "math/pooling_plan.h"
 #include "paddle_lite_ops/op.h"
 #include "paddle_lite_ops/operators/window_attrs.h"
@@ -76,13 +78,63 @@ void DeclareMaxPoolWithIndex(OpMaker& op) {
   op.AddGradOp().Reads("X").Reads("Offsets").ReadsGrad("Out");
 }
 
-PoolingProblem ProblemOf(const KernelRequest& request, bool with_mask, bool with_offsets) {
+PoolingType TypeOf(const AttrReader& attrs) {
+  const auto type = attrs.Attr<std::string>("pooling_type");
+  return type == "max" ? PoolingType::kMax : (type == "avg" ? PoolingType::kAvg : PoolingType::kLp);
+}
+
+template <size_t kRank>
+void DeclarePool(OpMaker& op) {
+  op.AddComment(Format(
+      "{}-D max, average or Lp pooling.\n\n"
+      "Max is that of max_pool{}d_with_index, and the only type that takes integers. Lp is "
+      "(sum of |x|^p)^(1/p); a zero's gradient is 0. The average or norm of a window that holds "
+      "only padding is 0.",
+      kRank, kRank));
+  AddPoolingSlots(op, kRank);
+  AddOffsets(op);
+  op.AddAttr<std::string>("pooling_type", "What a window gives.")
+      .InEnum({"max", "avg", "lp"})
+      .SetDefault("max");
+  AddPoolingGeometry(op, kRank);
+  AddNanPolicy(op);
+  op.AddAttr<bool>("exclusive",
+                   "Whether an average leaves padding out of its divisor. Cells that only "
+                   "ceil_mode adds never count.")
+      .SetDefault(true);
+  op.AddAttr<int64_t>("divisor_override", "If not 0, every average's divisor.")
+      .EqualGreaterThan(0)
+      .SetDefault(0);
+  op.AddAttr<double>("norm_type", "The finite p of Lp pooling.")
+      .GreaterThan(0)
+      .SetDefault(2)
+      .AddCustomChecker(
+          [](double p) { PLO_ENFORCE(std::isfinite(p), "norm_type must be finite, got {}", p); });
+  op.SetInferShape([](ShapeContext& c) {
+    const bool max = TypeOf(c) == PoolingType::kMax;
+    c.RequireDType("X", max ? Numbers::List() : Floats::List());
+    InferPooling(c, kRank, max);
+  });
+  op.AddGradOp().Reads("X").Reads("Out").Reads("Offsets").ReadsGrad("Out");
+}
+
+// Which of the two declarations an op has.
+enum class Family : uint8_t { kWithIndex, kPool };
+
+PoolingProblem ProblemOf(const KernelRequest& request, Family family, bool with_mask,
+                         bool with_offsets) {
   const LaidOut x = LayOut(request.Input("X"), request);
   const bool ignore_nan = request.Attr<std::string>("nan_policy") == "ignore";
   math::PoolingOptions options{
       .dtype = request.dtype(),
       .layout = x.layout,
       .nan_policy = ignore_nan ? math::NanPolicy::kIgnore : math::NanPolicy::kPropagate};
+  if (family == Family::kPool) {
+    options.type = TypeOf(request);
+    options.exclusive = request.Attr<bool>("exclusive");
+    options.divisor_override = request.Attr<int64_t>("divisor_override");
+    options.norm_type = request.Attr<double>("norm_type");
+  }
   if (with_mask) options.mask_dtype = request.Attr<DType>("mask_dtype");
   PoolingProblem problem = MakePoolingProblem(x.shape, ReadPoolingGeometry(request), options);
   if (with_offsets) problem.offset_bytes = problem.natural_offset_bytes();
@@ -93,8 +145,9 @@ class ForwardKernel : public KernelPlan {
  public:
   static const auto& Table() { return PoolingForwardKernels(); }
 
-  static PoolingProblem Problem(const KernelRequest& request) {
-    return ProblemOf(request, request.WantsOutput("Mask"), request.WantsOutput("Offsets"));
+  static PoolingProblem Problem(const KernelRequest& request, Family family) {
+    return ProblemOf(request, family, family == Family::kWithIndex && request.WantsOutput("Mask"),
+                     request.WantsOutput("Offsets"));
   }
 
   ForwardKernel(std::shared_ptr<const ForwardPlan> plan, const PoolingProblem& problem)
@@ -120,8 +173,8 @@ class BackwardKernel : public KernelPlan {
  public:
   static const auto& Table() { return PoolingBackwardKernels(); }
 
-  static PoolingProblem Problem(const KernelRequest& request) {
-    return ProblemOf(request, false, request.HasInput("Offsets"));
+  static PoolingProblem Problem(const KernelRequest& request, Family family) {
+    return ProblemOf(request, family, false, request.HasInput("Offsets"));
   }
 
   BackwardKernel(std::shared_ptr<const BackwardPlan> plan, const PoolingProblem& /*problem*/)
@@ -144,28 +197,33 @@ class BackwardKernel : public KernelPlan {
 
 // The rows of one of math's tables, as kernels of an op.
 template <typename Kernel>
-KernelTable Import() {
+KernelTable Import(Family family) {
   KernelTable table;
   for (const auto& row : Kernel::Table()) {
-    table.push_back(
-        {row.name, row.device, row.priority, [&row](const KernelRequest& request) -> KernelChoice {
-           const PoolingProblem problem = Kernel::Problem(request);
-           const auto answer = row.plan(problem);
-           if (!answer.plan()) return Decline("{}", answer.reason());
-           return std::make_shared<Kernel>(answer.plan(), problem);
-         }});
+    // The libraries give no indices.
+    if (family == Family::kWithIndex && row.priority == kByNameOnly) continue;
+    table.push_back({row.name, row.device, row.priority,
+                     [&row, family](const KernelRequest& request) -> KernelChoice {
+                       const PoolingProblem problem = Kernel::Problem(request, family);
+                       const auto answer = row.plan(problem);
+                       if (!answer.plan()) return Decline("{}", answer.reason());
+                       return std::make_shared<Kernel>(answer.plan(), problem);
+                     }});
   }
   return table;
 }
 
-#define PLO_REGISTER_POOLING(type, declare)                 \
-  REGISTER_OP(type, declare);                               \
-  PLO_REGISTER_KERNEL_TABLE(type, Import<ForwardKernel>()); \
-  PLO_REGISTER_KERNEL_TABLE(type##_grad, Import<BackwardKernel>())
+#define PLO_REGISTER_POOLING(type, declare, family)               \
+  REGISTER_OP(type, declare);                                     \
+  PLO_REGISTER_KERNEL_TABLE(type, Import<ForwardKernel>(family)); \
+  PLO_REGISTER_KERNEL_TABLE(type##_grad, Import<BackwardKernel>(family))
 
-PLO_REGISTER_POOLING(max_pool1d_with_index, DeclareMaxPoolWithIndex<1>);
-PLO_REGISTER_POOLING(max_pool2d_with_index, DeclareMaxPoolWithIndex<2>);
-PLO_REGISTER_POOLING(max_pool3d_with_index, DeclareMaxPoolWithIndex<3>);
+PLO_REGISTER_POOLING(max_pool1d_with_index, DeclareMaxPoolWithIndex<1>, Family::kWithIndex);
+PLO_REGISTER_POOLING(max_pool2d_with_index, DeclareMaxPoolWithIndex<2>, Family::kWithIndex);
+PLO_REGISTER_POOLING(max_pool3d_with_index, DeclareMaxPoolWithIndex<3>, Family::kWithIndex);
+PLO_REGISTER_POOLING(pool1d, DeclarePool<1>, Family::kPool);
+PLO_REGISTER_POOLING(pool2d, DeclarePool<2>, Family::kPool);
+PLO_REGISTER_POOLING(pool3d, DeclarePool<3>, Family::kPool);
 
 }  // namespace
 }  // namespace plo::detail

@@ -15,6 +15,13 @@ AttrMaker<std::vector<int>> AddPerAxisAttr(OpMaker& op, size_t rank, std::string
       .GreaterThan(0);
 }
 
+void AddStrides(OpMaker& op, size_t rank) {
+  AddPerAxisAttr(
+      op, rank, "strides",
+      "The step between windows. It defaults to 1 as in Paddle's ops, not to ksize as in PyTorch.")
+      .SetDefault(std::vector(rank, 1));
+}
+
 void AddPaddings(OpMaker& op, size_t rank) {
   const char* sides =
       std::array{"left, right", "top, bottom, left, right", "front, back, top, bottom, left, right"}
@@ -36,17 +43,14 @@ void AddDataFormat(OpMaker& op, size_t rank) {
 }
 
 void AddPoolingGeometry(OpMaker& op, size_t rank) {
-  const std::vector<int> ones(rank, 1);
   AddPerAxisAttr(
       op, rank, "ksize",
       "The window's size; with adaptive, the output's. Required unless global_pooling is set.")
       .AsOptional();
-  AddPerAxisAttr(
-      op, rank, "strides",
-      "The step between windows. It defaults to 1 as in Paddle's ops, not to ksize as in PyTorch.")
-      .SetDefault(ones);
+  AddStrides(op, rank);
   AddPaddings(op, rank);
-  AddPerAxisAttr(op, rank, "dilations", "The step between a window's taps.").SetDefault(ones);
+  AddPerAxisAttr(op, rank, "dilations", "The step between a window's taps.")
+      .SetDefault(std::vector(rank, 1));
   op.AddAttr<std::string>("padding_algorithm",
                           "VALID pads nothing. SAME pads so that there are ceil(size / stride) "
                           "outputs, the odd cell at the end; SAME_LOWER, at the start. These three "

@@ -16,6 +16,7 @@ std::string AxisNames(size_t rank);
 // A positive integer per axis.
 AttrMaker<std::vector<int>> AddPerAxisAttr(OpMaker& op, size_t rank, std::string name,
                                            std::string doc);
+void AddStrides(OpMaker& op, size_t rank);
 void AddPaddings(OpMaker& op, size_t rank);
 void AddDataFormat(OpMaker& op, size_t rank);
 

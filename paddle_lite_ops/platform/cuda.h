@@ -20,7 +20,7 @@ inline void RequirePlace(Place place) {
 class DeviceGuard {
  public:
   explicit DeviceGuard(Place place);
-  ~DeviceGuard();
+  ~DeviceGuard();  // NOLINT(performance-trivially-destructible): only without CUDA.
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 

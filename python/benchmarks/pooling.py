@@ -46,7 +46,7 @@ def _columns(row: Row) -> dict[str, Callable[[list[Row]], str]]:
     if "floor" in row:
         columns["Of the floor"] = lambda rows: f"{_mean(rows, 'floor'):.0%}"
     if "torch" in row:
-        columns["PyTorch / ours"] = lambda rows: f"{_mean(rows, 'torch'):.1f}"
+        columns["PyTorch / ours"] = lambda rows: f"{_mean(rows, 'torch'):.1f}x"
     return columns
 
 
@@ -59,30 +59,33 @@ def _table(header: list[str], lines: Iterable[list[str]]) -> str:
 def report(rows: list[Row]) -> str:
     """Every case, then the geometric means, in Markdown."""
     columns = _columns(rows[0])
+    by_case = {(row["layer"], row["layout"], row["pass"]): row for row in rows}
+    passes = [name for name in PASSES if any(row["pass"] == name for row in rows)]
+
+    def cell(row: Row | None) -> str:
+        return (
+            ""
+            if row is None
+            else ", ".join(
+                [f"{row['ours'] * 1e6:.0f} µs", *(show([row]) for show in columns.values())]
+            )
+        )
+
     cases = _table(
-        ["Layer", "Channels", "Pass", "Kernels", "Time, µs", *columns],
+        ["Layer", "Channels", *passes],
         (
-            [
-                row["layer"],
-                row["layout"],
-                row["pass"],
-                ", ".join(row["kernels"]),
-                f"{row['ours'] * 1e6:.0f}",
-            ]
-            + [show([row]) for show in columns.values()]
-            for row in rows
+            [*key, *(cell(by_case.get((*key, name))) for name in passes)]
+            for key in dict.fromkeys(key[:2] for key in by_case)
         ),
     )
     groups = {name: [row for row in rows if row["pass"] == name] for name in PASSES}
-    groups |= {
-        f"channels {side}": [row for row in rows if row["layout"] == side]
-        for side in ("first", "last")
-    }
+    groups["index and index+grad"] = groups["index"] + groups["index+grad"]
+    groups["infer, index and train"] = groups["infer"] + groups["index"] + groups["train"]
     means = _table(
         ["Geometric mean", "Cases", *columns],
         (
             [name, str(len(group))] + [show(group) for show in columns.values()]
-            for name, group in (groups | {"all": rows}).items()
+            for name, group in groups.items()
             if group
         ),
     )

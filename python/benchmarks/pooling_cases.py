@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-PASSES = ("index", "index+grad")
+PASSES = ("infer", "index", "train", "index+grad")
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,20 @@ class Case:
 
     @property
     def with_gradient(self) -> bool:
-        return self.pass_name == "index+grad"
+        return self.pass_name in ("train", "index+grad")
+
+    @property
+    def with_mask(self) -> bool:
+        return self.pass_name.startswith("index")
+
+    @property
+    def is_max(self) -> bool:
+        return self.kind.endswith("max")
 
     def floor_bytes(self, inputs: int, outputs: int, element: int) -> int:
-        """The fewest bytes that the pass moves: each tensor once, the int32 mask too."""
-        return ((inputs + outputs) * element + 4 * outputs) * (2 if self.with_gradient else 1)
+        """Each tensor once a direction, with the int32 mask or else one byte to find a maximum again."""
+        index = 4 if self.with_mask else int(self.is_max and self.with_gradient)
+        return ((inputs + outputs) * element + index * outputs) * (2 if self.with_gradient else 1)
 
 
 def load_cases(
@@ -56,8 +65,9 @@ def load_cases(
         for layer in layers
         for layout in layouts
         for pass_name in passes
-        if layer["name"] in (names or known) and layer["kind"].endswith("max")
+        if layer["name"] in (names or known)
     ]
+    cases = [case for case in cases if case.is_max or not case.with_mask]
     if not cases:
         raise ValueError("no case has those layers and passes")
     return cases

@@ -1,4 +1,4 @@
-"""A case as a call to this library and to PyTorch. Each returns [out, mask] or [out, mask, dx]."""
+"""A case as a call to this library and to PyTorch. Each returns the output, then any mask and gradient."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +23,9 @@ def _random(case: Case, shape: tuple[int, ...]) -> Any:
 def _torch_forward(case: Case, x: Any) -> Any:
     function = getattr(torch.nn.functional, f"{case.kind}_pool{len(case.size)}d")
     geometry = (case.size,) if case.adaptive else (case.size, case.stride, case.pad)
-    return function(x, *geometry, return_indices=True)
+    return (
+        function(x, *geometry, return_indices=True) if case.with_mask else [function(x, *geometry)]
+    )
 
 
 def inputs_for(case: Case) -> tuple[Any, Any]:
@@ -34,12 +36,20 @@ def inputs_for(case: Case) -> tuple[Any, Any]:
 
 
 def ours(case: Case, x: Any, upstream: Any) -> Runner:
-    attrs = {"adaptive": True} if case.adaptive else {"strides": case.stride, "paddings": case.pad}
+    attrs: dict[str, Any] = (
+        {"adaptive": True} if case.adaptive else {"strides": case.stride, "paddings": case.pad}
+    )
     program = plo.Program()
     with plo.program_guard(program):
         variable = plo.data("x", x.shape, x.dtype)
-        op = getattr(plo.ops, f"max_pool{len(case.size)}d_with_index")
-        fetches, feed = list(op(variable, ksize=case.size, **attrs)), {"x": x}
+        feed, rank = {"x": x}, len(case.size)
+        if case.with_mask:
+            fetches = list(
+                getattr(plo.ops, f"max_pool{rank}d_with_index")(variable, ksize=case.size, **attrs)
+            )
+        else:
+            attrs |= {"pooling_type": case.kind[-3:], "exclusive": False}
+            fetches = [getattr(plo.ops, f"pool{rank}d")(variable, ksize=case.size, **attrs)]
         if case.with_gradient:
             fetches += plo.gradients(fetches[0], variable, plo.data("dy", upstream.shape, x.dtype))
             feed["dy"] = upstream
@@ -59,12 +69,12 @@ def pytorch(case: Case, x: Any, upstream: Any) -> Runner:
 
 
 def check(case: Case, x: Any, upstream: Any, results: list[Any]) -> None:
-    """Values and indices must equal PyTorch's in float32, and gradients agree within rounding."""
-    out, mask, *gradient = (torch.from_dlpack(result) for result in results)
+    """Maxima and indices must equal PyTorch's in float32; the rest agree within rounding."""
     expected = pytorch(case, x.float().contiguous(), upstream.float().contiguous())()
-    label = f"{case.name}, channels {case.layout}"
-    if not (torch.equal(out.float(), expected[0]) and torch.equal(mask.long(), expected[1])):
-        raise AssertionError(f"{label}: the values or indices are not PyTorch's")
-    if gradient:
-        rtol = max(torch.finfo(x.dtype).eps, 1e-5)
-        torch.testing.assert_close(gradient[0].float(), expected[2], rtol=rtol, atol=1e-4)
+    exact = case.is_max + case.with_mask
+    for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+        rtol, atol = (0, 0) if number < exact else (max(torch.finfo(x.dtype).eps, 1e-5), 1e-4)
+        actual = torch.from_dlpack(result).to(wanted.dtype)
+        torch.testing.assert_close(
+            actual, wanted, rtol=rtol, atol=atol, msg=f"{case} differs from PyTorch"
+        )

@@ -1,6 +1,7 @@
 #include "paddle_lite_ops/framework/registry.h"
 
 #include "math/cpu/isa.h"
+#include "math/shared_library.h"
 #include "paddle_lite_ops/framework/kernel_override.h"
 #include "python/bindings/bindings.h"
 
@@ -63,6 +64,7 @@ void BindRegistry(py::module_& module) {
     detail::PushKernelOverride({std::move(kernel), std::move(op)});
   });
   module.def("pop_kernel", &detail::PopKernelOverride);
+  module.def("set_package_folders", &detail::SetPackageFolders);
   module.def("cpu_isa", [] { return detail::cpu::NameOf(detail::cpu::UsableIsas()[0]); });
 }
 

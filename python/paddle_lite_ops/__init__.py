@@ -1,6 +1,6 @@
 """A small operator framework with fast, exact and deterministic pooling."""
 
-from . import ops, testing
+from . import conventions, ops, testing
 from ._executor import Executor, Scope, empty_cache, get_num_threads, global_scope, set_num_threads
 from ._place import CPUPlace, CUDAPlace
 from ._program import (
@@ -25,6 +25,7 @@ __all__ = [
     "Scope",
     "Tensor",
     "Variable",
+    "conventions",
     "data",
     "default_main_program",
     "default_startup_program",

@@ -1,12 +1,18 @@
 """What is registered: ops, their declarations and their kernels."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from . import _core
+
+# Where kernels look for pip's cuDNN and oneDNN. The script's own folder is no place to load from.
+_core.set_package_folders(
+    [os.fsencode(path) for path in sys.path if str(path).endswith("-packages")]
+)
 
 
 @dataclass(frozen=True)

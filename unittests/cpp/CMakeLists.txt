@@ -20,6 +20,10 @@ target_compile_definitions(plo_tests PRIVATE PLO_WITH_CUDA=${PLO_WITH_CUDA})
 target_link_libraries(plo_tests PRIVATE paddle_lite_ops GTest::gtest_main)
 add_test(NAME plo_tests COMMAND plo_tests)
 
+# An example that needs the math layer alone; a Python test runs it.
+add_executable(engine ${PROJECT_SOURCE_DIR}/docs/examples/engine.cc)
+target_link_libraries(engine PRIVATE plo_math)
+
 plo_add_test_library(sample_ops libraries/sample_ops.cc)
 plo_add_test_library(extra_pool_kernel libraries/extra_pool_kernel.cc)
 plo_add_test_library(faulty_ops libraries/faulty_ops.cc)

@@ -5,6 +5,8 @@ import numpy as np
 import paddle_lite_ops as plo
 from paddle_lite_ops import _core
 
+LIBRARIES = ("cudnn", "onednn")
+
 
 def kernels_on(type, place):
     device = "CUDA" if isinstance(place, plo.CUDAPlace) else "CPU"
@@ -30,14 +32,13 @@ def runner(type, place, x, attrs, upstream=None, *more_inputs):
 
 
 def under_each_kernel(type, place, run):
-    """Yields (kernel, results) for the kernels that accept the case. The last must."""
-    kernels = kernels_on(type, place)
-    for kernel in kernels:
+    """Yields (kernel, results) for the kernels that accept the case, as two of them must."""
+    for kernel in kernels_on(type, place):
         try:
             with plo.use_kernel(kernel, op=type):
                 results = run()
         except NotImplementedError:
-            if kernel is kernels[-1]:
+            if kernel in ("reference", "generic"):
                 raise
         else:
             yield kernel, results

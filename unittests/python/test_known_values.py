@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import paddle_lite_ops as plo
 from harness import runner, under_each_kernel
 
 CASES = json.loads((Path(__file__).parent / "data" / "known-values.json").read_text())["cases"]
 
 
 @pytest.mark.parametrize(
-    "case", [c for c in CASES if c["op"] in plo.list_ops()], ids=lambda case: case["name"]
+    "case", [case for case in CASES if "pool" in case["op"]], ids=lambda case: case["name"]
 )
 def test_known_values(place, case):
     x, *indices = (np.array(values, case["dtype"]) for values in case["inputs"])

@@ -45,7 +45,7 @@ void Scatter(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile
     // For a small window it is quicker to offer a vector of channels to every tap.
     const auto add_vector = [&](int64_t index, int64_t start) __attribute__((always_inline)) {
       const auto gradient = Load(gradients + index);
-      const auto tap = Convert<LaneInt<T>>(LoadBits<Vector<Offset, kLanes<T>>>(offsets + index));
+      const auto tap = Convert<LaneInt<T>>(LoadBits<Vector<uint8_t, kLanes<T>>>(offsets + index));
       for (int i = 0; i < static_cast<int>(no_winner); ++i) {
         const auto at = static_cast<uint64_t>(start + distances[i]);
         if (at >= size) continue;

@@ -1,7 +1,6 @@
 // The quick path for regular windows. A strip is one vector of outputs wide and a few rows tall:
-// each of its input rows is reduced along W once, and those results along H. The policies here only
-// notice rare values (NaN, a window of -inf); such a strip, or one that would read past the
-// tensor's ends, goes to PoolTile.
+// each of its input rows is reduced along W once, and those results along H. The maximum here only
+// notices rare values (NaN, a window of -inf), and hands such a strip to PoolTile.
 
 #include "math/cpu/vector/kernels.h"
 #include "math/cpu/vector/reductions.h"
@@ -157,8 +156,10 @@ Band MakeBand(const PoolingProblem& p, const Tile& tile) {
 }
 
 // kStride is the stride along W when lanes hold columns, and 0 when they hold channels. kTaps is
-// the window's width, or 0 if it is known only at run time.
-template <typename Policy, int kStride, int kTaps>
+// the window's width, or 0 if it is known only at run time. kGuarded is for the tensor's first and
+// last bands, whose vectors may overhang it; it sums in the same order, as bands move with the
+// thread count.
+template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
 [[gnu::noinline]] void PoolBand(const ForwardJob& job, const PoolingForwardArgs& args,
                                 const Band& band,
                                 const Columns<typename Policy::Element>& columns) {
@@ -175,8 +176,15 @@ template <typename Policy, int kStride, int kTaps>
   const int row_code = CodeOf(p.w.input, taps),
             slab_code = CodeOf(p.h.input * p.w.input, p.h.ksize * taps);
   const int input_rows = band.input_rows, output_rows = band.output_rows, slabs = band.slabs;
-  const int64_t reach = (slabs - 1) * slab_pitch + (input_rows - 1) * pitch + (taps - 1) * inner +
-                        int64_t{kStep} * kWidth;
+  if constexpr (!kGuarded) {
+    const int64_t last_row = band.input + (slabs - 1) * slab_pitch + (input_rows - 1) * pitch;
+    if (band.input + columns.start[0] * inner < 0 ||
+        last_row + (columns.start[columns.size - 1] + taps) * inner + int64_t{kStep} * kWidth >
+            size) {
+      PoolBand<Policy, kStride, 0, true>(job, args, band, columns);
+      return;
+    }
+  }
   const Reader<T> input(args.x, size);
   Policy policy(p, args);
   std::array<State, kMaxStripInputRows> rows;
@@ -186,7 +194,6 @@ template <typename Policy, int kStride, int kTaps>
 
   const auto pool_strip = [&](int column, int64_t c, int lanes) __attribute__((always_inline)) {
     const int64_t first = band.input + columns.start[column] * inner + c;
-    if (first < 0 || first + reach > size) return false;
     const int begin = columns.begin[column], end = columns.end[column];
     Ints origin = Broadcast<Ints>(columns.start[column]);
     Floats divisor = Broadcast<Floats>(columns.divisor[column]);
@@ -203,7 +210,8 @@ template <typename Policy, int kStride, int kTaps>
            line += 64) {
         input.Prefetch(at + ahead + line / int{sizeof(T)});
       }
-      const Floats value = input.template ReadInside<kStep>(at);
+      const Floats value =
+          kGuarded ? input.template Read<kStep>(at) : input.template ReadInside<kStep>(at);
       if constexpr (kChannels) {
         return j >= begin && j < end ? value : Broadcast<Floats>(Policy::kPadding);
       } else {
