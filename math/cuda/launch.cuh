@@ -10,6 +10,8 @@
 namespace plo::detail::cuda {
 
 inline constexpr int kWarp = 32;
+// What every GPU since sm_75 offers a block.
+inline constexpr int kMaxSharedBytes = 64 << 10;
 
 inline void Check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -28,8 +30,9 @@ template <typename... Parameters, typename... Arguments>
 void Launch(void (*kernel)(Parameters...), Grid grid, Stream stream,
             const Arguments&... arguments) {
   if (grid.shared_bytes > 48 << 10) {
-    // The most that every GPU since sm_75 offers; constant, so that threads cannot undo each other.
-    Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10));
+    // A constant, so that threads cannot undo each other.
+    Check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMaxSharedBytes));
   }
   const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), grid.shared_bytes,
                                   static_cast<cudaStream_t>(stream)};

@@ -42,6 +42,7 @@ struct FixedWindow {
     }
 #pragma unroll
     for (int r = 0; r < kInputRows; ++r) {
+      // Padding is told by IsBelow: nvcc 13.0 gave wrong sums for `Clamp(i, n) != i`.
       const auto single = [&](int j) {
         const int column = Clamp(x + j, p.w.input);
         return reduction.Unless(!IsBelow(x + j, p.w.input),

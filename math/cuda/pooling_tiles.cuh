@@ -9,7 +9,7 @@ struct TileShape {
   int64_t planes = 1, rows = 1, columns = 1, lanes = 1;
 };
 
-// Four blocks fit an H100's multiprocessor, and one fits any GPU since sm_75.
+// Four blocks fit an H100's multiprocessor. A plane that then needs no cutting may take more.
 inline constexpr int64_t kTileBytes = 54 << 10;
 
 // Shrinks the tile, whose sides stay multiples of `multiple`, until bytes(tile) fits; then adds
@@ -25,7 +25,8 @@ std::optional<TileShape> FitTile(TileShape tile, int64_t outer, int64_t multiple
     if (side < multiple) return std::nullopt;
     tile.rows = piece(height, side);
     tile.columns = piece(width, side);
-    if (bytes(tile) <= kTileBytes) break;
+    const bool whole = tile.rows >= height && tile.columns >= width;
+    if (bytes(tile) <= (whole ? kMaxSharedBytes : kTileBytes)) break;
   }
   const int64_t wanted = cells / (tile.rows * tile.columns * tile.lanes);
   tile.planes = Max(Min(Min(wanted, kTileBytes / bytes(tile)), outer), 1);

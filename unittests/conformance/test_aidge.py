@@ -30,10 +30,16 @@ def test_pooling(op):
         scheduler = aidge_core.SequentialScheduler(graph)
         scheduler.forward(data=[x])
         out = node.get_operator().get_output(0)
-        upstream = upstream_for(np.array(out))
-        ours, gradient = pool(d.x, aidge(op, **parameters), upstream)
-        # For a window past the input, Aidge gives a maximum of 0.
-        agree(np.nan_to_num(ours, neginf=0), np.array(out), (d.x.shape, parameters))
-        out.grad = tensor(upstream)
-        scheduler.backward()
-        agree(gradient, np.array(node.get_operator().get_input(0).grad), (d.x.shape, parameters))
+        attrs, label = aidge(op, **parameters), (d.x.shape, parameters)
+        (ours,) = pool(d.x, attrs)
+        # For a window past the input, Aidge gives a maximum of 0 and a gradient to position 0.
+        agree(np.nan_to_num(ours, neginf=0), np.array(out), label)
+        if op == "MaxPooling2D":  # Its averages have no gradient on the CPU.
+            upstream = upstream_for(ours) * np.isfinite(ours)
+            out.grad = tensor(upstream)
+            scheduler.backward()
+            agree(
+                pool(d.x, attrs, upstream)[1],
+                np.array(node.get_operator().get_input(0).grad),
+                label,
+            )
