@@ -21,7 +21,9 @@ inline std::optional<Decline> CheckLibraryLimits(const PoolingProblem& p) {
   if (average && p.divisor_override != 0) return Decline("it has no divisor_override");
   for (const Axis& axis : {p.d, p.h, p.w}) {
     if (axis.adaptive) return Decline("the adaptive windows are uneven");
-    if (axis.span() + axis.input > INT32_MAX) return Decline("the window is too large");
+    if (axis.IsMostlyPadding()) return Decline("the window is mostly padding");
+    if (Max(axis.span() + axis.input, p.taps()) > INT32_MAX)
+      return Decline("the window is too large");
     // Under dilation an inner window too can step over the whole input.
     if (axis.Taps(0).size() == 0 || axis.Taps(axis.output - 1).size() == 0 ||
         axis.dilation > axis.input) {

@@ -39,6 +39,8 @@ struct Axis {
   bool IsClampable() const {
     return IsPlain() && Taps(0).size() > 0 && Taps(output - 1).size() > 0;
   }
+  // A loop over all the taps would cost far more than one over the real ones.
+  bool IsMostlyPadding() const { return ksize > 2 * input + 16; }
   bool IsUnpadded() const { return !adaptive && pad_begin == 0 && pad_end == 0; }
 
   PLO_HOST_DEVICE int64_t Start(int64_t o) const {

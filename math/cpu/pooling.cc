@@ -203,6 +203,8 @@ PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& p, Isa isa) {
     return Decline("a window of several rows has over 65535 taps");
   }
   ForwardJob job{.problem = p, .lanes = ChooseLanes(p)};
+  if (job.lanes == Lanes::kColumns && p.w.IsMostlyPadding())
+    return Decline("the window is mostly padding");
   if (FitsStrips(p, job.lanes)) return PlanStrips(job, isa);
   Tiling tiling = WholeOf(p, &Axis::output);
   tiling.w.piece = Min(p.w.output, kMaxTileColumns);

@@ -213,7 +213,7 @@ inline std::optional<Decline> CheckLimits(const PoolingProblem& p) {
            static_cast<double>(axis.pad_begin + axis.pad_end + axis.span());
   };
   for (const Axis& axis : {p.d, p.h, p.w}) {
-    if (axis.ksize > 2 * axis.input + 16) return Decline("the window is mostly padding");
+    if (axis.IsMostlyPadding()) return Decline("the window is mostly padding");
     const auto scale = static_cast<double>(axis.adaptive ? Max(axis.input, axis.output) : 0);
     if ((scale + kOverhang) * scale > kLimit ||
         reach(axis) + kOverhang * static_cast<double>(axis.stride) > kLimit) {

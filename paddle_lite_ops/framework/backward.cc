@@ -10,6 +10,13 @@ namespace {
 using detail::OpDesc;
 using detail::VarDesc;
 
+// An update of a persistent variable, such as an optimizer's, is state: no gradient flows through
+// it.
+bool IsUpdate(const Program& program, const OpDesc& op, size_t slot) {
+  return !op.op->outputs[slot].in_place_of.empty() &&
+         program.var(op.outputs[slot].at(0)).persistent;
+}
+
 // The gradients found so far, for the variables that the program had at the start.
 class Ledger {
  public:
@@ -24,7 +31,9 @@ class Ledger {
       for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
         for (const Var output : op.outputs[slot]) {
           const VarDesc& desc = program.var(output);
-          if (op.op->outputs[slot].intermediate || desc.persistent || desc.stop_gradient) continue;
+          if (op.op->outputs[slot].intermediate || IsUpdate(program, op, slot) ||
+              desc.stop_gradient)
+            continue;
           flows_[output.id] = IsFloating(desc.info().dtype());
         }
       }
@@ -43,9 +52,9 @@ class Ledger {
   }
 
   bool HasGradientForOutputOf(const OpDesc& op) const {
-    for (const auto& list : op.outputs) {
-      for (const Var output : list) {
-        if (!terms_[output.id].empty() && !program_.var(output).persistent) return true;
+    for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+      for (const Var output : op.outputs[slot]) {
+        if (!terms_[output.id].empty() && !IsUpdate(program_, op, slot)) return true;
       }
     }
     return false;

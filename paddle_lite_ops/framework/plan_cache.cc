@@ -7,6 +7,7 @@
 #include "math/cpu/threads.h"
 #include "paddle_lite_ops/framework/kernel_override.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/platform/fork.h"
 
 namespace plo::detail {
 namespace {
@@ -16,6 +17,8 @@ constexpr size_t kMaxSteps = 65536;
 
 struct Cache {
   using Entry = std::pair<std::string, std::shared_ptr<const ExecutionPlan>>;
+
+  Cache() { GuardAgainstFork(mutex); }
 
   std::mutex mutex;
   std::list<Entry> entries;  // The most recently used first.

@@ -138,6 +138,11 @@ class Planner {
       for (size_t i = 0; i < op.outputs[slot].size(); ++i) {
         VarState& state = vars_[op.outputs[slot][i].id];
         const TensorInfo info(inferred.outputs[slot][i]);
+        const VarDesc& desc = program_.var(op.outputs[slot][i]);
+        const Shape declared = desc.info().shape();
+        PLO_ENFORCE(!SameShape(declared, inferred.outputs[slot][i].shape()).is_false(),
+                    "{} has the shape {}, but '{}' was declared with {}",
+                    SpeakOf(op.op->outputs[slot].name), info.shape(), desc.name, declared);
         step.bound.outputs[slot].push_back({info, state.need == Need::kData && !state.fed});
         if (!state.info) state.info = info;
       }
@@ -217,10 +222,8 @@ class Planner {
       for (const Var output : list) {
         const VarDesc& desc = program_.var(output);
         VarState& state = vars_[output.id];
-        if (!desc.persistent || !plan_.values[state.value].name.empty()) continue;
+        if (!desc.persistent || !plan_.values[ValueOf(output)].name.empty()) continue;
         const TensorInfo info(desc.info()), made = plan_.values[state.value].info;
-        PLO_ENFORCE(made.shape() == info.shape(), "'{}' was declared with the shape {}, got {}",
-                    desc.name, info.shape(), made.shape());
         if (made != info) state.value = AddCopy(state.value, info);
         state.info = info;
         plan_.values[state.value].home = Home::kResult;

@@ -131,7 +131,12 @@ VarMap Program::Append(std::string_view type, const VarMap& inputs, const Attrib
       (UpdatedBy(*this, op, slot) == op.outputs[slot][i] ? output.last_update : output.writer) =
           index;
       if (output.persistent) continue;
-      output.shape = inferred[slot][i].shape();
+      // A declared size stays where inference has none yet; the run checks it.
+      Shape shape = inferred[slot][i].shape();
+      for (size_t axis = 0; output.shape && axis < shape.size(); ++axis) {
+        if ((*output.shape)[axis].known()) shape[axis] = (*output.shape)[axis];
+      }
+      output.shape = std::move(shape);
       output.dtype = inferred[slot][i].dtype();
     }
     outputs[info.outputs[slot].name] = op.outputs[slot];

@@ -8,6 +8,7 @@
 
 #include "paddle_lite_ops/framework/declaration_checks.h"
 #include "paddle_lite_ops/framework/grad_op_builder.h"
+#include "paddle_lite_ops/platform/fork.h"
 
 namespace plo {
 namespace detail {
@@ -15,6 +16,8 @@ namespace {
 
 // Never destroyed: plans refer to ops until the process ends.
 struct Published {
+  Published() { GuardAgainstFork(reading); }
+
   std::mutex loading, reading;
   std::shared_ptr<const Registry> registry;
 };

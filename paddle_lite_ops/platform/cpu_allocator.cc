@@ -1,6 +1,5 @@
 #include "paddle_lite_ops/platform/cpu_allocator.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <bit>
@@ -9,6 +8,7 @@
 #include <mutex>
 
 #include "math/integer.h"
+#include "paddle_lite_ops/platform/fork.h"
 
 namespace plo::detail {
 namespace {
@@ -22,12 +22,7 @@ class BlockCache {
  public:
   // Never destroyed: tensors may outlive static destructors.
   static BlockCache& Get() {
-    static BlockCache* const kCache = [] {
-      // A child must not inherit the lock from a thread that it does not have.
-      const auto unlock = [] { Get().mutex_.unlock(); };
-      pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
-      return new BlockCache;
-    }();
+    static auto* const kCache = new BlockCache;
     return *kCache;
   }
 
@@ -56,6 +51,8 @@ class BlockCache {
   }
 
  private:
+  BlockCache() { GuardAgainstFork(mutex_); }
+
   struct Block {
     void* memory;
     size_t bytes;

@@ -77,7 +77,12 @@ AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs) {
     const std::string name = py::str(key);
     const detail::AttrInfo& declared = op.attrs[op.AttrIndex(name)];
     if (value.is_none()) continue;
-    std::optional<Attribute> attribute = ToAttribute(value);
+    std::optional<Attribute> attribute;
+    try {
+      attribute = ToAttribute(value);
+    } catch (const std::exception&) {
+      attribute.reset();  // An abstract NumPy type, say, or text that is no UTF-8.
+    }
     if (!attribute) {
       PLO_ENFORCE(!PyLong_Check(value.ptr()), "{} must fit 64 bits, got {}", name,
                   std::string(py::repr(value)));

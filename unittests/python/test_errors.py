@@ -30,6 +30,7 @@ BAD_ATTRIBUTES = [
     ),
     ({"paddings": [1, 1, 1]}, ValueError, "paddings must have 2 or 4 entries"),
     ({"paddings": -1}, ValueError, "each entry of paddings must be at least 0, got [-1, -1]"),
+    ({"nan_policy": "\ud800"}, TypeError, "nan_policy must be a string, got"),
     ({"ceil_mode": "yes"}, TypeError, "ceil_mode must be a bool, got 'yes'"),
     (
         {"nan_policy": "skip"},
@@ -112,6 +113,13 @@ def test_a_check_on_an_unknown_size_waits_for_the_run(program):
     ):
         executor.run(program, {"x": IMAGE[..., :3]}, out)
     assert executor.run(program, {"x": IMAGE}, out)[0].item() == 15
+
+
+def test_a_declared_output_shape_is_checked_at_the_run(program):
+    out = program.global_block().create_var("out", [2])
+    program.global_block().append_op("sum", {"X": plo.data("x", [None])}, {"Out": out})
+    with raises(ValueError, "sum: Out has the shape [3], but 'out' was declared with [2]"):
+        plo.Executor().run(program, {"x": [1, 2, 3]}, out)
 
 
 def test_a_plane_too_large_for_the_mask(program):

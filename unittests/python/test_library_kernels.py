@@ -68,6 +68,7 @@ def test_unequal_windows_paddings_and_strides_are_not_swapped(kernel, place, kin
         ({"strides": 2, "ceil_mode": True}, "rounds down", None),
         ({"dilations": [2, 1]}, "no dilation", None),
         ({"paddings": 3}, "only padding", "only padding"),
+        ({"ksize": 65536, "padding_algorithm": "SAME"}, "mostly padding", "mostly padding"),
         ({"adaptive": True}, "uneven", "uneven"),
         ({"pooling_type": "lp"}, "no Lp", "no Lp"),
         ({"pooling_type": "avg", "divisor_override": 2}, "divisor_override", "divisor_override"),
@@ -79,7 +80,7 @@ def test_unequal_windows_paddings_and_strides_are_not_swapped(kernel, place, kin
     ],
 )
 def test_nothing_is_dropped_silently(kernel, place, attrs, cudnn_reason, onednn_reason):
-    reason, attrs = cudnn_reason if kernel == "cudnn" else onednn_reason, attrs | {"ksize": 3}
+    reason, attrs = cudnn_reason if kernel == "cudnn" else onednn_reason, {"ksize": 3} | attrs
     if reason is None:
         check(kernel, place, (1, 2, 8, 10), attrs)
     else:

@@ -49,6 +49,27 @@ class TestMaxPool1dBFloat16(TestMaxPoolWithIndex):
         self.check_grad_with_place(plo.CPUPlace(), "X", "Out", max_relative_error=0.07)
 
 
+class TestAveragePoolFloat16(OpTest):
+    def setUp(self):
+        x = np.random.default_rng(0).random((2, 7, 7, 3)).astype(np.float16)
+        self.op_type = "pool2d"
+        self.inputs = {"X": OpTest.np_dtype_to_base_dtype(x)}
+        self.attrs = {
+            "pooling_type": "avg",
+            "ksize": [3, 3],
+            "strides": [5, 5],
+            "data_format": "NHWC",
+            "use_mkldnn": False,
+        }
+        self.outputs = {"Out": np.sum(x[:, :3, :3], axis=(1, 2), keepdims=True) / 9}
+
+    def test_check_output(self):
+        self.check_output()
+
+    def test_check_grad(self):
+        self.check_grad({"X"}, "Out")
+
+
 class TestMean(OpTest):
     def setUp(self):
         self.op_type = "mean"

@@ -153,6 +153,17 @@ def test_nan_and_infinity_reach_only_their_own_windows(place, pooling_type, attr
         np.testing.assert_allclose(actual, out, rtol=1e-6, err_msg=kernel)
 
 
+@pytest.mark.parametrize("pooling_type", ["max", "avg"])
+def test_a_huge_window_costs_only_its_real_taps(place, pooling_type):
+    x = np.arange(6000, dtype=np.float32).reshape(1, 1000, 6)
+    attrs = {"ksize": 2**27, "dilations": 2, "strides": 2**26, "paddings": 2**28}
+    expected = x[..., 4] if pooling_type == "max" else x[..., 2]
+    for kernel, (out,) in under_each_kernel(
+        "pool1d", place, runner("pool1d", place, x, attrs | {"pooling_type": pooling_type})
+    ):
+        np.testing.assert_array_equal(out[..., 2], expected, kernel)
+
+
 OVERLAPPING = [
     ((2, 16, 60, 70), {"ksize": 3, "strides": 2, "paddings": 1}),
     ((2, 16, 40, 50), {"ksize": 7, "paddings": 3}),

@@ -148,6 +148,13 @@ def test_stop_gradient_and_unrelated_inputs(program):
     assert plo.Executor().run(program, {x: [1], y: [1]}, dx)[0] == 1
 
 
+def test_a_gradient_flows_through_a_persistable_output(program):
+    x, kept = plo.data("x", [2]), program.global_block().create_var("kept", [2], "float32", True)
+    program.global_block().append_op("sum", {"X": [x, x]}, {"Out": kept})
+    gradients = plo.gradients(plo.ops.mean(kept), x)
+    assert plo.Executor().run(program, {x: [1, 2]}, gradients, plo.Scope())[0].tolist() == [1, 1]
+
+
 def test_a_composed_gradient_has_a_gradient(program, sample_ops):
     x, weight = plo.data("x", [1]), plo.data("weight", [1])
     (dx,) = plo.gradients(plo.ops.sample__scale(x, factor=3), x, weight)

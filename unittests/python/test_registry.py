@@ -157,6 +157,28 @@ def test_a_forked_child_does_not_hang():
     assert python("-c", code).stdout == "1.0 1\n"
 
 
+def test_forking_beside_a_running_thread_does_not_hang():
+    code = """
+import os, signal, threading, numpy, paddle_lite_ops as p
+x, done = numpy.ones((1, 1, 9, 9)), threading.Event()
+def work():
+    while not done.is_set():
+        for stride in range(1, 2000):
+            p.ops.pool2d(x, ksize=2, strides=stride)
+worker = threading.Thread(target=work)
+worker.start()
+statuses = set()
+for _ in range(150):
+    if os.fork() == 0:
+        signal.alarm(10)
+        os._exit(int(p.ops.pool2d(x, ksize=2).max()))
+    statuses.add(os.waitstatus_to_exitcode(os.wait()[1]))
+done.set()
+print(statuses)
+"""
+    assert python("-c", code).stdout == "{1}\n"
+
+
 def test_functions_have_real_signatures_and_docstrings():
     function = plo.ops.max_pool2d_with_index
     assert str(inspect.signature(function)).startswith(

@@ -53,6 +53,8 @@ def _avg(
 def _lp(
     rank: int, norm_type: float, kernel_size: Any, stride: Any = None, ceil_mode: bool = False
 ) -> Attrs:
+    if norm_type == float("inf"):
+        raise NotImplementedError("norm_type must be finite; use max pooling")
     if ceil_mode:
         raise NotImplementedError(
             "with ceil_mode PyTorch scales up the windows that overhang, which is no norm"

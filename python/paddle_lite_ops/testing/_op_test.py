@@ -14,6 +14,7 @@ from ._compare import assert_close, rounding_of
 from ._numeric_gradient import NumericCheck
 
 _BACKEND_HINTS = {"use_cudnn", "use_mkldnn", "use_onednn", "exhaustive_search"}
+_DEFAULT_ATOL = {"float16": 1e-3, "bfloat16": 1e-2}
 _Names = str | Iterable[str] | None
 
 
@@ -76,6 +77,13 @@ class OpTest(unittest.TestCase):
     outputs: Mapping[str, Any]
     attrs: Mapping[str, Any]
 
+    @staticmethod
+    def np_dtype_to_base_dtype(input: Array) -> Array:
+        """The array itself, as in Paddle."""
+        return input
+
+    np_dtype_to_fluid_dtype = np_dtype_to_base_dtype
+
     def is_bfloat16_op(self) -> bool:
         """Whether the test's `dtype` is uint16, or an input is bfloat16."""
         values = _unpack(getattr(self, "inputs", {}))[1].values()
@@ -100,13 +108,17 @@ class OpTest(unittest.TestCase):
     def check_output_with_place(
         self,
         place: Place,
-        atol: float = 1e-5,
+        atol: float | None = None,
         rtol: float = 1e-5,
         no_check_set: _Names = None,
         equal_nan: bool = False,
         **ignored: Any,
     ) -> None:
-        """Compares the outputs with `outputs`. 16-bit floats are allowed their own rounding."""
+        """Compares the outputs with `outputs`.
+
+        `atol` defaults to 1e-5; for float16 to 1e-3 and for bfloat16 to 1e-2, since Paddle's tests
+        sum their expected values in those types. `rtol` is at least the dtype's own rounding.
+        """
         _pass_over(ignored, ["inplace_atol"])
         case, expected = self._case(), _unpack(self.outputs)[1]
         skipped = _expand(no_check_set, case.outputs)
@@ -124,7 +136,7 @@ class OpTest(unittest.TestCase):
                     actual,
                     wanted,
                     f"{name} from {kernel}",
-                    atol=atol,
+                    atol=_DEFAULT_ATOL.get(actual.dtype.name, 1e-5) if atol is None else atol,
                     rtol=allowed,
                     equal_nan=equal_nan,
                 )

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <mutex>
+
+namespace plo::detail {
+
+// Has fork() wait for the mutex, so that a child never inherits it locked by a thread that it does
+// not have. The mutex must live for ever, and no other may be locked while it is held.
+void GuardAgainstFork(std::mutex& mutex);
+
+}  // namespace plo::detail
