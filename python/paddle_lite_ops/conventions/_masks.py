@@ -53,7 +53,7 @@ def convert_mask(
         )
     indices = indices.astype(np.int64)
     channels, spatial = shape[channel_axis], shape[2:] if channel_axis == 1 else shape[1:-1]
-    plane, axes = math.prod(spatial), np.indices(indices.shape, sparse=True)
+    plane, axes = math.prod(spatial), np.ix_(*map(np.arange, indices.shape))
     n, c = axes[0], axes[channel_axis]
 
     def rule(numbering: str) -> tuple[ArrayLike, int]:
