@@ -29,6 +29,7 @@ class SharedLibrary {
 }  // namespace plo::detail
 
 // In a struct with a SharedLibrary `library`: declares a member that calls the function of that
-// name. NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator.
+// name. NOLINTBEGIN(bugprone-macro-parentheses): a declarator.
 #define PLO_IMPORT(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.Find(#name))
+// NOLINTEND(bugprone-macro-parentheses)

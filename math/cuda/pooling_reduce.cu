@@ -219,7 +219,8 @@ PlanOr<ForwardPlan> PlanReduceForward(const PoolingProblem& problem) {
   // Split until a warp reads one stretch of memory and there are threads to fill a large GPU, but
   // leave each thread a few taps. To make room for splits, lanes go down to 64 bytes.
   constexpr int64_t kEnoughThreads = 1 << 18;
-  const int most = CeilLog2(CeilDiv(taps, 16));
+  const bool one_row = taps == problem.w.ksize && problem.w.dilation == 1;
+  const int most = CeilLog2(CeilDiv(taps, one_row ? 16 : 40));
   const int to_fill =
       std::min(CeilLog2(CeilDiv(kEnoughThreads, problem.output_size() / per_vector)), most);
   const int lane_bits = std::min({even_bits >= 2 ? even_bits : CeilLog2(vectors), 5,
@@ -228,7 +229,6 @@ PlanOr<ForwardPlan> PlanReduceForward(const PoolingProblem& problem) {
   const int split_bits = std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits});
 
   const FastProblem fast(problem, false);
-  const bool one_row = taps == problem.w.ksize && problem.w.dilation == 1;
   return OwnPlan<ForwardPlan>(problem, [=](const PoolingForwardArgs& args) {
     const auto launch = [&]<typename Reduction>() {
       const int64_t groups = CeilDiv(fast.inner / Reduction::kChannels, 1 << lane_bits);

@@ -201,7 +201,7 @@ struct FixedWindow {
 };
 
 struct AnyWindow {
-  static constexpr int kScalarBlocks = 8;
+  static constexpr int kScalarBlocks = 6;
   template <int V>
   static constexpr int kRows = V == 1 ? 8 : 4;
 
@@ -221,23 +221,30 @@ struct AnyWindow {
     }
 #pragma unroll 1
     for (int i = 0; i < most; ++i) {
+      // Each row's i-th window: which it is, the row's tap in it or -1, and its share of a divisor.
+      int oh[R], kh[R], count[R];
+#pragma unroll
+      for (int r = 0; r < R; ++r) {
+        oh[r] = min(rows[r].begin + i, p.h.output - 1);
+        kh[r] = rows[r].begin + i < rows[r].end ? p.h.TapAt(oh[r], at.y + r) : -1;
+        count[r] = p.h.Count(oh[r], p.exact.exclusive);
+      }
 #pragma unroll 1
       for (int ow = columns.begin; ow < columns.end; ++ow) {
         const int kw = p.w.TapAt(ow, at.x);
         if (kw < 0) continue;
         const auto column = Gradient::At(call, p.OutputAt(at.n, at.od, 0, ow) + at.c);
+        const int others = p.d.Count(at.od, p.exact.exclusive) * p.w.Count(ow, p.exact.exclusive);
         typename Gradient::Source sources[R];
 #pragma unroll
         for (int r = 0; r < R; ++r) {
-          const int oh = min(rows[r].begin + i, p.h.output - 1);
-          sources[r] = Gradient::Fetch(call, column.Advanced(oh, p.out_pitch),
-                                       [&] { return p.Divisor(at.od, oh, ow); });
+          sources[r] = Gradient::Fetch(call, column.Advanced(oh[r], p.out_pitch),
+                                       [&] { return static_cast<float>(count[r] * others); });
         }
 #pragma unroll
         for (int r = 0; r < R; ++r) {
-          const int oh = rows[r].begin + i, kh = p.h.TapAt(oh, at.y + r);
-          Gradient::Add(sums[r], sources[r], oh < rows[r].end && kh >= 0,
-                        at.first_tap + kh * p.w.ksize + kw, p.Position(at.z, at.y + r, at.x));
+          Gradient::Add(sums[r], sources[r], kh[r] >= 0, at.first_tap + kh[r] * p.w.ksize + kw,
+                        p.Position(at.z, at.y + r, at.x));
         }
       }
     }
