@@ -22,8 +22,7 @@ inline std::optional<Decline> CheckLibraryLimits(const PoolingProblem& p) {
   for (const Axis& axis : {p.d, p.h, p.w}) {
     if (axis.adaptive) return Decline("the adaptive windows are uneven");
     if (axis.IsMostlyPadding()) return Decline("the window is mostly padding");
-    if (Max(axis.span() + axis.input, p.taps()) > INT32_MAX)
-      return Decline("the window is too large");
+    if (axis.span() + axis.input > INT32_MAX) return Decline("the window is too large");
     // Under dilation an inner window too can step over the whole input.
     if (axis.Taps(0).size() == 0 || axis.Taps(axis.output - 1).size() == 0 ||
         axis.dilation > axis.input) {
@@ -33,6 +32,7 @@ inline std::optional<Decline> CheckLibraryLimits(const PoolingProblem& p) {
       return Decline("it would count the cells that ceil_mode adds in an average's divisor");
     }
   }
+  if (p.taps() > INT32_MAX) return Decline("the window is too large");
   return std::nullopt;
 }
 

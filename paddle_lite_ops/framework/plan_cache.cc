@@ -27,10 +27,7 @@ struct Cache {
 };
 
 // Never destroyed: plans may hold resources of libraries that are gone by then.
-Cache& GetCache() {
-  static auto* const kCache = new Cache;
-  return *kCache;
-}
+Cache& cache = *new Cache;
 
 }  // namespace
 
@@ -69,7 +66,6 @@ void PlanKey::Add(const AttributeMap& attrs) {
 
 std::shared_ptr<const ExecutionPlan> FindOrMakePlan(const PlanKey& key,
                                                     const std::function<ExecutionPlan()>& make) {
-  Cache& cache = GetCache();
   std::unique_lock lock(cache.mutex);
   if (const auto found = cache.index.find(key.bytes()); found != cache.index.end()) {
     cache.entries.splice(cache.entries.begin(), cache.entries, found->second);
@@ -92,7 +88,6 @@ std::shared_ptr<const ExecutionPlan> FindOrMakePlan(const PlanKey& key,
 }
 
 void ClearPlanCache() {
-  Cache& cache = GetCache();
   const std::scoped_lock lock(cache.mutex);
   cache.index.clear();
   cache.entries.clear();
@@ -100,7 +95,6 @@ void ClearPlanCache() {
 }
 
 size_t CachedPlanCount() {
-  Cache& cache = GetCache();
   const std::scoped_lock lock(cache.mutex);
   return cache.entries.size();
 }

@@ -22,15 +22,11 @@ struct Published {
   std::shared_ptr<const Registry> registry;
 };
 
-Published& GetPublished() {
-  static auto* const kPublished = new Published;
-  return *kPublished;
-}
+Published& published = *new Published;
 
 }  // namespace
 
 std::shared_ptr<const Registry> Registry::Current() {
-  Published& published = GetPublished();
   const std::scoped_lock lock(published.reading);
   if (!published.registry) {
     published.registry = std::make_shared<Registry>(Registry().With(this_library));
@@ -39,7 +35,6 @@ std::shared_ptr<const Registry> Registry::Current() {
 }
 
 void Registry::Load(const OpLibrary& library) {
-  Published& published = GetPublished();
   const std::scoped_lock one_at_a_time(published.loading);
   const auto current = Current();
   if (std::ranges::count(current->libraries_, &library) != 0) return;

@@ -20,11 +20,7 @@ constexpr size_t kMaxCachedBlocks = 64;
 
 class BlockCache {
  public:
-  // Never destroyed: tensors may outlive static destructors.
-  static BlockCache& Get() {
-    static auto* const kCache = new BlockCache;
-    return *kCache;
-  }
+  BlockCache() { GuardAgainstFork(mutex_); }
 
   void* Take(size_t bytes) {
     const std::scoped_lock lock(mutex_);
@@ -51,8 +47,6 @@ class BlockCache {
   }
 
  private:
-  BlockCache() { GuardAgainstFork(mutex_); }
-
   struct Block {
     void* memory;
     size_t bytes;
@@ -70,6 +64,9 @@ class BlockCache {
   std::deque<Block> blocks_;  // The most recently used first.
   size_t total_ = 0;
 };
+
+// Never destroyed: tensors may outlive static destructors.
+BlockCache& cache = *new BlockCache;
 
 void* AllocateFresh(size_t bytes) {
   const size_t alignment = bytes >= kHugePage ? kHugePage : 64;
@@ -91,11 +88,11 @@ std::shared_ptr<void> AllocateOnCpu(size_t bytes) {
   // Eight sizes to each power of two let similar shapes share blocks.
   const size_t step = std::bit_floor(bytes) / 8;
   bytes = (bytes + step - 1) / step * step;
-  void* memory = BlockCache::Get().Take(bytes);
+  void* memory = cache.Take(bytes);
   return {memory != nullptr ? memory : AllocateFresh(bytes),
-          [bytes](void* block) { BlockCache::Get().Give(block, bytes); }};
+          [bytes](void* block) { cache.Give(block, bytes); }};
 }
 
-void ReleaseCpuCache() { BlockCache::Get().Clear(); }
+void ReleaseCpuCache() { cache.Clear(); }
 
 }  // namespace plo::detail
