@@ -115,8 +115,12 @@ struct Comparand {
   // Adds a small multiple of a, on the pipe that comparisons leave idle: a NaN sticks.
   static __device__ uint32_t Witness(uint32_t sum, uint32_t a) {
     if constexpr (kPaired) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800  // No bfloat16 multiply-add.
+      return BitCast<uint32_t>(__hadd2(BitCast<Pair>(a), BitCast<Pair>(sum)));
+#else
       return BitCast<uint32_t>(
           __hfma2(BitCast<Pair>(a), BitCast<Pair>(0x14001400U), BitCast<Pair>(sum)));
+#endif
     }
     return __float_as_uint(fmaf(__uint_as_float(a), 0x1p-16F, __uint_as_float(sum)));
   }
