@@ -191,6 +191,9 @@ std::vector<std::optional<Var>> AppendGradients(
     std::vector<std::optional<Var>> gradients;
     gradients.reserve(inputs.size());
     for (const Var input : inputs) gradients.push_back(ledger.Total(input));
+    for (size_t i = 0; i < target_gradients.size(); ++i) {
+      if (const auto& given = target_gradients[i]) program.NoteTargetGradient(targets[i], *given);
+    }
     return gradients;
   } catch (...) {
     program.Truncate(op_count, var_count);

@@ -22,7 +22,7 @@ class Planner {
     for (size_t i = 0; i < feeds.size(); ++i) AddFeed(feeds[i].first, feeds[i].second, i);
     for (const Var fetch : fetches) {
       program_.var(fetch).info();
-      vars_[fetch.id].need = Need::kData;
+      Require(fetch, Need::kData);
     }
     const std::vector<Need> needs = Prune();
     for (size_t i = 0; i < needs.size(); ++i) {
@@ -34,6 +34,7 @@ class Planner {
         RethrowFromOp(op.op->type, op.source);
       }
     }
+    CheckTargetGradients();
     for (const Var fetch : fetches) plan_.fetches.push_back(Fetch(fetch));
     AssignMemory(plan_);
     return std::move(plan_);
@@ -81,6 +82,27 @@ class Planner {
     vars_[var.id] = {.fed = true, .info = info, .value = AddValue({info, Home::kFeed, number})};
   }
 
+  void Require(Var var, Need need) {
+    vars_[var.id].need = std::max(vars_[var.id].need, need);
+    for (const Var target : program_.var(var).gradient_of) {
+      vars_[target.id].need = std::max(vars_[target.id].need, std::min(need, Need::kShape));
+    }
+  }
+
+  // A gradient op checks the gradient that it is given, but one that is only handed on meets none.
+  void CheckTargetGradients() const {
+    for (size_t id = 0; id < vars_.size(); ++id) {
+      const std::optional<TensorInfo>& given = vars_[id].info;
+      for (const Var target : program_.vars()[id].gradient_of) {
+        const std::optional<TensorInfo>& expected = vars_[target.id].info;
+        if (!given || !expected) continue;
+        PLO_ENFORCE(given->shape() == expected->shape(),
+                    "the gradient of '{}' must have the shape {}, got {}",
+                    program_.var(target).name, expected->shape(), given->shape());
+      }
+    }
+  }
+
   // What is needed of each op. Those that write persistent variables always run.
   std::vector<Need> Prune() {
     std::vector<Need> needs(program_.ops().size(), Need::kNothing);
@@ -95,8 +117,7 @@ class Planner {
       for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
         const Need need =
             std::min(needs[i], op.op->inputs[slot].shape_only ? Need::kShape : Need::kData);
-        for (const Var input : op.inputs[slot])
-          vars_[input.id].need = std::max(vars_[input.id].need, need);
+        for (const Var input : op.inputs[slot]) Require(input, need);
       }
     }
     return needs;

@@ -192,6 +192,13 @@ void Program::CheckWritable(const OpDesc& op, size_t slot, Var output,
   }
 }
 
+void Program::NoteTargetGradient(Var target, Var gradient) {
+  const auto lock = Lock();
+  if (SameShape(var(target).info().shape(), var(gradient).info().shape()).is_true()) return;
+  vars_[gradient.id].gradient_of.push_back(target);
+  version_ = NextVersion();
+}
+
 void Program::Truncate(size_t ops, size_t vars) {
   const auto lock = Lock();
   for (; ops_.size() > ops; ops_.pop_back()) {

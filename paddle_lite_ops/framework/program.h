@@ -26,6 +26,8 @@ struct VarDesc {
   int first_reader = -1;
   int last_update = -1;  // The last op that changes it in place.
 
+  std::vector<Var> gradient_of;  // Targets whose shape a run must check that this one has.
+
   // Throws a ValueError if it has no value yet.
   VarInfo info() const;
 };
@@ -75,6 +77,9 @@ class Program {
 
   // Unique to this program in this state.
   uint64_t version() const { return version_; }
+
+  // Has runs check that the two have one shape, if that cannot be decided yet.
+  void NoteTargetGradient(Var target, Var gradient);
 
   // Drops all but the first `ops` ops and `vars` variables.
   void Truncate(size_t ops, size_t vars);

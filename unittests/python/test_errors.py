@@ -122,6 +122,16 @@ def test_a_declared_output_shape_is_checked_at_the_run(program):
         plo.Executor().run(program, {"x": [1, 2, 3]}, out)
 
 
+@pytest.mark.parametrize("terms", [1, 2])
+def test_a_target_gradient_of_unknown_size_is_checked_at_the_run(program, terms):
+    x, weight = plo.data("x", [None]), plo.data("weight", [None])
+    gradients = plo.gradients(plo.ops.sum([x] * terms, name="y"), x, weight)
+    executor = plo.Executor()
+    with raises(ValueError, "the gradient of 'y' must have the shape [2], got [3]"):
+        executor.run(program, {x: [1, 2], weight: [1, 2, 3]}, gradients)
+    assert executor.run(program, {x: [1, 2], weight: [1, 1]}, gradients)[0].tolist() == [terms] * 2
+
+
 def test_a_plane_too_large_for_the_mask(program):
     x = plo.data("x", [1, 1, 65536, 65536])
     with raises(ValueError, "mask_dtype must be int64 for planes of over 2^31 elements"):
