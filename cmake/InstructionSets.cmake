@@ -15,6 +15,7 @@ function(plo_add_vector_libraries target)
     set(library ${target}_${isa})
     add_library(${library} SHARED ${ARGN})
     target_include_directories(${library} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_include_directories(${library} SYSTEM PRIVATE ${PLO_EIGEN_INCLUDE})
     target_compile_definitions(${library} PRIVATE PLO_KERNELS_SYMBOL=plo_kernels_${isa})
     # GCC 12 finds its own intrinsics' undefined operands uninitialised.
     target_compile_options(${library} PRIVATE ${PLO_FLAGS_${isa}} -fno-math-errno

@@ -1,5 +1,5 @@
-# cuDNN and oneDNN are opened at run time, so a build needs only their headers. Sets PLO_WITH_CUDNN
-# and PLO_WITH_ONEDNN to 1 or 0.
+# Finds Eigen's headers. cuBLAS, cuDNN and oneDNN are opened at run time, so a build needs only their
+# headers too, and can do without: PLO_WITH_CUBLAS, PLO_WITH_CUDNN and PLO_WITH_ONEDNN become 1 or 0.
 
 set(hints)
 if(SKBUILD)
@@ -8,17 +8,26 @@ if(SKBUILD)
     COMMAND ${Python_EXECUTABLE} -c "import sys; print(';'.join(filter(None, sys.path)), end='')"
     OUTPUT_VARIABLE package_folders)
   foreach(folder IN LISTS package_folders)
-    list(APPEND hints ${folder}/nvidia/cudnn/include ${folder}/../../../include)
+    list(APPEND hints ${folder}/nvidia/cudnn/include ${folder}/../../../include
+                      ${folder}/cmeel.prefix/include)
   endforeach()
 endif()
 
-set(PLO_WITH_CUDNN 0)
-if(PLO_WITH_CUDA)
-  find_path(PLO_CUDNN_INCLUDE cudnn.h PATHS ${CUDAToolkit_INCLUDE_DIRS} ${hints})
-  if(PLO_CUDNN_INCLUDE)
-    set(PLO_WITH_CUDNN 1)
-  endif()
+find_path(PLO_EIGEN_INCLUDE Eigen/Core PATHS ${hints} PATH_SUFFIXES eigen3)
+if(NOT PLO_EIGEN_INCLUDE)
+  message(FATAL_ERROR "Eigen 3.4 or newer was not found: install libeigen3-dev, or set PLO_EIGEN_INCLUDE")
 endif()
+
+foreach(name CUBLAS CUDNN)
+  set(PLO_WITH_${name} 0)
+  if(PLO_WITH_CUDA)
+    string(TOLOWER ${name}.h header)
+    find_path(PLO_${name}_INCLUDE ${header} PATHS ${CUDAToolkit_INCLUDE_DIRS} ${hints})
+    if(PLO_${name}_INCLUDE)
+      set(PLO_WITH_${name} 1)
+    endif()
+  endif()
+endforeach()
 
 set(PLO_WITH_ONEDNN 0)
 find_path(PLO_ONEDNN_INCLUDE oneapi/dnnl/dnnl_version.h HINTS ${hints})
@@ -28,4 +37,4 @@ if(PLO_ONEDNN_INCLUDE)
     set(PLO_WITH_ONEDNN 1)
   endif()
 endif()
-message(STATUS "cuDNN kernels: ${PLO_WITH_CUDNN}; oneDNN kernels: ${PLO_WITH_ONEDNN}")
+message(STATUS "Kernels by cuBLAS: ${PLO_WITH_CUBLAS}, cuDNN: ${PLO_WITH_CUDNN}, oneDNN: ${PLO_WITH_ONEDNN}")

@@ -1,10 +1,11 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc reference/*.cc cpu/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc reference/*.cc cpu/*.cc portable/*.cc)
 add_library(plo_math SHARED ${sources})
 target_include_directories(plo_math PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(plo_math PRIVATE PLO_WITH_CUDA=${PLO_WITH_CUDA})
 target_link_libraries(plo_math PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_compile_options(plo_math PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
 install(TARGETS plo_math LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
 
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/vector/*.cc)
@@ -14,9 +15,12 @@ if(PLO_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cc)
   target_sources(plo_math PRIVATE ${cuda_sources})
   target_link_libraries(plo_math PRIVATE CUDA::cudart_static)
+  file(GLOB portable_sources CONFIGURE_DEPENDS portable/*.cc)
+  set_source_files_properties(${portable_sources} PROPERTIES
+    LANGUAGE CUDA COMPILE_OPTIONS "-Xcompiler=-fopenmp-simd,-fno-math-errno")
 endif()
 
-foreach(folder cuda/cudnn cpu/onednn)
+foreach(folder cuda/cublas cuda/cudnn cpu/onednn)
   cmake_path(GET folder FILENAME name)
   string(TOUPPER ${name} name)
   target_compile_definitions(plo_math PRIVATE PLO_WITH_${name}=${PLO_WITH_${name}})

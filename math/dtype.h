@@ -66,6 +66,15 @@ std::string ListDTypes();
 template <typename T>
 using Widened = std::conditional_t<std::is_class_v<T>, float, T>;
 
+constexpr DType WidenedDType(DType dtype) {
+  return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
+}
+
+// Likewise, but unsigned for integers, whose overflow then wraps.
+template <typename T>
+using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                             std::type_identity<Widened<T>>>::type;
+
 template <typename T, typename From>
 PLO_HOST_DEVICE T Narrow(From value) {
   return static_cast<T>(static_cast<Widened<T>>(value));

@@ -105,7 +105,8 @@ class PoolingHandle {
   std::shared_ptr<const Plans> plans_;
 };
 
-// Throws, once, if unpooling on a GPU has met an index out of range. Call it after synchronising.
+// Throws, once, if a GPU kernel has met an index or a label out of range. Call it after
+// synchronising.
 void ThrowDeferredError();
 
 }  // namespace plo::math

@@ -4,11 +4,10 @@
 #include <atomic>
 
 #include "math/cpu/threads.h"
+#include "math/deferred_error.h"
 #include "math/integer.h"
-#include "math/pooling.h"
 
-namespace plo {
-namespace detail {
+namespace plo::detail {
 namespace {
 
 // Calls work(clear, for_each) for pieces of the planes, in parallel. clear(tensor) zeroes the piece
@@ -51,9 +50,7 @@ void ForEachPiece(const UnpoolProblem& p, const void* given, const F& work) {
 }  // namespace
 
 size_t PrepareUnpool(Device device, const UnpoolProblem& problem, bool backward) {
-  if constexpr (PLO_WITH_CUDA != 0) {
-    if (device == Device::kCUDA) cuda::BadIndexRecord(true);
-  }
+  if (device == Device::kCUDA) DeferredRecord(Deferred::kUnpoolIndex);
   return device == Device::kCUDA || backward ? problem.result_size() * problem.winner_size() : 0;
 }
 
@@ -101,17 +98,4 @@ void UnpoolBackward(Target target, const UnpoolProblem& problem, const void* res
   }
 }
 
-}  // namespace detail
-
-void math::ThrowDeferredError() {
-  if constexpr (PLO_WITH_CUDA != 0) {
-    volatile int64_t* record = detail::cuda::BadIndexRecord(false);
-    const int64_t index = record == nullptr ? 0 : __atomic_exchange_n(record, 0, __ATOMIC_RELAXED);
-    PLO_ENFORCE(index == 0,
-                "unpool: Indices must be -1 or a position in the output's plane, got {} in an "
-                "earlier call on the GPU",
-                index);
-  }
-}
-
-}  // namespace plo
+}  // namespace plo::detail

@@ -44,9 +44,6 @@ void VisitUnpoolTypes(const UnpoolProblem& problem, const F& visit) {
 
 namespace cuda {
 
-// Host memory that kernels write a bad index to; zero if there was none.
-volatile int64_t* BadIndexRecord(bool create);
-
 // With `backward`, `from` is the result's gradient and `to` the values'.
 void Unpool(const UnpoolProblem& problem, bool backward, const void* from, const void* indices,
             void* to, void* workspace, Stream stream);

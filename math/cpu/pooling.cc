@@ -6,22 +6,14 @@
 #include <cstddef>
 #include <optional>
 
-#include "math/cpu/pooling_job.h"
 #include "math/cpu/threads.h"
+#include "math/cpu/vector_kernels.h"
 
 namespace plo::detail::cpu {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kTileBytes = int64_t{256} << 10;  // Half of a small L2 cache.
-
-const VectorKernels& KernelsFor([[maybe_unused]] Isa isa) {
-#ifdef __x86_64__
-  if (isa == Isa::kAvx512) return plo_kernels_avx512;
-  if (isa == Isa::kAvx2) return plo_kernels_avx2;
-#endif
-  return plo_kernels_baseline;
-}
 
 int64_t LaneBytes(DType dtype) { return SizeOf(dtype) == 8 ? 8 : 4; }
 

@@ -4,47 +4,10 @@
 
 #include <cstdint>
 
+#include "math/cpu/tiling.h"
 #include "math/pooling_problem.h"
 
 namespace plo::detail::cpu {
-
-// A box of the tensor that a kernel writes.
-struct Tile {
-  Range outer, d, h, w, inner;
-};
-
-// Cuts [outer, D, H, W, inner] into tiles, which are the threads' tasks.
-struct Tiling {
-  struct Cut {
-    int64_t total = 1;
-    int64_t piece = 1;
-
-    int64_t count() const { return (total + piece - 1) / piece; }
-
-    // Takes this axis's digit off a task's number.
-    Range Take(int64_t& task) const {
-      const int64_t begin = task % count() * piece;
-      task /= count();
-      return {begin, Min(begin + piece, total)};
-    }
-  };
-
-  int64_t count() const {
-    return outer.count() * d.count() * h.count() * w.count() * inner.count();
-  }
-
-  Tile operator[](int64_t task) const {
-    Tile tile;
-    tile.inner = inner.Take(task);
-    tile.w = w.Take(task);
-    tile.h = h.Take(task);
-    tile.d = d.Take(task);
-    tile.outer = outer.Take(task);
-    return tile;
-  }
-
-  Cut outer, d, h, w, inner;
-};
 
 inline constexpr int64_t kMaxTileColumns = 512;
 inline constexpr int kMaxStripRows = 64, kMaxStripInputRows = 160, kMaxStripWidth = 32;
@@ -77,15 +40,4 @@ struct BackwardJob {
   const int64_t* tap_distances = nullptr;
 };
 
-struct VectorKernels {
-  void (*strips)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
-  void (*forward)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
-  void (*scatter)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
-  void (*spread)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
-};
-
 }  // namespace plo::detail::cpu
-
-// Each is the only symbol that its instruction set's library exports.
-extern "C" const plo::detail::cpu::VectorKernels plo_kernels_baseline, plo_kernels_avx2,
-    plo_kernels_avx512;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "math/cuda/runtime.h"
 #include "math/device.h"
 #include "math/integer.h"
 
@@ -12,13 +13,6 @@ namespace plo::detail::cuda {
 inline constexpr int kWarp = 32;
 // What every GPU since sm_75 offers a block.
 inline constexpr int kMaxSharedBytes = 64 << 10;
-
-inline void Check(cudaError_t status) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();
-  throw Error(ErrorKind::kRuntime, "a CUDA kernel failed to launch: {}",
-              cudaGetErrorString(status));
-}
 
 struct Grid {
   int64_t blocks;

@@ -1,24 +1,19 @@
 // Duplicates are settled by an integer maximum over the values' places, which does not depend on
 // the order of the threads.
 
-#include <atomic>
-#include <mutex>
-
 #include "math/cuda/launch.cuh"
+#include "math/deferred_error.h"
 #include "math/unpool.h"
 
 namespace plo::detail::cuda {
 namespace {
 
-// An element of [outer, plane, inner], taken apart. 32-bit division is several times cheaper.
+// An element of [outer, plane, inner], taken apart.
 struct Element {
   __device__ Element(int64_t at, int64_t plane, int64_t inner) {
-    const auto split = [](int64_t n, int64_t by) {
-      return (n | by) >> 32 == 0 ? static_cast<uint32_t>(n) / static_cast<uint32_t>(by) : n / by;
-    };
-    const int64_t pixel = inner == 1 ? at : split(at, inner);
+    const int64_t pixel = inner == 1 ? at : Quotient(at, inner);
     c = at - pixel * inner;
-    n = split(pixel, plane);
+    n = Quotient(pixel, plane);
     place = pixel - n * plane;
   }
 
@@ -87,25 +82,6 @@ struct Return {
 
 }  // namespace
 
-volatile int64_t* BadIndexRecord(bool create) {
-  static std::atomic<int64_t*> record = nullptr;
-  static std::once_flag once;
-  if (!create) return record;
-  std::call_once(once, [] {
-    // Relaxed, as the allocation would otherwise spoil a graph capture that is under way.
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    int64_t* memory = nullptr;
-    const cudaError_t status =
-        cudaHostAlloc(&memory, sizeof(int64_t), cudaHostAllocPortable | cudaHostAllocMapped);
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    Check(status);
-    *memory = 0;
-    record = memory;
-  });
-  return record;
-}
-
 void Unpool(const UnpoolProblem& p, bool backward, const void* from, const void* indices, void* to,
             void* workspace, Stream stream) {
   Check(cudaMemsetAsync(workspace, 0, p.result_size() * p.winner_size(),
@@ -116,7 +92,7 @@ void Unpool(const UnpoolProblem& p, bool backward, const void* from, const void*
     const auto* source = static_cast<const Word*>(from);
     auto* target = static_cast<Word*>(to);
     ForEachIndex(p.values_size(), stream,
-                 Claim<Index, Winner>{p, listed, winners, BadIndexRecord(true)});
+                 Claim<Index, Winner>{p, listed, winners, DeferredRecord(Deferred::kUnpoolIndex)});
     if (backward) {
       ForEachIndex(p.values_size(), stream,
                    Return<Word, Index, Winner>{p, listed, winners, source, target});

@@ -51,6 +51,7 @@ struct AttrInfo {
   size_t type = 0;  // An index into Attribute's alternatives.
   std::optional<Attribute> default_value;
   bool optional = false;
+  bool is_seed = false;
   size_t broadcast = 1;            // A single value given for a list stands for this many.
   std::vector<std::string> rules;  // For the documentation.
   // Each throws an Error for a bad value, and may respell a good one.
@@ -103,6 +104,14 @@ class AttrMaker {
   // May be left out, with no default: see HasAttr.
   AttrMaker AsOptional() const {
     info_->optional = true;
+    return *this;
+  }
+
+  // A value of 0 reaches the kernel as one made from the program's seed and the output's name.
+  AttrMaker AsSeed() const
+    requires std::is_same_v<T, int64_t>
+  {
+    info_->is_seed = true;
     return *this;
   }
 

@@ -133,7 +133,8 @@ void CheckReadsAreCurrent(const Program& program, size_t first_new_op, size_t fo
     for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
       for (const Var input : op.inputs[slot]) {
         const VarDesc& desc = program.var(input);
-        PLO_ENFORCE(op.op->inputs[slot].shape_only || desc.last_update < static_cast<int>(forward),
+        PLO_ENFORCE(op.op->inputs[slot].shape_only || desc.updates.empty() ||
+                        desc.updates.back() < static_cast<int>(forward),
                     "its gradient needs '{}', which is changed in place before then", desc.name);
       }
     }
@@ -194,6 +195,7 @@ std::vector<std::optional<Var>> AppendGradients(
     for (size_t i = 0; i < target_gradients.size(); ++i) {
       if (const auto& given = target_gradients[i]) program.NoteTargetGradient(targets[i], *given);
     }
+    program.MarkForTraining(op_count);
     return gradients;
   } catch (...) {
     program.Truncate(op_count, var_count);

@@ -61,7 +61,12 @@ void CheckDeclaration(OpInfo& op) {
                 input.name);
   }
   for (AttrInfo& attr : op.attrs) {
-    CheckSnakeCase("an attribute's name", attr.name);
+    // Paddle ends some in an input's name, as in transpose_X.
+    const std::string last = attr.name.substr(attr.name.rfind('_') + 1);
+    const bool names_input =
+        last != attr.name && std::ranges::count(op.inputs, last, &SlotInfo::name) != 0;
+    CheckSnakeCase("an attribute's name",
+                   names_input ? attr.name.substr(0, attr.name.rfind('_')) : attr.name);
     Claim(parameters, attr.name, attr.doc);
     if (attr.default_value) attr.default_value = attr.Accept(*attr.default_value);
   }

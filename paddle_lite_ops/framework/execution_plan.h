@@ -26,6 +26,7 @@ struct Value {
   size_t at = 0;
   std::string name;
   bool updated = false;  // Changed in place.
+  bool aligned = false;  // A kernel needs it aligned to 16 bytes.
 };
 
 // One kernel; or, without one, a copy of reads[0] into writes[0], perhaps in another order.
@@ -44,11 +45,12 @@ struct ExecutionPlan {
   std::vector<int> fetches;
   std::vector<size_t> fetch_slots;  // For an op run at once: the output slot of each fetch.
   size_t arena_size = 0;
+  size_t activation_size = 0;  // What the arena would be without workspaces.
 };
 
 // Prunes, infers shapes, chooses kernels and assigns memory. The caller holds the program's lock.
 ExecutionPlan MakePlan(const Program& program, const std::vector<std::pair<Var, TensorInfo>>& feeds,
-                       const std::vector<Var>& fetches, Place place);
+                       const std::vector<Var>& fetches, Place place, Flags flags);
 
 // Drops the steps that nothing depends on, and places the rest's values in the arena by liveness.
 void AssignMemory(ExecutionPlan& plan);

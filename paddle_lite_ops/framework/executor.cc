@@ -1,5 +1,6 @@
 #include "paddle_lite_ops/framework/executor.h"
 
+#include <atomic>
 #include <chrono>
 
 #include "paddle_lite_ops/framework/plan_cache.h"
@@ -15,6 +16,7 @@ using detail::Value;
 using Home = Value::Home;
 
 thread_local std::vector<detail::StepTime>* current_trace = nullptr;
+std::atomic<detail::Flags> current_flags;
 
 // One walk through a plan.
 class Walk {
@@ -30,7 +32,7 @@ class Walk {
     for (size_t i = 0; i < plan.values.size(); ++i) {
       const Value& value = plan.values[i];
       std::optional<Tensor>& tensor = tensors_[i];
-      if (value.home == Home::kFeed) tensor = Here(*feeds[value.at]);
+      if (value.home == Home::kFeed) tensor = Here(*feeds[value.at], value);
       if (value.home == Home::kScope) tensor = FromScope(value);
       if (value.home == Home::kResult) {
         PLO_ENFORCE(value.name.empty() || scope != nullptr,
@@ -66,8 +68,13 @@ class Walk {
 
   void* InArena(size_t at) const { return static_cast<std::byte*>(arena_.get()) + at; }
 
-  Tensor Here(const Tensor& tensor) const {
-    if (tensor.place() != context_.place) return tensor.CopyTo(context_);
+  bool MustMove(const Tensor& tensor, const Value& value) const {
+    return tensor.place() != context_.place ||
+           (value.aligned && reinterpret_cast<uintptr_t>(tensor.data()) % 16 != 0);
+  }
+
+  Tensor Here(const Tensor& tensor, const Value& value) const {
+    if (MustMove(tensor, value)) return tensor.CopyTo(context_);
     tensor.ShareWith(context_);
     return tensor;
   }
@@ -87,7 +94,7 @@ class Walk {
     PLO_ENFORCE(tensor->shape() == value.info.shape(),
                 "the scope's '{}' must have the shape {}, got {}", value.name, value.info.shape(),
                 tensor->shape());
-    if (tensor->place() != context_.place || tensor->order() != value.info.order()) {
+    if (MustMove(*tensor, value) || tensor->order() != value.info.order()) {
       tensor = tensor->CopyTo(context_, value.info.order());
       scope_->Set(value.name, *tensor);
     }
@@ -133,7 +140,7 @@ class Walk {
 
 // Plans a program of that one op. The fetches' slots are noted in the plan.
 ExecutionPlan PlanOneOp(const detail::OpInfo& op, const std::vector<std::vector<Tensor>>& inputs,
-                        const AttributeMap& attrs, Place place) {
+                        const AttributeMap& attrs, Place place, detail::Flags flags) {
   Program program;
   VarMap slots;
   std::vector<std::pair<Var, TensorInfo>> feeds;
@@ -153,7 +160,7 @@ ExecutionPlan PlanOneOp(const detail::OpInfo& op, const std::vector<std::vector<
       fetch_slots.push_back(slot);
     }
   }
-  ExecutionPlan plan = detail::MakePlan(program, feeds, fetches, place);
+  ExecutionPlan plan = detail::MakePlan(program, feeds, fetches, place, flags);
   plan.fetch_slots = std::move(fetch_slots);
   return plan;
 }
@@ -168,7 +175,8 @@ std::vector<Tensor> Executor::Run(const Program& program, const Feeds& feeds,
                                   const std::vector<Var>& fetches, Scope* scope) const {
   const detail::DeviceGuard guard(context_.place);
   auto lock = program.Lock();
-  detail::PlanKey key(context_.place);
+  const detail::Flags flags = current_flags;
+  detail::PlanKey key(context_.place, flags);
   key.Add(program.version());
   key.Add(fetches);
   std::vector<const Tensor*> tensors;
@@ -179,7 +187,7 @@ std::vector<Tensor> Executor::Run(const Program& program, const Feeds& feeds,
     tensors.push_back(&tensor);
   }
   const auto plan = detail::FindOrMakePlan(key, [&] {
-    return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context_.place);
+    return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context_.place, flags);
   });
   lock.unlock();
   return Walk(*plan, context_, tensors, scope).Finish();
@@ -194,7 +202,8 @@ std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,
     throw Error(ErrorKind::kType, "{}: takes {} inputs, got {}", type, op.inputs.size(),
                 inputs.size());
   }
-  detail::PlanKey key(context_.place);
+  const detail::Flags flags = current_flags;
+  detail::PlanKey key(context_.place, flags);
   key.Add(uint64_t{0});  // No program has this version.
   key.Add(op.type);
   key.Add(attrs);
@@ -203,8 +212,8 @@ std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,
   for (const auto& list : inputs) {
     for (const Tensor& tensor : list) tensors.push_back(&tensor);
   }
-  const auto plan =
-      detail::FindOrMakePlan(key, [&] { return PlanOneOp(op, inputs, attrs, context_.place); });
+  const auto plan = detail::FindOrMakePlan(
+      key, [&] { return PlanOneOp(op, inputs, attrs, context_.place, flags); });
   std::optional<Walk> walk;
   try {
     walk.emplace(*plan, context_, tensors, nullptr);
@@ -222,6 +231,9 @@ void EmptyCache() {
   detail::ClearPlanCache();
   detail::ReleaseCachedMemory();
 }
+
+detail::Flags detail::GetFlags() { return current_flags; }
+void detail::SetFlags(Flags flags) { current_flags = flags; }
 
 void detail::SetTrace(std::vector<StepTime>* trace) { current_trace = trace; }
 

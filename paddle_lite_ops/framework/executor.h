@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "math/flags.h"
 #include "paddle_lite_ops/framework/program.h"
 #include "paddle_lite_ops/framework/scope.h"
 
@@ -36,6 +37,10 @@ class Executor {
 void EmptyCache();
 
 namespace detail {
+
+// For the whole process.
+Flags GetFlags();
+void SetFlags(Flags flags);
 
 struct StepTime {
   std::string op, kernel;

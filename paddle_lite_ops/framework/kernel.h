@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "math/flags.h"
 #include "math/kernel_selection.h"
 #include "paddle_lite_ops/framework/op_info.h"
 #include "paddle_lite_ops/framework/tensor_info.h"
@@ -28,6 +29,7 @@ struct BoundOp {
   AttrValues attrs;
   Place place;
   Slots<Binding> inputs, outputs;
+  Flags flags;
 };
 
 }  // namespace detail
@@ -38,6 +40,7 @@ class KernelRequest : public detail::AttrReader {
       : AttrReader(*bound.op, bound.attrs), bound_(&bound) {}
 
   Place place() const { return bound_->place; }
+  detail::Flags flags() const { return bound_->flags; }
 
   // That of the first input, or with no inputs of the first output.
   DType dtype() const;
@@ -144,6 +147,8 @@ class KernelPlan {
   void SkipInput(std::string slot) { skipped_inputs_.push_back(std::move(slot)); }
   // An output that is not wanted will not be written, so it needs no memory.
   void SkipOutput(std::string slot) { skipped_outputs_.push_back(std::move(slot)); }
+  // The inputs arrive aligned to 16 bytes, as outputs always are; by a copy if need be.
+  void AlignInputs() { aligns_inputs_ = true; }
   // This plan writes that private output. If none does, the gradient's kernel finds it absent.
   void ProvideOutput(std::string slot) { provided_outputs_.push_back(std::move(slot)); }
 
@@ -151,6 +156,7 @@ class KernelPlan {
   friend class detail::Planner;
 
   size_t workspace_size_ = 0;
+  bool aligns_inputs_ = false;
   std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_;
 };
 

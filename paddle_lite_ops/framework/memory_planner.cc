@@ -13,25 +13,28 @@ class Arena {
  public:
   size_t size() const { return size_; }
 
-  size_t Take(size_t bytes) {
-    bytes = Padded(bytes);
+  // Where that many bytes would go: the tightest gap, else the end.
+  size_t Find(size_t bytes) const {
     auto best = gaps_.end();
     for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
       if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
     }
-    if (best != gaps_.end()) {
-      const auto [at, length] = *best;
-      gaps_.erase(best);
-      if (length > bytes) gaps_[at + bytes] = length - bytes;
-      return at;
+    if (best != gaps_.end()) return best->first;
+    if (std::max(size_, bytes) > size_t{1} << 62) {
+      throw Error(ErrorKind::kMemory, "the run needs over 2^62 bytes");
     }
-    size_t at = size_;
-    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
-      at = gaps_.rbegin()->first;
-      gaps_.erase(at);
+    const bool ends_free =
+        !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_;
+    return ends_free ? gaps_.rbegin()->first : size_;
+  }
+
+  size_t Take(size_t bytes) {
+    bytes = Padded(bytes);
+    const size_t at = Find(bytes);
+    if (const auto gap = gaps_.extract(at); gap && gap.mapped() > bytes) {
+      gaps_[at + bytes] = gap.mapped() - bytes;
     }
-    size_ = at + bytes;
-    if (size_ > size_t{1} << 62) throw Error(ErrorKind::kMemory, "the run needs over 2^62 bytes");
+    size_ = std::max(size_, at + bytes);
     return at;
   }
 
@@ -99,8 +102,8 @@ void AssignMemory(ExecutionPlan& plan) {
       held[index] = true;
     }
     if (step.workspace_size != 0) {
-      step.workspace_at = arena.Take(step.workspace_size);
-      arena.Give(step.workspace_at, step.workspace_size);
+      step.workspace_at = arena.Find(step.workspace_size);
+      plan.arena_size = std::max(plan.arena_size, step.workspace_at + step.workspace_size);
     }
     for (const auto* list : {&step.reads, &step.writes}) {
       for (const int index : *list) {
@@ -110,7 +113,8 @@ void AssignMemory(ExecutionPlan& plan) {
       }
     }
   }
-  plan.arena_size = arena.size();
+  plan.activation_size = arena.size();
+  plan.arena_size = std::max(plan.arena_size, arena.size());
 }
 
 }  // namespace plo::detail

@@ -31,10 +31,12 @@ Cache& cache = *new Cache;
 
 }  // namespace
 
-PlanKey::PlanKey(Place place) {
+PlanKey::PlanKey(Place place, Flags flags) {
   bytes_.reserve(256);
   Add(place.device);
   Add(place.index);
+  Add(flags.allow_tf32);
+  Add(flags.autotune);
   Add(Registry::Current()->generation());
   Add(GetNumThreads());
   Add(KernelOverrides().size());

@@ -9,11 +9,11 @@
 
 namespace plo::detail {
 
-// All that shaped a plan, as bytes. It starts with what holds for every plan: the place, the
-// registry's generation, the thread count and this thread's forced kernels.
+// All that shaped a plan, as bytes. It starts with what holds for every plan: the place, the flags,
+// the registry's generation, the thread count and this thread's forced kernels.
 class PlanKey {
  public:
-  explicit PlanKey(Place place);
+  PlanKey(Place place, Flags flags);
 
   template <typename T>
     requires std::is_scalar_v<T>

@@ -11,9 +11,10 @@ namespace plo::detail {
 
 class Planner {
  public:
-  Planner(const Program& program, Place place)
+  Planner(const Program& program, Place place, Flags flags)
       : program_(program),
         place_(place),
+        flags_(flags),
         registry_(Registry::Current()),
         vars_(program.vars().size()) {}
 
@@ -135,6 +136,21 @@ class Planner {
     return info;
   }
 
+  // By name, so that a parameter's first value does not depend on what else the program holds.
+  AttrValues SeededAttrs(const OpDesc& op) const {
+    AttrValues attrs = op.attrs;
+    for (size_t i = 0; i < attrs.size(); ++i) {
+      if (!op.op->attrs[i].is_seed || attrs[i] != Attribute(int64_t{0})) continue;
+      uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
+      for (const char letter :
+           Format("{} {}", program_.random_seed(), program_.var(op.outputs.at(0).at(0)).name)) {
+        hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
+      }
+      attrs[i] = static_cast<int64_t>(hash);
+    }
+    return attrs;
+  }
+
   void AddOp(const OpDesc& op, bool runs) {
     Slots<VarInfo> given(op.inputs.size());
     for (size_t slot = 0; slot < given.size(); ++slot) {
@@ -146,8 +162,8 @@ class Planner {
       }
     }
     const Inference inferred = InferShapes(*op.op, op.attrs, std::move(given));
-    Step step{.bound = {op.op, op.attrs, place_, Slots<Binding>(op.inputs.size()),
-                        Slots<Binding>(op.outputs.size())},
+    Step step{.bound = {op.op, SeededAttrs(op), place_, Slots<Binding>(op.inputs.size()),
+                        Slots<Binding>(op.outputs.size()), flags_},
               .source = op.source};
     for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
       for (const VarInfo& info : inferred.inputs[slot])
@@ -188,6 +204,7 @@ class Planner {
         Binding& binding = step.bound.inputs[slot][i];
         binding.value = ValueOf(op.inputs[slot][i]);
         if (plan_.values[binding.value].info != binding.info) binding.value = Reordered(binding);
+        if (step.kernel->aligns_inputs_) plan_.values[binding.value].aligned = true;
         step.reads.push_back(binding.value);
       }
     }
@@ -264,6 +281,7 @@ class Planner {
 
   const Program& program_;
   Place place_;
+  Flags flags_;
   std::shared_ptr<const Registry> registry_;
   std::vector<VarState> vars_;
   std::map<int, int> reordered_;
@@ -271,8 +289,8 @@ class Planner {
 };
 
 ExecutionPlan MakePlan(const Program& program, const std::vector<std::pair<Var, TensorInfo>>& feeds,
-                       const std::vector<Var>& fetches, Place place) {
-  return Planner(program, place).Plan(feeds, fetches);
+                       const std::vector<Var>& fetches, Place place, Flags flags) {
+  return Planner(program, place, flags).Plan(feeds, fetches);
 }
 
 }  // namespace plo::detail

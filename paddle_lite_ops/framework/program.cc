@@ -128,8 +128,11 @@ VarMap Program::Append(std::string_view type, const VarMap& inputs, const Attrib
   for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
     for (size_t i = 0; i < op.outputs[slot].size(); ++i) {
       VarDesc& output = vars_[op.outputs[slot][i].id];
-      (UpdatedBy(*this, op, slot) == op.outputs[slot][i] ? output.last_update : output.writer) =
-          index;
+      if (UpdatedBy(*this, op, slot) == op.outputs[slot][i]) {
+        output.updates.push_back(index);
+      } else {
+        output.writer = index;
+      }
       if (output.persistent) continue;
       // A declared size stays where inference has none yet; the run checks it.
       Shape shape = inferred[slot][i].shape();
@@ -154,8 +157,10 @@ void Program::BindOutputs(OpDesc& op, const detail::Slots<VarInfo>& inferred,
   for (size_t slot = 0; slot < inferred.size(); ++slot) {
     const detail::SlotInfo& declared = op.op->outputs[slot];
     std::vector<Var>& bound = op.outputs[slot];
-    if (const auto updated = UpdatedBy(*this, op, slot); updated && bound.empty())
-      bound = {*updated};
+    const auto updated = UpdatedBy(*this, op, slot);
+    if (updated && bound.empty()) bound = {*updated};
+    // An update that the op does not make, under these attributes, leaves its variable as it is.
+    if (updated && bound == std::vector{*updated} && inferred[slot].empty()) bound.clear();
     for (size_t i = 0, missing = bound.empty() ? inferred[slot].size() : 0; i < missing; ++i) {
       const bool gets_name = !declared.intermediate && std::exchange(name_is_free, false);
       bound.push_back(
@@ -199,6 +204,17 @@ void Program::NoteTargetGradient(Var target, Var gradient) {
   version_ = NextVersion();
 }
 
+void Program::SetRandomSeed(int64_t seed) {
+  const auto lock = Lock();
+  random_seed_ = seed;
+  version_ = NextVersion();
+}
+
+void Program::MarkForTraining(size_t first_op) {
+  const auto lock = Lock();
+  for (size_t i = first_op; i < ops_.size(); ++i) ops_[i].for_training = true;
+}
+
 void Program::Truncate(size_t ops, size_t vars) {
   const auto lock = Lock();
   for (; ops_.size() > ops; ops_.pop_back()) {
@@ -208,9 +224,21 @@ void Program::Truncate(size_t ops, size_t vars) {
         if (reader >= static_cast<int>(ops)) reader = -1;
       }
     }
+    for (const auto& list : ops_.back().outputs) {
+      for (const Var output : list) {
+        VarDesc& desc = vars_[output.id];
+        if (desc.writer >= static_cast<int>(ops)) desc.writer = -1;
+        std::erase_if(desc.updates, [&](int op) { return op >= static_cast<int>(ops); });
+      }
+    }
     version_ = NextVersion();
   }
   for (; vars_.size() > vars; vars_.pop_back()) by_name_.erase(vars_.back().name);
+}
+
+bool Program::Has(const std::string& name) const {
+  const auto lock = Lock();
+  return by_name_.contains(name);
 }
 
 Var Program::Find(std::string_view name) const {

@@ -24,7 +24,7 @@ struct VarDesc {
   bool stop_gradient = false;
   int writer = -1;  // The op that gives it its value.
   int first_reader = -1;
-  int last_update = -1;  // The last op that changes it in place.
+  std::vector<int> updates;  // The ops that change it in place.
 
   std::vector<Var> gradient_of;  // Targets whose shape a run must check that this one has.
 
@@ -36,7 +36,8 @@ struct OpDesc {
   const OpInfo* op;
   AttrValues attrs;
   Slots<Var> inputs, outputs;
-  std::string source;  // Where it was added, for errors.
+  std::string source;         // Where it was added, for errors.
+  bool for_training = false;  // Part of a gradient, or of an optimizer's step.
 };
 
 }  // namespace detail
@@ -65,9 +66,14 @@ class Program {
   VarMap Append(std::string_view type, const VarMap& inputs, const AttributeMap& attrs = {},
                 const AppendOptions& options = {});
 
+  bool Has(const std::string& name) const;
   Var Find(std::string_view name) const;
   void SetStopGradient(Var var, bool stop);
   std::string ToString() const;
+
+  // Seeds the random ops whose own seed is 0.
+  int64_t random_seed() const { return random_seed_; }
+  void SetRandomSeed(int64_t seed);
 
   // Code that reads the following while another thread may append holds Lock().
   std::unique_lock<std::recursive_mutex> Lock() const { return std::unique_lock(mutex_); }
@@ -80,6 +86,9 @@ class Program {
 
   // Has runs check that the two have one shape, if that cannot be decided yet.
   void NoteTargetGradient(Var target, Var gradient);
+
+  // Marks the ops from that one on.
+  void MarkForTraining(size_t first_op);
 
   // Drops all but the first `ops` ops and `vars` variables.
   void Truncate(size_t ops, size_t vars);
@@ -96,6 +105,7 @@ class Program {
   std::deque<detail::VarDesc> vars_;
   std::deque<detail::OpDesc> ops_;
   std::unordered_map<std::string, Var> by_name_;
+  int64_t random_seed_ = 0;
   uint64_t version_ = NextVersion();
 };
 

@@ -15,7 +15,9 @@ void DeclareMean(OpMaker& op) {
 }
 
 struct MeanPlan : KernelPlan {
-  explicit MeanPlan(const KernelRequest& /*request*/) { SetWorkspaceSize(MeanWorkspace()); }
+  explicit MeanPlan(const KernelRequest& request) {
+    SetWorkspaceSize(MeanWorkspace(request.Input("X").numel()));
+  }
 
   void Run(const KernelContext& c) const override {
     const InputTensor x = c.Input("X");

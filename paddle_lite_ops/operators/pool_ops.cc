@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "math/pooling_plan.h"
-#include "paddle_lite_ops/op.h"
+#include "paddle_lite_ops/operators/portable_kernel.h"
 #include "paddle_lite_ops/operators/window_attrs.h"
 
 namespace plo::detail {
@@ -195,20 +195,18 @@ class BackwardKernel : public KernelPlan {
   std::shared_ptr<const BackwardPlan> plan_;
 };
 
-// The rows of one of math's tables, as kernels of an op.
 template <typename Kernel>
 KernelTable Import(Family family) {
-  KernelTable table;
-  for (const auto& row : Kernel::Table()) {
-    // The libraries give no indices.
-    if (family == Family::kWithIndex && row.priority == kByNameOnly) continue;
-    table.push_back({row.name, row.device, row.priority,
-                     [&row, family](const KernelRequest& request) -> KernelChoice {
-                       const PoolingProblem problem = Kernel::Problem(request, family);
-                       const auto answer = row.plan(problem);
-                       if (!answer.plan()) return Decline("{}", answer.reason());
-                       return std::make_shared<Kernel>(answer.plan(), problem);
-                     }});
+  KernelTable table = ImportKernels(
+      Kernel::Table(), [family](const KernelRequest& request, const auto& planner) -> KernelChoice {
+        const PoolingProblem problem = Kernel::Problem(request, family);
+        const auto answer = planner(problem);
+        if (!answer.plan()) return Decline("{}", answer.reason());
+        return std::make_shared<Kernel>(answer.plan(), problem);
+      });
+  // The libraries give no indices.
+  if (family == Family::kWithIndex) {
+    std::erase_if(table, [](const auto& row) { return row.priority == kByNameOnly; });
   }
   return table;
 }

@@ -32,6 +32,31 @@ void AddPaddings(OpMaker& op, size_t rank) {
       .SetDefault(std::vector(rank, 0));
 }
 
+void AddDilations(OpMaker& op, size_t rank) {
+  AddPerAxisAttr(op, rank, "dilations", "The step between a window's taps.")
+      .SetDefault(std::vector(rank, 1));
+}
+
+void AddPaddingAlgorithm(OpMaker& op, const char* same_size, const char* ignored) {
+  op.AddAttr<std::string>(
+        "padding_algorithm",
+        Format(
+            "VALID pads nothing. SAME pads so that there are {} outputs, the odd cell at the end; "
+            "SAME_LOWER, at the start. These three ignore {}.",
+            same_size, ignored))
+      .InEnum({"EXPLICIT", "VALID", "SAME", "SAME_LOWER"})
+      .SetDefault("EXPLICIT");
+}
+
+math::PaddingAlgorithm ReadPaddingAlgorithm(const AttrReader& attrs) {
+  using math::PaddingAlgorithm;
+  const auto algorithm = attrs.Attr<std::string>("padding_algorithm");
+  return algorithm == "EXPLICIT" ? PaddingAlgorithm::kExplicit
+         : algorithm == "VALID"  ? PaddingAlgorithm::kValid
+         : algorithm == "SAME"   ? PaddingAlgorithm::kSame
+                                 : PaddingAlgorithm::kSameLower;
+}
+
 void AddDataFormat(OpMaker& op, size_t rank) {
   std::vector<std::string> formats = {"NCHW", "NHWC", "AnyLayout"};
   if (rank == 1) formats.insert(formats.begin(), {"NCL", "NLC"});
@@ -49,14 +74,8 @@ void AddPoolingGeometry(OpMaker& op, size_t rank) {
       .AsOptional();
   AddStrides(op, rank);
   AddPaddings(op, rank);
-  AddPerAxisAttr(op, rank, "dilations", "The step between a window's taps.")
-      .SetDefault(std::vector(rank, 1));
-  op.AddAttr<std::string>("padding_algorithm",
-                          "VALID pads nothing. SAME pads so that there are ceil(size / stride) "
-                          "outputs, the odd cell at the end; SAME_LOWER, at the start. These three "
-                          "ignore paddings and ceil_mode.")
-      .InEnum({"EXPLICIT", "VALID", "SAME", "SAME_LOWER"})
-      .SetDefault("EXPLICIT");
+  AddDilations(op, rank);
+  AddPaddingAlgorithm(op, "ceil(size / stride)", "paddings and ceil_mode");
   op.AddAttr<bool>(
         "ceil_mode",
         "Round the output size up, then drop the last window if it starts past the input.")
@@ -76,16 +95,11 @@ void AddPoolingGeometry(OpMaker& op, size_t rank) {
 
 math::PoolingGeometry ReadPoolingGeometry(const AttrReader& attrs) {
   using List = std::vector<int64_t>;
-  using math::PaddingAlgorithm;
-  const auto algorithm = attrs.Attr<std::string>("padding_algorithm");
   return {.ksize = attrs.HasAttr("ksize") ? attrs.Attr<List>("ksize") : List(),
           .strides = attrs.Attr<List>("strides"),
           .paddings = attrs.Attr<List>("paddings"),
           .dilations = attrs.Attr<List>("dilations"),
-          .padding_algorithm = algorithm == "EXPLICIT" ? PaddingAlgorithm::kExplicit
-                               : algorithm == "VALID"  ? PaddingAlgorithm::kValid
-                               : algorithm == "SAME"   ? PaddingAlgorithm::kSame
-                                                       : PaddingAlgorithm::kSameLower,
+          .padding_algorithm = ReadPaddingAlgorithm(attrs),
           .ceil_mode = attrs.Attr<bool>("ceil_mode"),
           .keep_last_window = attrs.Attr<bool>("keep_last_window"),
           .global_pooling = attrs.Attr<bool>("global_pooling"),

@@ -18,7 +18,12 @@ AttrMaker<std::vector<int>> AddPerAxisAttr(OpMaker& op, size_t rank, std::string
                                            std::string doc);
 void AddStrides(OpMaker& op, size_t rank);
 void AddPaddings(OpMaker& op, size_t rank);
+void AddDilations(OpMaker& op, size_t rank);
 void AddDataFormat(OpMaker& op, size_t rank);
+
+// For its doc: the size that SAME gives, and the attributes that only EXPLICIT heeds.
+void AddPaddingAlgorithm(OpMaker& op, const char* same_size, const char* ignored);
+math::PaddingAlgorithm ReadPaddingAlgorithm(const AttrReader& attrs);
 
 // ksize, strides, paddings and the rest of a PoolingGeometry.
 void AddPoolingGeometry(OpMaker& op, size_t rank);

@@ -1,21 +1,14 @@
 """Times pooling beside PyTorch. docs/performance.md gives the method."""
 
-import argparse
-import json
 import statistics
-import sys
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
 
-import torch
 from pooling_cases import PASSES, Case, load_cases
 from pooling_runners import check, inputs_for, ours, pytorch
-from timing import cpu_name, streaming_rate, time_interleaved, time_on_gpu
+from report import Row, add_filters, make_parser, publish, set_up, table, with_progress
+from timing import streaming_rate, time_interleaved, time_on_gpu
 
 import paddle_lite_ops as plo
-
-Row = dict[str, Any]
 
 
 def measure(case: Case, rate: float | None, with_peer: bool) -> Row:
@@ -50,12 +43,6 @@ def _columns(row: Row) -> dict[str, Callable[[list[Row]], str]]:
     return columns
 
 
-def _table(header: list[str], lines: Iterable[list[str]]) -> str:
-    return "\n".join(
-        f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines]
-    )
-
-
 def report(rows: list[Row]) -> str:
     """Every case, then the geometric means, in Markdown."""
     columns = _columns(rows[0])
@@ -71,7 +58,7 @@ def report(rows: list[Row]) -> str:
             )
         )
 
-    cases = _table(
+    cases = table(
         ["Layer", "Channels", *passes],
         (
             [*key, *(cell(by_case.get((*key, name))) for name in passes)]
@@ -81,7 +68,7 @@ def report(rows: list[Row]) -> str:
     groups = {name: [row for row in rows if row["pass"] == name] for name in PASSES}
     groups["index and index+grad"] = groups["index"] + groups["index+grad"]
     groups["infer, index and train"] = groups["infer"] + groups["index"] + groups["train"]
-    means = _table(
+    means = table(
         ["Geometric mean", "Cases", *columns],
         (
             [name, str(len(group))] + [show(group) for show in columns.values()]
@@ -93,49 +80,21 @@ def report(rows: list[Row]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument(
-        "--device", choices=["cpu", "cuda"], help="by default, the GPU if there is one"
-    )
-    parser.add_argument("--layer", nargs="+", help="only these layers of pooling.json")
-    parser.add_argument("--pass", nargs="+", choices=PASSES, dest="passes", default=PASSES)
-    parser.add_argument("--layout", nargs="+", choices=["first", "last"], default=["first", "last"])
-    parser.add_argument(
-        "--threads", type=int, default=plo.get_num_threads(), help="for both, on the CPU"
-    )
+    parser = make_parser("pooling", __doc__)
+    add_filters(parser, PASSES)
     parser.add_argument(
         "--no-peer", action="store_true", help="check against PyTorch, but do not time it"
     )
-    parser.add_argument(
-        "--output", type=Path, default=Path("output"), help="the folder for the results"
-    )
     arguments = parser.parse_args()
-    device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    hardware, device = set_up(parser, arguments), arguments.device
     try:
         cases = load_cases(device, arguments.layer, arguments.layout, arguments.passes)
-        plo.set_num_threads(arguments.threads)
-        plo.Executor(plo.CUDAPlace(0) if device == "cuda" else plo.CPUPlace())
-    except (ValueError, RuntimeError) as error:
+    except ValueError as error:
         parser.error(str(error))
-    torch.set_num_threads(arguments.threads)
-
     rate = streaming_rate() if device == "cuda" else None
-    hardware = (
-        f"{cpu_name()}, {arguments.threads} threads, {plo._core.cpu_isa()}"
-        if rate is None
-        else f"{torch.cuda.get_device_name()}, streaming at {rate / 1e12:.2f} TB/s"
-    )
-    rows = []
-    for number, case in enumerate(cases, 1):
-        if sys.stderr.isatty():
-            print(f"\r{number}/{len(cases)} {case.name:<24}", end="\r", file=sys.stderr)
-        rows.append(measure(case, rate, not arguments.no_peer))
-    text = f"{hardware}; PyTorch {torch.__version__}\n\n{report(rows)}\n"
-    print(text)
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    (arguments.output / f"pooling-{device}.md").write_text(text)
-    results = {"hardware": hardware, "torch": torch.__version__, "seconds": rows}
-    (arguments.output / f"pooling-{device}.json").write_text(json.dumps(results, indent=1))
+    hardware += "" if rate is None else f", streaming at {rate / 1e12:.2f} TB/s"
+    rows = [measure(case, rate, not arguments.no_peer) for case in with_progress(cases)]
+    publish(arguments.output, f"pooling-{device}", hardware, report(rows), rows)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """The benchmark's cases: a layer, a layout and a pass."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+
+from report import load_layers
 
 PASSES = ("infer", "index", "train", "index+grad")
 
@@ -45,16 +45,11 @@ class Case:
 def load_cases(
     device: str, names: Sequence[str] | None, layouts: Sequence[str], passes: Sequence[str]
 ) -> list[Case]:
-    layers = json.loads(Path(__file__).with_name("pooling.json").read_text())["layers"]
-    known = [layer["name"] for layer in layers]
-    for name in names or ():
-        if name not in known:
-            raise ValueError(f"there is no layer {name!r}; there are {', '.join(known)}")
     cases = [
         Case(
             layer["name"],
             layer["kind"],
-            (layer["cpu_batch"] if device == "cpu" else layer["shape"][0], *layer["shape"][1:]),
+            tuple(layer["shape"]),
             tuple(layer["size"]),
             tuple(layer.get("stride", ())),
             tuple(layer.get("pad", ())),
@@ -62,10 +57,9 @@ def load_cases(
             layout,
             pass_name,
         )
-        for layer in layers
+        for layer in load_layers("pooling.json", names, device)
         for layout in layouts
         for pass_name in passes
-        if layer["name"] in (names or known)
     ]
     cases = [case for case in cases if case.is_max or not case.with_mask]
     if not cases:

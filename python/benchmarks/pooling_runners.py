@@ -5,19 +5,11 @@ from typing import Any
 
 import torch
 from pooling_cases import Case
+from report import executor_on, random_tensor
 
 import paddle_lite_ops as plo
 
 Runner = Callable[[], list[Any]]
-
-
-def _random(case: Case, shape: tuple[int, ...]) -> Any:
-    if case.layout == "first":
-        return torch.randn(shape, device=case.device)
-    dtype = torch.bfloat16 if case.device == "cuda" else torch.float32
-    return torch.randn((shape[0], *shape[2:], shape[1]), device=case.device, dtype=dtype).movedim(
-        -1, 1
-    )
 
 
 def _torch_forward(case: Case, x: Any) -> Any:
@@ -31,8 +23,9 @@ def _torch_forward(case: Case, x: Any) -> Any:
 def inputs_for(case: Case) -> tuple[Any, Any]:
     """The input and the output's gradient."""
     torch.manual_seed(0)
-    x = _random(case, case.shape)
-    return x, _random(case, (case.shape[0], *_torch_forward(case, x[:1])[0].shape[1:]))
+    x = random_tensor(case.shape, case.device, case.layout)
+    pooled = (case.shape[0], *_torch_forward(case, x[:1])[0].shape[1:])
+    return x, random_tensor(pooled, case.device, case.layout)
 
 
 def ours(case: Case, x: Any, upstream: Any) -> Runner:
@@ -53,7 +46,7 @@ def ours(case: Case, x: Any, upstream: Any) -> Runner:
         if case.with_gradient:
             fetches += plo.gradients(fetches[0], variable, plo.data("dy", upstream.shape, x.dtype))
             feed["dy"] = upstream
-    executor = plo.Executor(plo.CUDAPlace(0) if case.device == "cuda" else plo.CPUPlace())
+    executor = executor_on(case.device)
     return lambda: executor.run(program, feed, fetches, return_numpy=False)
 
 

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "paddle_lite_ops/framework/op_info.h"
+#include "paddle_lite_ops/framework/grad_context.h"
 #include "paddle_lite_ops/framework/tensor.h"
 
 namespace plo::python {
@@ -19,6 +19,9 @@ void BindExecution(py::module_& module);
 
 // A pointer that keeps a Python object alive, and may be dropped on any thread.
 std::shared_ptr<void> Keep(py::object owner, void* pointer);
+
+// programs.cc
+std::vector<Var> ToVars(const std::vector<int>& ids);
 
 // numpy.cc. Both share the memory where they can.
 Tensor FromNumpy(const py::handle& array);

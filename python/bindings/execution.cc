@@ -26,13 +26,10 @@ py::list Run(const Program& program, const std::vector<std::pair<int, Tensor>>& 
   Feeds feeds;
   feeds.reserve(given.size());
   for (const auto& [id, tensor] : given) feeds.emplace_back(Var{id}, tensor);
-  std::vector<Var> fetches;
-  fetches.reserve(fetch_ids.size());
-  for (const int id : fetch_ids) fetches.push_back({id});
   std::vector<Tensor> results;
   {
     const py::gil_scoped_release release;
-    results = Executor(context).Run(program, feeds, fetches, &scope);
+    results = Executor(context).Run(program, feeds, ToVars(fetch_ids), &scope);
   }
   return ToResults(results, as_numpy);
 }
@@ -66,6 +63,16 @@ py::list RunOp(const std::string& type, const py::list& given, const py::dict& a
   return results;
 }
 
+// What a run holds for the values between its ops, workspaces aside.
+size_t ActivationBytes(const Program& program, const std::vector<std::pair<int, Tensor>>& given,
+                       const std::vector<int>& fetches, const RunContext& context) {
+  std::vector<std::pair<Var, TensorInfo>> feeds;
+  feeds.reserve(given.size());
+  for (const auto& [id, tensor] : given) feeds.emplace_back(Var{id}, tensor);
+  return detail::MakePlan(program, feeds, ToVars(fetches), context.place, detail::GetFlags())
+      .activation_size;
+}
+
 // Calls the function, and gives (op, kernel, seconds) for each kernel that it ran.
 py::list Trace(const py::function& function) {
   std::vector<detail::StepTime> steps;
@@ -91,6 +98,12 @@ void BindExecution(py::module_& module) {
   module.def("trace", &Trace);
   module.def("set_num_threads", &SetNumThreads);
   module.def("get_num_threads", &GetNumThreads);
+  module.def("get_flags", [] {
+    const detail::Flags flags = detail::GetFlags();
+    return std::pair(flags.allow_tf32, flags.autotune);
+  });
+  module.def("set_flags", [](bool tf32, bool autotune) { detail::SetFlags({tf32, autotune}); });
+  module.def("activation_bytes", &ActivationBytes);
   module.def("set_poison", &detail::SetPoisonAllocations);
   module.def("cached_plan_count", &detail::CachedPlanCount);
   module.def("empty_cache", [] {

@@ -10,14 +10,7 @@ namespace {
 using IdMap = std::map<std::string, std::vector<int>>;
 using Sizes = std::vector<int64_t>;
 
-std::vector<Var> ToVars(const std::vector<int>& ids) {
-  std::vector<Var> vars;
-  vars.reserve(ids.size());
-  for (const int id : ids) vars.push_back({id});
-  return vars;
-}
-
-VarMap ToVars(const IdMap& slots) {
+VarMap ToSlots(const IdMap& slots) {
   VarMap vars;
   for (const auto& [slot, ids] : slots) vars[slot] = ToVars(ids);
   return vars;
@@ -34,7 +27,7 @@ IdMap Append(Program& program, const std::string& type, const IdMap& inputs, con
   }
   IdMap ids;
   for (const auto& [slot, vars] :
-       program.Append(type, ToVars(inputs), converted, {ToVars(outputs), name, source})) {
+       program.Append(type, ToSlots(inputs), converted, {ToSlots(outputs), name, source})) {
     std::vector<int>& list = ids[slot];
     for (const Var var : vars) list.push_back(var.id);
   }
@@ -68,7 +61,43 @@ std::optional<Sizes> ShapeOf(const Program& program, int id,
   return sizes;
 }
 
+py::dict DescribeBindings(const Program& program, const std::deque<detail::SlotInfo>& slots,
+                          const detail::Slots<Var>& bound) {
+  py::dict described;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    py::list names;
+    for (const Var var : bound[i]) names.append(program.var(var).name);
+    if (!names.empty()) described[py::str(slots[i].name)] = names;
+  }
+  return described;
+}
+
+// The ops, with variables by name.
+py::list DescribeOps(const Program& program) {
+  using py::literals::operator""_a;
+  py::list ops;
+  for (const detail::OpDesc& op : program.ops()) {
+    py::dict attrs;
+    for (size_t i = 0; i < op.attrs.size(); ++i) {
+      if (const auto& value = op.attrs[i])
+        attrs[py::str(op.op->attrs[i].name)] = FromAttribute(*value);
+    }
+    ops.append(py::dict(
+        "type"_a = op.op->type, "inputs"_a = DescribeBindings(program, op.op->inputs, op.inputs),
+        "outputs"_a = DescribeBindings(program, op.op->outputs, op.outputs), "attrs"_a = attrs,
+        "for_training"_a = op.for_training, "source"_a = op.source));
+  }
+  return ops;
+}
+
 }  // namespace
+
+std::vector<Var> ToVars(const std::vector<int>& ids) {
+  std::vector<Var> vars;
+  vars.reserve(ids.size());
+  for (const int id : ids) vars.push_back({id});
+  return vars;
+}
 
 void BindPrograms(py::module_& module) {
   // Everything that changes a program holds the GIL, so these read without its lock.
@@ -101,6 +130,7 @@ void BindPrograms(py::module_& module) {
              return dtype ? NumpyDType(*dtype) : py::none();
            })
       .def("is_persistent", [](const Program& self, int id) { return self.var({id}).persistent; })
+      .def("is_written", [](const Program& self, int id) { return self.var({id}).writer >= 0; })
       .def("stops_gradient",
            [](const Program& self, int id) { return self.var({id}).stop_gradient; })
       .def("set_stop_gradient",
@@ -113,6 +143,24 @@ void BindPrograms(py::module_& module) {
              }
              return ids;
            })
+      .def("gradient_of",
+           [](const Program& self, int id) {
+             std::vector<std::string> names;
+             for (const Var target : self.var({id}).gradient_of)
+               names.push_back(self.var(target).name);
+             return names;
+           })
+      .def("note_target_gradient",
+           [](Program& self, int target, int gradient) {
+             self.NoteTargetGradient({target}, {gradient});
+           })
+      .def("has", [](const Program& self, const std::string& name) { return self.Has(name); })
+      .def("size",
+           [](const Program& self) { return std::pair(self.ops().size(), self.vars().size()); })
+      .def("truncate", &Program::Truncate)
+      .def("mark_for_training", &Program::MarkForTraining)
+      .def("describe_ops", &DescribeOps)
+      .def_property("random_seed", &Program::random_seed, &Program::SetRandomSeed)
       .def("__str__", &Program::ToString);
 }
 

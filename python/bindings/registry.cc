@@ -17,7 +17,8 @@ py::list DescribeSlots(const std::deque<detail::SlotInfo>& slots) {
     described.append(py::dict("name"_a = slot.name, "keyword"_a = detail::KeywordOf(slot.name),
                               "doc"_a = slot.doc, "dispensable"_a = slot.dispensable,
                               "duplicable"_a = slot.duplicable,
-                              "intermediate"_a = slot.intermediate, "private"_a = slot.is_private));
+                              "intermediate"_a = slot.intermediate, "private"_a = slot.is_private,
+                              "in_place_of"_a = slot.in_place_of));
   }
   return described;
 }

@@ -50,6 +50,7 @@ void BindTensors(py::module_& module) {
       .def("copy_to", py::overload_cast<const RunContext&>(&Tensor::CopyTo, py::const_),
            py::call_guard<py::gil_scoped_release>());
 
+  module.def("to_dtype", [](const py::object& dtype) { return NumpyDType(ToDType(dtype)); });
   module.def("built_with_cuda", &detail::BuiltWithCuda);
   module.def("gpu_count", &detail::CudaDeviceCount);
   module.def("gpu_name", &detail::GpuName);

@@ -1,7 +1,16 @@
 """A small operator framework with fast, exact and deterministic pooling."""
 
-from . import conventions, ops, testing
-from ._executor import Executor, Scope, empty_cache, get_num_threads, global_scope, set_num_threads
+from . import conventions, layers, ops, optimizer, testing
+from ._executor import (
+    Executor,
+    Scope,
+    empty_cache,
+    get_num_threads,
+    global_scope,
+    set_flags,
+    set_num_threads,
+)
+from ._parameters import append_backward, create_parameter
 from ._place import CPUPlace, CUDAPlace
 from ._program import (
     Program,
@@ -13,6 +22,7 @@ from ._program import (
     program_guard,
 )
 from ._registry import kernels, list_ops, load_op_library, op_info, use_kernel
+from ._saving import load, save
 from ._tensor import Tensor
 
 __version__ = "0.1.0"
@@ -25,7 +35,9 @@ __all__ = [
     "Scope",
     "Tensor",
     "Variable",
+    "append_backward",
     "conventions",
+    "create_parameter",
     "data",
     "default_main_program",
     "default_startup_program",
@@ -34,11 +46,16 @@ __all__ = [
     "global_scope",
     "gradients",
     "kernels",
+    "layers",
     "list_ops",
+    "load",
     "load_op_library",
     "op_info",
     "ops",
+    "optimizer",
     "program_guard",
+    "save",
+    "set_flags",
     "set_num_threads",
     "testing",
     "use_kernel",

@@ -45,6 +45,12 @@ class Scope(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._core.names())
 
+    def _take_all(self, other: "Scope") -> None:
+        """Shares the other's tensors, without copying."""
+        for name in other:
+            if (tensor := other._core.find(name)) is not None:
+                self._core.set(name, tensor)
+
 
 _GLOBAL_SCOPE = Scope()
 
@@ -152,6 +158,22 @@ def set_num_threads(count: int) -> None:
 def get_num_threads() -> int:
     """The threads that CPU kernels use; always 1 in a forked child."""
     return _core.get_num_threads()
+
+
+def set_flags(*, allow_tf32: bool | None = None, autotune: bool | None = None) -> None:
+    """Trades exactness for speed on the GPU, in the whole process. Both are off at first.
+
+    Args:
+        allow_tf32: float32 convolutions and matrix products may round their factors to 10 bits.
+        autotune: cuDNN's algorithms are timed at each new shape, those whose sums differ from run
+            to run included.
+    """
+    flags = list(_core.get_flags())
+    for index, (name, value) in enumerate({"allow_tf32": allow_tf32, "autotune": autotune}.items()):
+        if not isinstance(value, bool | np.bool_ | None):
+            raise TypeError(f"set_flags: {name} must be a bool, got {value!r}")
+        flags[index] = flags[index] if value is None else bool(value)
+    _core.set_flags(*flags)
 
 
 def empty_cache() -> None:

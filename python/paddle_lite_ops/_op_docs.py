@@ -137,7 +137,7 @@ def reference(infos: Iterable[OpInfo]) -> str:
         "Written from the registry by `./run docs`. In `plo.ops`, slots are lower case, one value "
         "stands for every entry of a list, and strings match in any letter case. A `_grad` op has "
         "its forward op's attributes; `plo ops TYPE` shows its slots, and any op's kernels. "
-        "[Pooling](pooling.md) gives the rules in full."
+        "[Pooling](pooling.md) and [convolution](convolution.md) give the rules in full."
     )
     sections = [
         _reference_section(info, f"{type}_grad" in by_type)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _description
 from ._registry import require_text
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
@@ -30,7 +30,7 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _sizes(shape: object, label: str) -> list[int]:
+def sizes_of(shape: object, label: str) -> list[int]:
     if isinstance(shape, np.ndarray):
         shape = shape.tolist()
     if isinstance(shape, list | tuple) and all(
@@ -103,6 +103,12 @@ class Program:
 
     def __init__(self) -> None:
         self._core = _core.Program()
+        self._parameters: dict[str, None] = {}
+        self._outputs: list[int] = []
+        self._family = object()  # Shared with clones, which take each other's Variables by name.
+        self._startups: list[Program] = []  # Those that initialise its persistable variables.
+        self._has_own_seed = False
+        self._name_numbers: dict[str, int] = {}
 
     def global_block(self) -> "Block":
         """The low-level builder."""
@@ -116,22 +122,82 @@ class Program:
         """The variables declared by `data`."""
         return [Variable(self, number) for number in self._core.data_ids()]
 
+    @property
+    def outputs(self) -> list[Variable]:
+        """The results that a saved program names for its users. It can be set."""
+        return [Variable(self, number) for number in self._outputs]
+
+    @outputs.setter
+    def outputs(self, variables: Sequence[VariableLike]) -> None:
+        self._outputs = [self._number(variable, "outputs") for variable in as_list(variables)]
+
+    def parameters(self) -> list[Variable]:
+        """The trainable variables, in the order of their making."""
+        return [self.var(name) for name in self._parameters]
+
+    @property
+    def random_seed(self) -> int:
+        """Seeds the random ops whose own seed is 0. A startup program without one takes this."""
+        return self._core.random_seed
+
+    @random_seed.setter
+    def random_seed(self, seed: int) -> None:
+        if not isinstance(seed, Integral) or isinstance(seed, bool):
+            raise TypeError(f"random_seed must be an integer, got {seed!r}")
+        if not -(2**63) <= seed < 2**63:
+            raise ValueError(f"random_seed must fit 64 bits, got {seed}")
+        self._core.random_seed, self._has_own_seed = int(seed), True
+        for startup in self._startups:
+            self._link(startup)
+
+    def clone(self, for_test: bool = False) -> "Program":
+        """A copy, which shares persistable values by name and takes this program's Variables.
+
+        With `for_test` it has no gradient or optimizer ops, and uses running statistics.
+        """
+        description, clone = _description.describe(self), Program()
+        _description.rebuild(
+            _description.without_training(description) if for_test else description, clone
+        )
+        clone._family, clone._startups = self._family, list(self._startups)
+        clone._has_own_seed = self._has_own_seed
+        return clone
+
     def __str__(self) -> str:
         return str(self._core)
 
+    def _link(self, startup: "Program") -> None:
+        if startup not in self._startups:
+            self._startups.append(startup)
+        if self._has_own_seed and not startup._has_own_seed:
+            startup._core.random_seed = self.random_seed
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        size, parameters = self._core.size(), len(self._parameters)
+        try:
+            yield
+        except BaseException:
+            self._core.truncate(*size)
+            while len(self._parameters) > parameters:
+                self._parameters.popitem()
+            raise
+
     def _number(self, variable: object, label: str) -> int:
+        if isinstance(variable, Variable):
+            if variable._program is self:
+                return variable._id
+            if variable._program._family is not self._family:
+                raise ValueError(
+                    f"{label} must belong to this program, got {variable.name!r} of another"
+                )
+            variable = variable.name
         if isinstance(variable, str):
             try:
                 return self._core.find(variable)
             except ValueError as error:
                 raise ValueError(f"{label}: {error}") from None
-        if not isinstance(variable, Variable):
-            raise TypeError(f"{label} must be a Variable or a name, got {type(variable).__name__}")
-        if variable._program is not self:
-            raise ValueError(
-                f"{label} must belong to this program, got {variable.name!r} of another"
-            )
-        return variable._id
+        raise TypeError(f"{label} must be a Variable or a name, got {type(variable).__name__}")
 
     def _append(
         self, type: str, inputs: _SlotMap, outputs: _SlotMap, attrs: dict[str, Any], name: str = ""
@@ -173,7 +239,7 @@ class Block:
         """
         core = self.program._core
         name = "" if name is None else require_text(name, "create_var: name")
-        sizes = None if shape is None else _sizes(shape, "create_var")
+        sizes = None if shape is None else sizes_of(shape, "create_var")
         if not persistable:
             return Variable(self.program, core.add_var(name, sizes, dtype))
         if not name or sizes is None or dtype is None:
@@ -212,6 +278,13 @@ def default_startup_program() -> Program:
     return _current.get()[1]
 
 
+def startup_of(main: Program) -> Program:
+    """The guard's startup program if the guard named both; else the one that `main` last used."""
+    guarded, startup = _current.get()
+    named = guarded is main and startup is not _DEFAULT_PROGRAMS[1]
+    return startup if named or not main._startups else main._startups[-1]
+
+
 @contextmanager
 def program_guard(main: Program, startup: Program | None = None) -> Iterator[None]:
     """Makes these the default programs, on this thread."""
@@ -227,7 +300,7 @@ def program_guard(main: Program, startup: Program | None = None) -> Iterator[Non
 def data(name: str, shape: Sequence[int | None], dtype: object = "float32") -> Variable:
     """Declares a variable to be fed. A size of None or -1 is unknown until the run."""
     program = default_main_program()
-    name, sizes = require_text(name, "data: name"), _sizes(shape, "data")
+    name, sizes = require_text(name, "data: name"), sizes_of(shape, "data")
     try:
         return Variable(program, program._core.add_data(name, sizes, dtype))
     except (TypeError, ValueError) as error:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from . import _core
@@ -79,7 +79,9 @@ def op_info(type: str) -> OpInfo:
     described = _core.describe_op(require_text(type, "op_info: type"))
     for side in ("inputs", "outputs"):
         described[side] = tuple(
-            SlotInfo(**slot) for slot in described[side] if not slot.pop("private")
+            SlotInfo(*(slot[field.name] for field in fields(SlotInfo)))
+            for slot in described[side]
+            if not slot["private"]
         )
     described["attrs"] = tuple(AttrInfo(**attr) for attr in described["attrs"])
     return OpInfo(type=type, **described)

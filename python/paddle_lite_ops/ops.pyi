@@ -4,6 +4,468 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 def __getattr__(name: str) -> Callable[..., Any]: ...
+
+class _AdamResult(NamedTuple):
+    paramout: Any
+    moment1out: Any
+    moment2out: Any
+    beta1powout: Any
+    beta2powout: Any
+
+def adam(
+    param: Any,
+    grad: Any,
+    learningrate: Any,
+    moment1: Any,
+    moment2: Any,
+    beta1pow: Any,
+    beta2pow: Any,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    name: str | None = None,
+    stream: object = None,
+) -> _AdamResult: ...
+def arg_max(
+    x: Any,
+    *,
+    axis: int = -1,
+    keepdims: bool = False,
+    flatten: bool = False,
+    dtype: object = "int64",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def assign_value(
+    *,
+    shape: int | Sequence[int],
+    dtype: object = "float32",
+    values: float | Sequence[float],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def batch_norm(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    *,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    is_test: bool = False,
+    use_global_stats: bool = False,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _BatchNormGradResult(NamedTuple):
+    x_grad: Any
+    scale_grad: Any
+    bias_grad: Any
+    mean_grad: Any
+    variance_grad: Any
+
+def batch_norm_grad(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    savedmean: Any,
+    savedvariance: Any,
+    y_grad: Any,
+    *,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    is_test: bool = False,
+    use_global_stats: bool = False,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _BatchNormGradResult: ...
+def cast(
+    x: Any,
+    *,
+    out_dtype: object,
+    in_dtype: object = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def cast_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    out_dtype: object,
+    in_dtype: object = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def concat(
+    x: Sequence[Any],
+    *,
+    axis: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def concat_grad(
+    x: Sequence[Any],
+    out_grad: Any,
+    *,
+    axis: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def conv1d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    *,
+    strides: int | Sequence[int] = (1,),
+    paddings: int | Sequence[int] = (0,),
+    dilations: int | Sequence[int] = (1,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _Conv1dGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def conv1d_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1,),
+    paddings: int | Sequence[int] = (0,),
+    dilations: int | Sequence[int] = (1,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+    stream: object = None,
+) -> _Conv1dGradResult: ...
+def conv1d_transpose(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    like: Any = None,
+    *,
+    strides: int | Sequence[int] = (1,),
+    paddings: int | Sequence[int] = (0,),
+    dilations: int | Sequence[int] = (1,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCL",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _Conv1dTransposeGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def conv1d_transpose_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    like: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1,),
+    paddings: int | Sequence[int] = (0,),
+    dilations: int | Sequence[int] = (1,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCL",
+    name: str | None = None,
+    stream: object = None,
+) -> _Conv1dTransposeGradResult: ...
+def conv2d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _Conv2dGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def conv2d_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _Conv2dGradResult: ...
+def conv2d_transpose(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    like: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _Conv2dTransposeGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def conv2d_transpose_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    like: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _Conv2dTransposeGradResult: ...
+def conv3d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1, 1),
+    paddings: int | Sequence[int] = (0, 0, 0),
+    dilations: int | Sequence[int] = (1, 1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _Conv3dGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def conv3d_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1, 1, 1),
+    paddings: int | Sequence[int] = (0, 0, 0),
+    dilations: int | Sequence[int] = (1, 1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _Conv3dGradResult: ...
+def conv3d_transpose(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    like: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1, 1),
+    paddings: int | Sequence[int] = (0, 0, 0),
+    dilations: int | Sequence[int] = (1, 1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _Conv3dTransposeGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def conv3d_transpose_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    like: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1, 1, 1),
+    paddings: int | Sequence[int] = (0, 0, 0),
+    dilations: int | Sequence[int] = (1, 1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _Conv3dTransposeGradResult: ...
+def depthwise_conv2d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _DepthwiseConv2dGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def depthwise_conv2d_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _DepthwiseConv2dGradResult: ...
+def depthwise_conv2d_transpose(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    like: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int | None = None,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _DepthwiseConv2dTransposeGradResult(NamedTuple):
+    input_grad: Any
+    filter_grad: Any
+    bias_grad: Any
+
+def depthwise_conv2d_transpose_grad(
+    input: Any,
+    filter: Any,
+    bias: Any,
+    like: Any,
+    output_grad: Any,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int | None = None,
+    output_padding: int | Sequence[int] | None = None,
+    output_size: int | Sequence[int] | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _DepthwiseConv2dTransposeGradResult: ...
+def elementwise_add(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwiseAddGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_add_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwiseAddGradResult: ...
+def elementwise_mul(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwiseMulGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_mul_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwiseMulGradResult: ...
 def fill_any_like(
     x: Any,
     *,
@@ -26,6 +488,57 @@ def fill_zeros_like(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def gaussian_random(
+    *,
+    shape: int | Sequence[int],
+    dtype: object = "float32",
+    seed: int = 0,
+    mean: float = 0.0,
+    std: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def leaky_relu(
+    x: Any,
+    *,
+    alpha: float = 0.02,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def leaky_relu_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    alpha: float = 0.02,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def matmul(
+    x: Any,
+    y: Any,
+    *,
+    transpose_X: bool = False,
+    transpose_Y: bool = False,
+    alpha: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _MatmulGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def matmul_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    transpose_X: bool = False,
+    transpose_Y: bool = False,
+    alpha: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> _MatmulGradResult: ...
 
 class _MaxPool1dWithIndexResult(NamedTuple):
     out: Any
@@ -165,6 +678,22 @@ def mean_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+
+class _MomentumResult(NamedTuple):
+    paramout: Any
+    velocityout: Any
+
+def momentum(
+    param: Any,
+    grad: Any,
+    velocity: Any,
+    learningrate: Any,
+    *,
+    mu: float = 0.9,
+    use_nesterov: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> _MomentumResult: ...
 def pool1d(
     x: Any,
     *,
@@ -297,9 +826,109 @@ def pool3d_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def relu(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def relu_grad(
+    x: Any,
+    out: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def reshape(
+    x: Any,
+    *,
+    shape: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def reshape_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    shape: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def scale(
+    x: Any,
+    *,
+    scale: float = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sgd(
+    param: Any,
+    grad: Any,
+    learningrate: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def softmax(
+    x: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def softmax_grad(
+    x: Any,
+    out: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def softmax_with_cross_entropy(
+    logits: Any,
+    label: Any,
+    *,
+    axis: int = -1,
+    ignore_index: int = -100,
+    soft_label: bool = False,
+    numeric_stable_mode: bool = True,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _SoftmaxWithCrossEntropyGradResult(NamedTuple):
+    logits_grad: Any
+    label_grad: Any
+
+def softmax_with_cross_entropy_grad(
+    logits: Any,
+    label: Any,
+    loss_grad: Any,
+    *,
+    axis: int = -1,
+    ignore_index: int = -100,
+    soft_label: bool = False,
+    numeric_stable_mode: bool = True,
+    name: str | None = None,
+    stream: object = None,
+) -> _SoftmaxWithCrossEntropyGradResult: ...
 def sum(
     x: Sequence[Any],
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def uniform_random(
+    *,
+    shape: int | Sequence[int],
+    dtype: object = "float32",
+    seed: int = 0,
+    min: float = -1.0,
+    max: float = 1.0,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...

@@ -35,7 +35,7 @@ class ExecutorTest : public testing::Test {
 
   detail::ExecutionPlan PlanFor(Var x, const std::vector<int64_t>& shape, Var fetch,
                                 Place place = {}) {
-    return detail::MakePlan(program_, {{x, {shape, DType::kFloat32}}}, {fetch}, place);
+    return detail::MakePlan(program_, {{x, {shape, DType::kFloat32}}}, {fetch}, place, {});
   }
 
   Program program_;

@@ -31,6 +31,19 @@ def runner(type, place, x, attrs, upstream=None, *more_inputs):
     return lambda: plo.Executor(place).run(program, feed, fetches)
 
 
+def differentiate(type, place, inputs, attrs, upstream):
+    """Like `runner`, for the first output and the gradients of all the floating-point inputs."""
+    program, feed = plo.Program(), {}
+    with plo.program_guard(program):
+        for value in [*inputs, upstream]:
+            feed[plo.data(f"input{len(feed)}", value.shape, value.dtype)] = value
+        *variables, weight = feed
+        output = getattr(plo.ops, type)(*([variables] if type == "concat" else variables), **attrs)
+        floating = [variable for variable in variables if variable.dtype.kind not in "iub"]
+        fetches = [output, *plo.gradients(output, floating, weight)]
+    return lambda: plo.Executor(place).run(program, feed, fetches)
+
+
 def under_each_kernel(type, place, run):
     """Yields (kernel, results) for the kernels that accept the case, as two of them must."""
     for kernel in kernels_on(type, place):

@@ -14,23 +14,25 @@ INTEGERS = [np.dtype(t) for t in (np.int8, np.uint8, np.int32, np.int64)]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 72]
 
 
-def _ints(random, low, high, count):
+def integers(random, low, high, count):
     return [int(n) for n in random.integers(low, high + 1, count)]
 
 
 def _last_wide(random, rank, high, scale=1):
     return [
-        *_ints(random, 1, high, rank - 1),
+        *integers(random, 1, high, rank - 1),
         int(random.choice(WIDTHS)) * scale + int(random.integers(2)),
     ]
 
 
 def any_attributes(random, rank):
     return _last_wide(random, rank, 9), {
-        "ksize": _ints(random, 1, 4, rank),
-        "strides": _ints(random, 1, 5, rank),
-        "dilations": _ints(random, 1, int(random.choice([1, 3])), rank),
-        "paddings": _ints(random, 0, int(random.choice([1, 6])), rank * int(random.integers(1, 3))),
+        "ksize": integers(random, 1, 4, rank),
+        "strides": integers(random, 1, 5, rank),
+        "dilations": integers(random, 1, int(random.choice([1, 3])), rank),
+        "paddings": integers(
+            random, 0, int(random.choice([1, 6])), rank * int(random.integers(1, 3))
+        ),
         "padding_algorithm": str(random.choice(["EXPLICIT"] * 5 + ["VALID", "SAME", "SAME_LOWER"])),
         "ceil_mode": bool(random.integers(2)),
         "keep_last_window": bool(random.integers(2)),
@@ -42,7 +44,7 @@ def common_windows(random, rank):
     attrs = {
         "ksize": k,
         "strides": s,
-        "paddings": _ints(random, 0, k, 2 * rank),
+        "paddings": integers(random, 0, k, 2 * rank),
         "ceil_mode": bool(random.integers(2)),
     }
     return _last_wide(random, rank, 20 if rank == 2 else 9, s), attrs
@@ -50,42 +52,45 @@ def common_windows(random, rank):
 
 def large_overlapping_windows(random, rank):
     deep = rank == 3 and random.integers(2)
-    ksize = [3 if deep else 1, *_ints(random, 4, int(random.choice([7, 19])), 2)][-rank:]
-    spatial = [4 if deep else 1, *_ints(random, 4, int(random.choice([24, 24, 150])), 2)][-rank:]
+    ksize = [3 if deep else 1, *integers(random, 4, int(random.choice([7, 19])), 2)][-rank:]
+    spatial = [4 if deep else 1, *integers(random, 4, int(random.choice([24, 24, 150])), 2)][-rank:]
     attrs = {"ksize": ksize, "paddings": [int(random.integers(k)) for k in ksize for _ in range(2)]}
     if random.integers(4) == 0:
-        attrs |= {"strides": _ints(random, 1, 2, rank), "dilations": _ints(random, 1, 2, rank)}
+        attrs |= {
+            "strides": integers(random, 1, 2, rank),
+            "dilations": integers(random, 1, 2, rank),
+        }
     return spatial, attrs
 
 
 def large_separate_windows(random, rank):
-    ksize = _ints(random, *[(30, 300), (5, 18), (3, 7)][rank - 1], rank)
+    ksize = integers(random, *[(30, 300), (5, 18), (3, 7)][rank - 1], rank)
     spatial = [int(k * random.uniform(1, 3.5)) for k in ksize]
     attrs = {
         "ksize": ksize,
         "strides": ksize,
-        "paddings": _ints(random, 0, 3, rank),
+        "paddings": integers(random, 0, 3, rank),
         "ceil_mode": True,
     }
     return spatial, attrs | {"dilations": int(random.choice([1, 1, 1, 2]))}
 
 
 def global_or_adaptive(random, rank):
-    spatial = _ints(random, 1, [1500, 45, 12][rank - 1], rank)
+    spatial = integers(random, 1, [1500, 45, 12][rank - 1], rank)
     if random.integers(3) == 0:
         return spatial, {"global_pooling": True, "adaptive": bool(random.integers(2)), "ksize": 2}
     return spatial, {
         "adaptive": True,
-        "ksize": _ints(random, 1, int(random.choice([3, 7, 20])), rank),
+        "ksize": integers(random, 1, int(random.choice([3, 7, 20])), rank),
         "strides": 3,
     }
 
 
 def long_rows(random, rank):
-    spatial = [*_ints(random, 1, 3, rank - 1), int(random.integers(500, 2200))]
+    spatial = [*integers(random, 1, 3, rank - 1), int(random.integers(500, 2200))]
     return spatial, {
-        "ksize": _ints(random, 1, 3, rank),
-        "strides": _ints(random, 1, 3, rank),
+        "ksize": integers(random, 1, 3, rank),
+        "strides": integers(random, 1, 3, rank),
         "paddings": 1,
     }
 

@@ -11,15 +11,13 @@ from harness import runner, under_each_kernel
 CASES = json.loads((Path(__file__).parent / "data" / "known-values.json").read_text())["cases"]
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if "pool" in case["op"]], ids=lambda case: case["name"]
-)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_known_values(place, case):
-    x, *indices = (np.array(values, case["dtype"]) for values in case["inputs"])
+    x, *others = (np.array(values, case["dtype"]) for values in case["inputs"])
     upstream = np.array(case["output_gradient"], x.dtype) if "output_gradient" in case else None
-    run = runner(
-        case["op"], place, x, case["attrs"], upstream, *(i.astype(np.int32) for i in indices)
-    )
+    if case["op"].startswith("unpool"):
+        others = [indices.astype(np.int32) for indices in others]
+    run = runner(case["op"], place, x, case["attrs"], upstream, *others)
     expected = case["outputs"] + ([] if upstream is None else [case["input_gradient"]])
     for op in [case["op"]] if upstream is None else [case["op"], case["op"] + "_grad"]:
         for kernel, results in under_each_kernel(op, place, run):

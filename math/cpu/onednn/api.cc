@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include <array>
+
 #include "math/integer.h"
 
 namespace plo::detail::onednn {
@@ -18,6 +20,10 @@ dnnl_engine_t Engine() {
     return engine;
   }();
   return kEngine;
+}
+
+dnnl_data_type_t TypeOf(DType dtype) {
+  return std::array{dnnl_f32, dnnl_f64, dnnl_f16, dnnl_bf16}.at(static_cast<size_t>(dtype));
 }
 
 void Check(dnnl_status_t status) {

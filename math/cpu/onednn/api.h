@@ -6,6 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "math/cpu/threads.h"
+#include "math/dtype.h"
+#include "math/kernel_selection.h"
 #include "math/shared_library.h"
 
 namespace plo::detail::onednn {
@@ -32,10 +35,18 @@ struct Api {
   PLO_IMPORT(dnnl_primitive_destroy);
   PLO_IMPORT(dnnl_pooling_forward_primitive_desc_create);
   PLO_IMPORT(dnnl_pooling_backward_primitive_desc_create);
+  PLO_IMPORT(dnnl_memory_desc_create_with_strides);
+  PLO_IMPORT(dnnl_memory_desc_equal);
+  PLO_IMPORT(dnnl_primitive_desc_query);
+  PLO_IMPORT(dnnl_reorder_primitive_desc_create);
+  PLO_IMPORT(dnnl_convolution_forward_primitive_desc_create);
+  PLO_IMPORT(dnnl_convolution_backward_data_primitive_desc_create);
+  PLO_IMPORT(dnnl_convolution_backward_weights_primitive_desc_create);
 };
 
 const Api& GetApi();
 dnnl_engine_t Engine();
+dnnl_data_type_t TypeOf(DType dtype);
 
 // Throws an Error: kNotImplemented if oneDNN has no such primitive, else kRuntime.
 void Check(dnnl_status_t status);
@@ -69,17 +80,38 @@ class Primitive {
 
   dnnl_primitive_desc_t description() const { return description_.get(); }
 
-  // Of a DNNL_ARG_* argument, rounded up to a cache line.
+  // Of a DNNL_ARG_* argument. The bytes are rounded up to a cache line.
+  const_dnnl_memory_desc_t LayoutOf(int argument) const;
   size_t BytesOf(int argument) const;
 
   // Takes DNNL_ARG_* numbers and their memory. Arguments that it has no use for are passed over.
   void Run(const std::vector<std::pair<int, const void*>>& arguments) const;
 
  private:
-  const_dnnl_memory_desc_t LayoutOf(int argument) const;
-
   std::shared_ptr<dnnl_primitive_desc> description_;
   std::shared_ptr<dnnl_primitive> primitive_;
 };
+
+// Has make() plan, and its plan run, on our threads. Declines what oneDNN lacks.
+template <typename Plan, typename F>
+PlanOr<Plan> PlanWith(DType dtype, const F& make) {
+  if (dtype == DType::kFloat64) return Decline("it does not take float64");
+  if (const std::string& failure = GetApi().library.failure(); !failure.empty()) {
+    return Decline("oneDNN cannot be loaded ({}); pip install onednn-cpu-gomp", failure);
+  }
+  try {
+    const int threads = GetNumThreads();
+    const ThreadCountGuard planning(threads);
+    Plan plan = make();
+    plan.run = [threads, run = std::move(plan.run)](const auto& args) {
+      const ThreadCountGuard running(std::min(threads, GetNumThreads()));
+      run(args);
+    };
+    return std::make_shared<Plan>(std::move(plan));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotImplemented) throw;
+    return Decline("{}", error.what());
+  }
+}
 
 }  // namespace plo::detail::onednn

@@ -1,7 +1,4 @@
-#include <array>
-
 #include "math/cpu/onednn/api.h"
-#include "math/cpu/threads.h"
 #include "math/library_pooling.h"
 
 namespace plo::detail::onednn {
@@ -28,11 +25,9 @@ class Description {
       after_.push_back(Max(axis.Start(axis.output - 1) + axis.span() - axis.input, 0));
     }
     const auto tag = planes ? (deep ? dnnl_ncdhw : dnnl_nchw) : (deep ? dnnl_ndhwc : dnnl_nhwc);
-    constexpr std::array kTypes = {dnnl_f32, dnnl_f64, dnnl_f16, dnnl_bf16};
     const auto describe = [&](const std::vector<dnnl_dim_t>& sizes) {
       return Create(GetApi().dnnl_memory_desc_destroy, GetApi().dnnl_memory_desc_create_with_tag,
-                    static_cast<int>(sizes.size()), sizes.data(),
-                    kTypes.at(static_cast<size_t>(p.dtype)), tag);
+                    static_cast<int>(sizes.size()), sizes.data(), TypeOf(p.dtype), tag);
     };
     input_ = describe(input);
     output_ = describe(output);
@@ -66,32 +61,19 @@ std::byte* Aligned(void* workspace) {
 }
 
 template <typename Plan, typename F>
-PlanOr<Plan> PlanWith(const PoolingProblem& problem, const F& make) {
+PlanOr<Plan> PlanPooling(const PoolingProblem& problem, const F& make) {
   if (auto decline = CheckLibraryLimits(problem)) return *decline;
-  if (problem.dtype == DType::kFloat64) return Decline("it does not take float64");
-  if (const std::string& failure = GetApi().library.failure(); !failure.empty()) {
-    return Decline("oneDNN cannot be loaded ({}); pip install onednn-cpu-gomp", failure);
-  }
-  try {
-    const int threads = GetNumThreads();
-    const ThreadCountGuard planning(threads);
+  return PlanWith<Plan>(problem.dtype, [&] {
     Plan plan = make(Description(problem));
     plan.workspace_size += kAlignment;
-    plan.run = [threads, run = std::move(plan.run)](const auto& args) {
-      const ThreadCountGuard running(std::min(threads, GetNumThreads()));
-      run(args);
-    };
-    return std::make_shared<Plan>(std::move(plan));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kNotImplemented) throw;
-    return Decline("{}", error.what());
-  }
+    return plan;
+  });
 }
 
 }  // namespace
 
 PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& problem) {
-  return PlanWith<ForwardPlan>(problem, [](const Description& description) {
+  return PlanPooling<ForwardPlan>(problem, [](const Description& description) {
     const Primitive forward = description.Forward(dnnl_forward_inference);
     const auto run = [forward](const PoolingForwardArgs& args) {
       forward.Run({{DNNL_ARG_SRC, args.x},
@@ -106,7 +88,7 @@ PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& problem) {
 PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem) {
   if (SizeOf(problem.dtype) == 2) return Decline("its 16-bit gradients are not summed in float32");
   const bool max = problem.type == PoolingType::kMax;
-  return PlanWith<BackwardPlan>(problem, [max](const Description& description) {
+  return PlanPooling<BackwardPlan>(problem, [max](const Description& description) {
     const Primitive forward = description.Forward(dnnl_forward_training);
     const Primitive backward = description.Backward(forward);
     const size_t out_at = max ? forward.BytesOf(DNNL_ARG_WORKSPACE) : 0;

@@ -2,5 +2,6 @@
 
 namespace cpu = plo::detail::cpu;
 
-const cpu::VectorKernels PLO_KERNELS_SYMBOL = {cpu::PoolStrips, cpu::PoolTile, cpu::ScatterTile,
-                                               cpu::SpreadTile};
+const cpu::VectorKernels PLO_KERNELS_SYMBOL = {cpu::PoolStrips,       cpu::PoolTile,
+                                               cpu::ScatterTile,      cpu::SpreadTile,
+                                               cpu::MultiplyMatrices, cpu::DepthwiseTile};

@@ -3,7 +3,7 @@
 // This folder is compiled once per instruction set, each time into a library of its own, so that
 // the linker can never hand an AVX-512 copy of an inline function to other code.
 
-#include "math/cpu/pooling_job.h"
+#include "math/cpu/vector_kernels.h"
 
 namespace plo::detail::cpu {
 
@@ -22,5 +22,10 @@ void ScatterTile(const BackwardJob& job, const PoolingBackwardArgs& args, const 
 // The gradient of average and Lp pooling.
 void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile& tile,
                 void* scratch);
+
+void MultiplyMatrices(const GemmJob& job, void* scratch);
+
+void DepthwiseTile(const DepthwiseJob& job, const ConvArgs& args, const Tile& tile,
+                   DepthwiseScratch& scratch);
 
 }  // namespace plo::detail::cpu

@@ -1,8 +1,8 @@
 #include "math/cuda/cudnn/api.h"
 
-#include <map>
+#include <array>
 
-#include "math/error.h"
+#include "math/cuda/runtime.h"
 
 namespace plo::detail::cudnn {
 
@@ -17,13 +17,23 @@ void Check(cudnnStatus_t status) {
 }
 
 cudnnHandle_t HandleOn(Stream stream) {
-  thread_local std::map<int, std::shared_ptr<cudnnContext>> handles;
-  int device = 0;
-  cudaGetDevice(&device);
-  std::shared_ptr<cudnnContext>& handle = handles[device];
-  if (!handle) handle = Create(GetApi().cudnnCreate, GetApi().cudnnDestroy);
-  Check(GetApi().cudnnSetStream(handle.get(), static_cast<cudaStream_t>(stream)));
-  return handle.get();
+  cudnnHandle_t handle =
+      cuda::HandleOfThisThread([] { return Create(GetApi().cudnnCreate, GetApi().cudnnDestroy); });
+  Check(GetApi().cudnnSetStream(handle, static_cast<cudaStream_t>(stream)));
+  return handle;
+}
+
+cudnnDataType_t TypeOf(DType dtype) {
+  constexpr std::array kTypes = {CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_HALF,
+                                 CUDNN_DATA_BFLOAT16};
+  return kTypes.at(static_cast<size_t>(dtype));
+}
+
+const void* Scalar(DType dtype, int zero_or_one) {
+  static constexpr std::array<double, 2> kDoubles = {0, 1};
+  static constexpr std::array<float, 2> kFloats = {0, 1};
+  if (dtype == DType::kFloat64) return &kDoubles.at(zero_or_one);
+  return &kFloats.at(zero_or_one);
 }
 
 }  // namespace plo::detail::cudnn

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "math/device.h"
+#include "math/dtype.h"
 #include "math/shared_library.h"
 
 namespace plo::detail::cudnn {
@@ -23,6 +24,12 @@ struct Api {
   PLO_IMPORT(cudnnDestroyPoolingDescriptor);
   PLO_IMPORT(cudnnPoolingForward);
   PLO_IMPORT(cudnnPoolingBackward);
+  PLO_IMPORT(cudnnBackendCreateDescriptor);
+  PLO_IMPORT(cudnnBackendDestroyDescriptor);
+  PLO_IMPORT(cudnnBackendSetAttribute);
+  PLO_IMPORT(cudnnBackendGetAttribute);
+  PLO_IMPORT(cudnnBackendFinalize);
+  PLO_IMPORT(cudnnBackendExecute);
 };
 
 const Api& GetApi();
@@ -32,6 +39,11 @@ void Check(cudnnStatus_t status);
 
 // This thread's handle for the current device, set to the stream.
 cudnnHandle_t HandleOn(Stream stream);
+
+cudnnDataType_t TypeOf(DType dtype);
+
+// alpha and beta are doubles for double tensors, else floats.
+const void* Scalar(DType dtype, int zero_or_one);
 
 // Makes an object that is destroyed with its last owner.
 template <typename Object>

@@ -1,4 +1,3 @@
-#include <array>
 #include <vector>
 
 #include "math/cuda/cudnn/api.h"
@@ -53,8 +52,8 @@ class Pooling {
 
   void Forward(const PoolingForwardArgs& args) const {
     for (const Part& part : parts_) {
-      Check(GetApi().cudnnPoolingForward(HandleOn(args.stream), pooling_.get(), Scalar(1),
-                                         part.input.get(), Input(part, args.x), Scalar(0),
+      Check(GetApi().cudnnPoolingForward(HandleOn(args.stream), pooling_.get(), Scalar(p_.dtype, 1),
+                                         part.input.get(), Input(part, args.x), Scalar(p_.dtype, 0),
                                          part.output.get(), Output(part, args.out)));
     }
   }
@@ -64,10 +63,10 @@ class Pooling {
     const bool max = p_.type == PoolingType::kMax;
     for (const Part& part : parts_) {
       Check(GetApi().cudnnPoolingBackward(
-          HandleOn(args.stream), pooling_.get(), Scalar(1), part.output.get(),
+          HandleOn(args.stream), pooling_.get(), Scalar(p_.dtype, 1), part.output.get(),
           Output(part, max ? args.out : args.out_grad), part.output.get(),
           Output(part, args.out_grad), part.input.get(), Input(part, max ? args.x : args.x_grad),
-          Scalar(0), part.input.get(), Input(part, args.x_grad)));
+          Scalar(p_.dtype, 0), part.input.get(), Input(part, args.x_grad)));
     }
   }
 
@@ -90,22 +89,12 @@ class Pooling {
     sizes[1] = static_cast<int>(planes ? count : p_.inner);
     strides[0] = static_cast<int>(planes ? count * step : step);
     strides[1] = static_cast<int>(planes ? step : 1);
-    constexpr std::array kTypes = {CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_HALF,
-                                   CUDNN_DATA_BFLOAT16};
     const Api& api = GetApi();
     auto tensor = Create(api.cudnnCreateTensorDescriptor, api.cudnnDestroyTensorDescriptor);
-    Check(api.cudnnSetTensorNdDescriptor(tensor.get(), kTypes.at(static_cast<size_t>(p_.dtype)),
+    Check(api.cudnnSetTensorNdDescriptor(tensor.get(), TypeOf(p_.dtype),
                                          static_cast<int>(sizes.size()), sizes.data(),
                                          strides.data()));
     return tensor;
-  }
-
-  // alpha and beta are doubles for double tensors, else floats.
-  const void* Scalar(int zero_or_one) const {
-    static constexpr std::array<double, 2> kDoubles = {0, 1};
-    static constexpr std::array<float, 2> kFloats = {0, 1};
-    if (p_.dtype == DType::kFloat64) return &kDoubles.at(zero_or_one);
-    return &kFloats.at(zero_or_one);
   }
 
   void* Input(const Part& part, const void* tensor) const {

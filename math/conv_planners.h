@@ -1,0 +1,42 @@
+#pragma once
+
+// The kernels behind ConvKernels(). None meets an empty tensor, and only oneDNN's a bias.
+
+#include "math/conv.h"
+#include "math/cpu/isa.h"
+
+namespace plo::detail {
+
+// Every case, an element at a time, on either device.
+PlanOr<ConvPlan> PlanPlainConv(const ConvProblem& problem, Device device);
+
+namespace cpu {
+
+// One input and one output per group, in float32 and the 16-bit types.
+PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem, Isa isa);
+
+// Every case: windows gathered in bounded tiles, then matrix products.
+PlanOr<ConvPlan> PlanGemmConv(const ConvProblem& problem, Isa isa);
+
+}  // namespace cpu
+
+namespace cuda {
+
+// One input and one output per group, in float32 and the 16-bit types.
+PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem);
+
+}  // namespace cuda
+
+namespace cudnn {
+
+PlanOr<ConvPlan> PlanConv(const ConvProblem& problem);
+
+}  // namespace cudnn
+
+namespace onednn {
+
+// Takes a bias when it computes y.
+PlanOr<ConvPlan> PlanConv(const ConvProblem& problem);
+
+}  // namespace onednn
+}  // namespace plo::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+// The way from code compiled for the baseline into the kernels of one instruction set.
+
+#include "math/cpu/depthwise_job.h"
+#include "math/cpu/gemm_job.h"
+#include "math/cpu/isa.h"
+#include "math/cpu/pooling_job.h"
+
+namespace plo::detail::cpu {
+
+struct VectorKernels {
+  void (*strips)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
+  void (*forward)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
+  void (*scatter)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
+  void (*spread)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
+  void (*gemm)(const GemmJob&, void* scratch);
+  void (*depthwise)(const DepthwiseJob&, const ConvArgs&, const Tile&, DepthwiseScratch&);
+};
+
+}  // namespace plo::detail::cpu
+
+// Each is the only symbol that its instruction set's library exports.
+extern "C" const plo::detail::cpu::VectorKernels plo_kernels_baseline, plo_kernels_avx2,
+    plo_kernels_avx512;
+
+namespace plo::detail::cpu {
+
+inline const VectorKernels& KernelsFor([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  if (isa == Isa::kAvx512) return plo_kernels_avx512;
+  if (isa == Isa::kAvx2) return plo_kernels_avx2;
+#endif
+  return plo_kernels_baseline;
+}
+
+}  // namespace plo::detail::cpu

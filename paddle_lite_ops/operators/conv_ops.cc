@@ -1,0 +1,154 @@
+#include "math/broadcast.h"
+#include "math/conv.h"
+#include "paddle_lite_ops/operators/conv_geometry.h"
+#include "paddle_lite_ops/operators/portable_kernel.h"
+#include "paddle_lite_ops/operators/window_attrs.h"
+
+namespace plo::detail {
+namespace {
+
+void AddConvSlots(OpMaker& op, ConvKind kind) {
+  const std::string axes = AxisNames(kind.rank);
+  op.AddInput("Input", Format("[batch, channels, {}], or channels last: see data_format.", axes))
+      .InEitherOrder();
+  op.AddInput("Filter", Format("[{} / groups, {}], whatever data_format is.",
+                               kind.transposed ? "input channels, output channels"
+                                               : "output channels, input channels",
+                               axes))
+      .InEitherOrder();
+  op.AddInput("Bias", "One value per output channel.").AsDispensable();
+  if (kind.transposed) {
+    op.AddInput("Like",
+                "Gives the spatial sizes of Output, such as the tensor that was shrunk. Its values "
+                "are not read.")
+        .AsDispensable()
+        .AsShapeOnly()
+        .InEitherOrder();
+  }
+  op.AddOutput("Output", "The result, in the memory order of Input.");
+}
+
+void AddConvAttrs(OpMaker& op, ConvKind kind) {
+  const size_t rank = kind.rank;
+  AddPerAxisAttr(op, rank, "strides", "The step between windows.").SetDefault(std::vector(rank, 1));
+  AddPaddings(op, rank);
+  AddDilations(op, rank);
+  AddPaddingAlgorithm(op, kind.transposed ? "size * stride" : "ceil(size / stride)", "paddings");
+  const auto groups =
+      op.AddAttr<int>("groups", Format("Each output channel sees only its group of the inputs.{}",
+                                       kind.depthwise ? " By default, one group per input." : ""))
+          .GreaterThan(0);
+  kind.depthwise ? groups.AsOptional() : groups.SetDefault(1);
+  if (kind.transposed) {
+    op.AddAttr<std::vector<int>>("output_padding",
+                                 "Cells added at the end of each axis, below the larger of stride "
+                                 "and dilation. They hold real sums.")
+        .HasLength({rank, 0}, AxisNames(rank))
+        .EqualGreaterThan(0)
+        .AsOptional();
+    op.AddAttr<std::vector<int>>("output_size",
+                                 "The spatial sizes of Output, instead of output_padding or Like.")
+        .HasLength({rank, 0}, AxisNames(rank))
+        .GreaterThan(0)
+        .AsOptional();
+  }
+  AddDataFormat(op, rank);
+}
+
+template <ConvKind kKind>
+void DeclareConv(OpMaker& op) {
+  const char* depthwise = kKind.depthwise ? "depthwise " : "";
+  op.AddComment(
+      kKind.transposed
+          ? Format("Transposed {}-D {}convolution: the gradient of a convolution's input.\n\n"
+                   "An axis grows to (size - 1) * stride - paddings + dilation * (ksize - 1) + 1 + "
+                   "output_padding.",
+                   kKind.rank, depthwise)
+          : Format("{}-D {}convolution; as everywhere in deep learning, a cross-correlation.",
+                   kKind.rank, depthwise));
+  AddConvSlots(op, kKind);
+  AddConvAttrs(op, kKind);
+  op.SetInferShape([](ShapeContext& c) { InferConv(c, kKind); });
+  op.AddGradOp().Reads("Input").Reads("Filter").ReadsGrad("Output");
+}
+
+class ConvKernel : public KernelPlan {
+ public:
+  static KernelChoice Plan(const KernelRequest& request, ConvKind kind, bool gradient,
+                           const ConvPlanner& planner) {
+    auto kernel = std::make_shared<ConvKernel>(request, kind, gradient);
+    ConvProblem problem = MakeConvProblem(
+        request, kind, gradient ? request.Input("Output@GRAD") : request.Output("Output"));
+    const ConvPass forward = kind.transposed ? ConvPass::kInput : ConvPass::kOutput;
+    const ConvPass backward = kind.transposed ? ConvPass::kOutput : ConvPass::kInput;
+    std::vector<std::pair<const char*, ConvPass>> passes = {{"Output", forward}};
+    if (gradient) passes = {{"Input@GRAD", backward}, {"Filter@GRAD", ConvPass::kFilter}};
+    problem.bias = !gradient && request.HasInput("Bias");
+    for (const auto& [result, pass] : passes) {
+      if (!request.WantsOutput(result)) continue;
+      problem.pass = pass;
+      const auto answer = planner(problem);
+      if (!answer.plan()) return Decline("{}", answer.reason());
+      kernel->passes_.emplace_back(result, answer.plan());
+      kernel->SetWorkspaceSize(std::max(kernel->workspace_size(), answer.plan()->workspace_size));
+    }
+    return kernel;
+  }
+
+  ConvKernel(const KernelRequest& request, ConvKind kind, bool gradient)
+      : transposed_(kind.transposed), gradient_(gradient) {
+    AlignInputs();
+    if (!gradient) return;
+    if (!request.WantsOutput("Input@GRAD")) SkipInput("Filter");
+    if (!request.WantsOutput("Filter@GRAD")) SkipInput("Input");
+    if (!request.WantsOutput("Bias@GRAD")) return;
+    const LaidOut output = LayOut(request.Input("Output@GRAD"), request);
+    std::vector<int64_t> bias(output.shape.size(), 1);
+    const size_t axis = output.layout == math::Layout::kChannelsLast ? bias.size() - 1 : 1;
+    bias[axis] = output.shape[axis];
+    SetWorkspaceSize(bias_.emplace(bias, output.shape).SumWorkspace());
+  }
+
+  void Run(const KernelContext& c) const override {
+    const void* input = c.Input("Input").data();
+    const void* output = gradient_ ? c.Input("Output@GRAD").data() : nullptr;
+    const void* bias = c.HasInput("Bias") ? c.Input("Bias").data() : nullptr;
+    for (const auto& [result, plan] : passes_) {
+      plan->run({transposed_ ? output : input, c.Input("Filter").data(),
+                 transposed_ ? input : output, bias, c.Output(result).data(), c.workspace(),
+                 c.stream()});
+    }
+    if (!bias_) return;
+    const OutputTensor bias_grad = c.Output("Bias@GRAD");
+    SumCopies(TargetOf(c), bias_grad.dtype(), output, *bias_, bias_grad.data(), c.workspace());
+  }
+
+ private:
+  bool transposed_, gradient_;
+  std::vector<std::pair<const char*, std::shared_ptr<const ConvPlan>>> passes_;
+  std::optional<Stretch> bias_;
+};
+
+KernelTable Kernels(ConvKind kind, bool gradient) {
+  return ImportKernels(ConvKernels(),
+                       [=](const KernelRequest& request, const ConvPlanner& planner) {
+                         return ConvKernel::Plan(request, kind, gradient, planner);
+                       });
+}
+
+#define PLO_REGISTER_CONV(type, ...)                              \
+  REGISTER_OP(type, DeclareConv<ConvKind{__VA_ARGS__}>);          \
+  PLO_REGISTER_KERNEL_TABLE(type, Kernels({__VA_ARGS__}, false)); \
+  PLO_REGISTER_KERNEL_TABLE(type##_grad, Kernels({__VA_ARGS__}, true))
+
+PLO_REGISTER_CONV(conv1d, .rank = 1);
+PLO_REGISTER_CONV(conv2d, .rank = 2);
+PLO_REGISTER_CONV(conv3d, .rank = 3);
+PLO_REGISTER_CONV(depthwise_conv2d, .rank = 2, .depthwise = true);
+PLO_REGISTER_CONV(conv1d_transpose, .rank = 1, .transposed = true);
+PLO_REGISTER_CONV(conv2d_transpose, .rank = 2, .transposed = true);
+PLO_REGISTER_CONV(conv3d_transpose, .rank = 3, .transposed = true);
+PLO_REGISTER_CONV(depthwise_conv2d_transpose, .rank = 2, .transposed = true, .depthwise = true);
+
+}  // namespace
+}  // namespace plo::detail

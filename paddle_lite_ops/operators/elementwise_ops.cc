@@ -1,0 +1,136 @@
+#include "math/broadcast.h"
+#include "math/functor_plan.h"
+#include "paddle_lite_ops/operators/portable_kernel.h"
+#include "paddle_lite_ops/operators/shape_rules.h"
+
+namespace plo::detail {
+namespace {
+
+template <typename Size>
+std::vector<Size> Aligned(const AttrReader& attrs, const std::vector<Size>& shape, size_t rank) {
+  const auto axis = attrs.Attr<int64_t>("axis");
+  return PadRank(shape, rank, axis < 0 || shape.size() == rank ? rank - shape.size() : axis);
+}
+
+void InferBinary(ShapeContext& c) {
+  c.RequireDType("X", Numbers::List());
+  const VarInfo x = c.Input("X"), y = c.Input("Y");
+  c.RequireDType("Y", {x.dtype()});
+  const auto [least, rank] = std::minmax({x.shape().size(), y.shape().size()});
+  c.Require(c.Attr<int64_t>("axis") <= static_cast<int64_t>(rank - least), "axis",
+            "must be at most the difference of the ranks, {}", rank - least);
+  const auto shape = Broadcast(Aligned(c, x.shape(), rank), Aligned(c, y.shape(), rank));
+  c.Require(shape.has_value(), "Y", "must match the shape of X, {}, except where either has size 1",
+            x.shape());
+
+  // An operand of a lower rank fits either order only if it lies along one axis.
+  bool last = false, fits = true;
+  for (const VarInfo& operand : {x, y}) {
+    const auto is_long = [](const Dim& size) { return !(size == 1).is_true(); };
+    const bool whole = operand.shape().size() == rank;
+    last = last || (whole && operand.order() == MemoryOrder::kChannelsLast);
+    fits = fits && (whole || std::ranges::count_if(operand.shape(), is_long) <= 1);
+  }
+  const MemoryOrder order = last && fits ? MemoryOrder::kChannelsLast : MemoryOrder::kRowMajor;
+  c.RequireOrder("X", x.shape().size() == rank ? order : MemoryOrder::kRowMajor);
+  c.RequireOrder("Y", y.shape().size() == rank ? order : MemoryOrder::kRowMajor);
+  c.SetOutput("Out", shape.value_or(Shape()), x.dtype(), order);
+}
+
+template <Arithmetic kArithmetic>
+void DeclareBinary(OpMaker& op) {
+  op.AddComment(
+      Format("The {} of two tensors, element by element. Sizes of 1 are broadcast, and "
+             "integers wrap around.",
+             kArithmetic == Arithmetic::kAdd ? "sum" : "product"));
+  op.AddInput("X", "A tensor of numbers.").InEitherOrder();
+  op.AddInput("Y", "Another, of the same dtype.").InEitherOrder();
+  op.AddOutput("Out", "The result.");
+  op.AddAttr<int>("axis",
+                  "The axis at which the operand of lower rank starts. With -1 their last axes go "
+                  "together, as in NumPy.")
+      .EqualGreaterThan(-1)
+      .SetDefault(-1);
+  op.SetInferShape(InferBinary);
+  GradOpMaker& gradient = op.AddGradOp().ReadsGrad("Out");
+  if (kArithmetic == Arithmetic::kMultiply) gradient.Reads("X").Reads("Y");
+}
+
+Stretch StretchOf(const KernelRequest& request, const TensorInfo& operand, const TensorInfo& out) {
+  return {InMemoryOrder(Aligned(request, operand.shape(), out.shape().size()), out.order()),
+          InMemoryOrder(out.shape(), out.order())};
+}
+
+template <Arithmetic kArithmetic>
+class BinaryPlan : public KernelPlan {
+ public:
+  explicit BinaryPlan(const KernelRequest& request)
+      : x_(StretchOf(request, request.Input("X"), request.Output("Out"))),
+        y_(StretchOf(request, request.Input("Y"), request.Output("Out"))) {}
+
+  void Run(const KernelContext& c) const override {
+    const OutputTensor out = c.Output("Out");
+    Combine(TargetOf(c), kArithmetic, out.dtype(), c.Input("X").data(), x_, c.Input("Y").data(), y_,
+            out.data());
+  }
+
+ private:
+  Stretch x_, y_;
+};
+
+template <Arithmetic kArithmetic>
+class BinaryGradPlan : public KernelPlan {
+ public:
+  explicit BinaryGradPlan(const KernelRequest& request)
+      : BinaryGradPlan(request, request.Input("Out@GRAD")) {}
+
+  void Run(const KernelContext& c) const override {
+    const InputTensor upstream = c.Input("Out@GRAD");
+    for (size_t i = 0; i < 2; ++i) {
+      if (!c.HasOutput(kGradients[i])) continue;
+      void* gradient = c.Output(kGradients[i]).data();
+      const void* full = upstream.data();
+      if (kArithmetic == Arithmetic::kMultiply) {
+        void* product = operands_[i].IsIdentity() ? gradient : product_.In(c.workspace());
+        Combine(TargetOf(c), kArithmetic, upstream.dtype(), full, whole_,
+                c.Input(kSlots[1 - i]).data(), operands_[1 - i], product);
+        full = product;
+      }
+      if (full != gradient)
+        SumCopies(TargetOf(c), upstream.dtype(), full, operands_[i], gradient, c.workspace());
+    }
+  }
+
+ private:
+  static constexpr std::array kSlots = {"X", "Y"}, kGradients = {"X@GRAD", "Y@GRAD"};
+
+  BinaryGradPlan(const KernelRequest& request, const TensorInfo& out)
+      : whole_(StretchOf(request, out, out)),
+        operands_{StretchOf(request, request.Input("X"), out),
+                  StretchOf(request, request.Input("Y"), out)} {
+    bool sums = false;
+    for (size_t i = 0; i < 2; ++i) {
+      if (!request.WantsOutput(kGradients[i])) SkipInput(kSlots[1 - i]);
+      sums = sums || (request.WantsOutput(kGradients[i]) && !operands_[i].IsIdentity());
+    }
+    WorkspaceLayout layout;
+    layout.Add(std::max(operands_[0].SumWorkspace(), operands_[1].SumWorkspace()));
+    product_ = layout.Add(sums && kArithmetic == Arithmetic::kMultiply ? out.bytes() : 0);
+    SetWorkspaceSize(layout.size());
+  }
+
+  Stretch whole_;
+  std::array<Stretch, 2> operands_;
+  WorkspaceLayout::Part product_;
+};
+
+#define PLO_REGISTER_BINARY(type, arithmetic)                                 \
+  REGISTER_OP(type, DeclareBinary<arithmetic>);                               \
+  PLO_REGISTER_KERNEL_TABLE(type, PortableKernels<BinaryPlan<arithmetic>>()); \
+  PLO_REGISTER_KERNEL_TABLE(type##_grad, PortableKernels<BinaryGradPlan<arithmetic>>())
+
+PLO_REGISTER_BINARY(elementwise_add, Arithmetic::kAdd);
+PLO_REGISTER_BINARY(elementwise_mul, Arithmetic::kMultiply);
+
+}  // namespace
+}  // namespace plo::detail

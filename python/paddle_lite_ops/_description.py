@@ -1,0 +1,129 @@
+"""A program as plain data, from which it can be built again. Clones and saved files use it."""
+
+from typing import TYPE_CHECKING, Any
+
+from . import _core
+
+if TYPE_CHECKING:
+    from ._program import Program
+
+Description = dict[str, Any]
+
+
+def _names(slots: dict[str, list[str]]) -> list[str]:
+    return [name for names in slots.values() for name in names]
+
+
+def _output_slots(ops: list[Description]) -> dict[tuple[str, str], dict[str, Any]]:
+    return {
+        (type, slot["name"]): slot
+        for type in {op["type"] for op in ops}
+        for slot in _core.describe_op(type)["outputs"]
+    }
+
+
+def describe(program: "Program") -> Description:
+    core = program._core
+    ops = core.describe_ops()
+    slots = _output_slots(ops)
+    # Their sizes are the kernels' business, and may change from release to release.
+    private = {
+        name
+        for op in ops
+        for slot, names in op["outputs"].items()
+        if slots[op["type"], slot]["private"]
+        for name in names
+    }
+    inputs, variables = set(core.data_ids()), []
+    for number in range(core.size()[1]):
+        name, dtype = core.name(number), core.dtype(number)
+        kind = "persistent" if core.is_persistent(number) else "value"
+        variables.append(
+            {
+                "name": name,
+                "kind": "input"
+                if number in inputs
+                else ("parameter" if name in program._parameters else kind),
+                "shape": None if name in private else core.shape(number, None),
+                "dtype": None if name in private or dtype is None else dtype.name,
+                "stop_gradient": core.stops_gradient(number),
+                "gradient_of": core.gradient_of(number),
+            }
+        )
+    return {
+        "random_seed": program.random_seed,
+        "variables": variables,
+        "ops": ops,
+        "outputs": [variable.name for variable in program.outputs],
+    }
+
+
+def rebuild(description: Description, program: "Program") -> None:
+    """Fills an empty program, checking everything as if it were written by hand."""
+    core = program._core
+    adders = {
+        "input": core.add_data,
+        "parameter": core.add_persistent,
+        "persistent": core.add_persistent,
+        "value": core.add_var,
+    }
+    for variable in description["variables"]:
+        number = adders[variable["kind"]](variable["name"], variable["shape"], variable["dtype"])
+        core.set_stop_gradient(number, variable["stop_gradient"])
+        if variable["kind"] == "parameter":
+            program._parameters[variable["name"]] = None
+    for index, op in enumerate(description["ops"]):
+        inputs, outputs = (
+            {slot: list(map(core.find, names)) for slot, names in op[side].items()}
+            for side in ("inputs", "outputs")
+        )
+        core.append(op["type"], inputs, outputs, op["attrs"], "", op.get("source", ""))
+        if op["for_training"]:
+            core.mark_for_training(index)
+    for variable in description["variables"]:
+        for target in variable["gradient_of"]:
+            core.note_target_gradient(core.find(target), core.find(variable["name"]))
+    core.random_seed = description["random_seed"]
+    program.outputs = description["outputs"]
+
+
+def without_training(description: Description) -> Description:
+    """Drops gradients, updates and what depends on them, and sets every `is_test`."""
+    slots = _output_slots(description["ops"])
+    persistent = {
+        variable["name"]
+        for variable in description["variables"]
+        if variable["kind"] in ("parameter", "persistent")
+    }
+    kept, lost, orphans = [], set[str](), set[str]()
+    for op in description["ops"]:
+        reads, writes = _names(op["inputs"]), _names(op["outputs"])
+        is_update = any(
+            slots[op["type"], slot]["in_place_of"]
+            and not slots[op["type"], slot]["intermediate"]
+            and persistent.intersection(names)
+            for slot, names in op["outputs"].items()
+        )
+        if op["for_training"] or is_update or lost.intersection(reads):
+            lost.update(set(writes) - persistent)
+            orphans.update(reads + writes)
+        elif "is_test" in op["attrs"]:
+            # In-place intermediates, such as running statistics, exist only in training.
+            updates = [slot for slot in op["outputs"] if slots[op["type"], slot]["in_place_of"]]
+            gone = {slot: op["outputs"][slot] for slot in updates}
+            lost.update(set(_names(gone)) - persistent)
+            outputs = {slot: names for slot, names in op["outputs"].items() if slot not in gone}
+            kept.append(op | {"attrs": op["attrs"] | {"is_test": True}, "outputs": outputs})
+        else:
+            kept.append(op)
+    used = {name for op in kept for name in _names(op["inputs"]) + _names(op["outputs"])}
+    dropped = (orphans | lost) - used
+    return description | {
+        "ops": kept,
+        "variables": [
+            variable | {"gradient_of": []}
+            for variable in description["variables"]
+            if variable["name"] not in dropped
+        ],
+        "outputs": [name for name in description["outputs"] if name not in dropped],
+    }

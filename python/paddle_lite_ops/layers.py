@@ -1,0 +1,233 @@
+"""Builders of the ops that own parameters.
+
+A layer's parameters are `<name>.weight` and `<name>.bias`; two layers of one name share them.
+`initializer` is the weight's, as for `create_parameter`, and a bias starts at zero. Other keywords
+are the op's attributes.
+"""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from . import ops
+from ._parameters import Builder, Initializer, building, he_normal, widened, xavier_uniform
+from ._program import Variable
+from ._registry import require_text
+
+__all__ = ["batch_norm", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "fc"]
+
+
+def _shape_of(layer: str, input: object, least: int, most: int | None = None) -> tuple[int, ...]:
+    if not isinstance(input, Variable):
+        raise TypeError(f"{layer}: input must be a Variable, got {type(input).__name__}")
+    shape = input.shape
+    if shape is None or not least <= len(shape) <= (most or len(shape)):
+        axes = least if most else f"at least {least}"
+        raise ValueError(f"{layer}: input must have {axes} axes, got the shape {shape}")
+    if input.dtype is not None and input.dtype.kind in "iub":
+        raise TypeError(f"{layer}: input must be floating-point, got {input.dtype}")
+    return shape
+
+
+def _channels(layer: str, shape: tuple[int, ...], layout: object) -> int:
+    channels = shape[-1 if isinstance(layout, str) and layout.upper().endswith("C") else 1]
+    if channels < 0:
+        raise ValueError(f"{layer}: input must have a known number of channels, got {shape}")
+    return channels
+
+
+def _positive(layer: str, name: str, value: object) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{layer}: {name} must be an integer, got {value!r}")
+    if int(value) < 1:
+        raise ValueError(f"{layer}: {name} must be greater than 0, got {value}")
+    return int(value)
+
+
+def _stem(builder: Builder, layer: str, name: str | None) -> str:
+    if name is None:
+        return builder.unused_name(layer, ".weight")
+    return require_text(name, f"{layer}: name")
+
+
+def _result_name(builder: Builder, stem: str) -> str | None:
+    return None if builder.main._core.has(stem) else stem
+
+
+def _has_bias(layer: str, bias: object) -> bool:
+    if not isinstance(bias, bool | np.bool_):
+        raise TypeError(f"{layer}: bias must be a bool, got {bias!r}")
+    return bool(bias)
+
+
+def _convolution(
+    layer: str,
+    input: Variable,
+    num_filters: int,
+    ksize: int | Sequence[int],
+    bias: bool,
+    initializer: Initializer | None,
+    name: str | None,
+    attrs: dict[str, Any],
+) -> Variable:
+    rank, transposed = int(layer[4]), layer.endswith("transpose")
+    shape = _shape_of(layer, input, rank + 2, rank + 2)
+    channels = _channels(layer, shape, attrs.get("data_format"))
+    filters = _positive(layer, "num_filters", num_filters)
+    groups = 1 if attrs.get("groups") is None else _positive(layer, "groups", attrs["groups"])
+    listed = list(ksize) if isinstance(ksize, list | tuple | np.ndarray) else [ksize] * rank
+    if len(listed) != rank:
+        raise ValueError(f"{layer}: ksize must have {rank} entries, got {ksize!r}")
+    window = [_positive(layer, "ksize", size) for size in listed]
+    if channels % groups or filters % groups:
+        raise ValueError(
+            f"{layer}: groups must divide the {channels} input channels and the {filters} filters, "
+            f"got {groups}"
+        )
+    rows = [channels, filters // groups] if transposed else [filters, channels // groups]
+    default = he_normal(channels // groups * math.prod(window))
+    with building(input._program, layer) as builder:
+        stem = _stem(builder, layer, name)
+        inputs = [
+            input,
+            builder.add(
+                f"{stem}.weight",
+                rows + window,
+                input.dtype,
+                default if initializer is None else initializer,
+            ),
+            builder.add(f"{stem}.bias", [filters], input.dtype, 0)
+            if _has_bias(layer, bias)
+            else None,
+        ]
+        result: Variable = getattr(ops, layer)(*inputs, name=_result_name(builder, stem), **attrs)
+        return result
+
+
+def conv2d(
+    input: Variable,
+    num_filters: int,
+    ksize: int | Sequence[int],
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """`ops.conv2d` with `num_filters` output channels. The weight starts as He's normal."""
+    return _convolution("conv2d", input, num_filters, ksize, bias, initializer, name, attrs)
+
+
+def conv3d(
+    input: Variable,
+    num_filters: int,
+    ksize: int | Sequence[int],
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """Like `conv2d`, for `ops.conv3d`."""
+    return _convolution("conv3d", input, num_filters, ksize, bias, initializer, name, attrs)
+
+
+def conv2d_transpose(
+    input: Variable,
+    num_filters: int,
+    ksize: int | Sequence[int],
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """Like `conv2d`, for `ops.conv2d_transpose`; `like=` reaches the op too."""
+    return _convolution(
+        "conv2d_transpose", input, num_filters, ksize, bias, initializer, name, attrs
+    )
+
+
+def conv3d_transpose(
+    input: Variable,
+    num_filters: int,
+    ksize: int | Sequence[int],
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """Like `conv2d_transpose`, for `ops.conv3d_transpose`."""
+    return _convolution(
+        "conv3d_transpose", input, num_filters, ksize, bias, initializer, name, attrs
+    )
+
+
+def batch_norm(
+    input: Variable,
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """`ops.batch_norm`, with the statistics in `<name>.running_mean` and `<name>.running_var`.
+
+    The weight starts at 1.
+    """
+    layer = "batch_norm"
+    shape = [_channels(layer, _shape_of(layer, input, 2), attrs.get("data_layout"))]
+    dtype = widened(input.dtype)
+    with building(input._program, layer) as builder:
+        stem = _stem(builder, layer, name)
+        result: Variable = ops.batch_norm(
+            input,
+            builder.add(f"{stem}.weight", shape, dtype, 1 if initializer is None else initializer),
+            builder.add(f"{stem}.bias", shape, dtype, 0, parameter=_has_bias(layer, bias)),
+            builder.add(f"{stem}.running_mean", shape, dtype, 0, parameter=False),
+            builder.add(f"{stem}.running_var", shape, dtype, 1, parameter=False),
+            name=_result_name(builder, stem),
+            **attrs,
+        )
+        return result
+
+
+def fc(
+    input: Variable,
+    num_filters: int,
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """Flattens each sample and multiplies it by the weight, which starts as Xavier's uniform.
+
+    The weight is [inputs, num_filters] as in Paddle, or with `transpose_Y=True` the other way round
+    as in PyTorch.
+    """
+    shape, filters = _shape_of("fc", input, 2), _positive("fc", "num_filters", num_filters)
+    if min(shape[1:]) < 0:
+        raise ValueError(f"fc: input must have known sizes after the batch, got {shape}")
+    inputs = math.prod(shape[1:])
+    with building(input._program, "fc") as builder:
+        stem = _stem(builder, "fc", name)
+        weight = builder.add(
+            f"{stem}.weight",
+            [filters, inputs] if attrs.get("transpose_Y") else [inputs, filters],
+            input.dtype,
+            xavier_uniform(inputs, filters) if initializer is None else initializer,
+        )
+        rows = input if len(shape) == 2 else ops.reshape(input, shape=[0, -1])
+        last = _result_name(builder, stem)
+        result: Variable = ops.matmul(
+            rows, weight, name=None if _has_bias("fc", bias) else last, **attrs
+        )
+        if bias:
+            offset = builder.add(f"{stem}.bias", [filters], input.dtype, 0)
+            result = ops.elementwise_add(result, offset, name=last)
+        return result

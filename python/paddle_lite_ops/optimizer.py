@@ -1,0 +1,137 @@
+"""Builders of a training step."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from . import ops
+from ._parameters import Builder, append_backward, building, widened
+from ._program import Variable, VariableLike, program_guard
+
+__all__ = ["SGD", "Adam", "Momentum"]
+
+
+class _Optimizer:
+    def __init__(
+        self,
+        type: str,
+        learning_rate: float | Variable,
+        weight_decay: float,
+        attrs: Mapping[str, Any],
+    ) -> None:
+        self._type, self._attrs = type, dict(attrs)
+        if not isinstance(learning_rate, Variable):
+            learning_rate = self._number("learning_rate", learning_rate)
+        self._learning_rate = learning_rate
+        self._weight_decay = self._number("weight_decay", weight_decay)
+
+    def _number(self, name: str, value: object, below: float = math.inf) -> float:
+        label = f"{type(self).__name__}: {name}"
+        if not isinstance(value, Real) or isinstance(value, bool):
+            raise TypeError(f"{label} must be a number, got {value!r}")
+        if not 0 <= float(value) < below:
+            limit = "finite" if below == math.inf else f"below {below}"
+            raise ValueError(f"{label} must be at least 0 and {limit}, got {value}")
+        return float(value)
+
+    def _state(self, shape: Sequence[int]) -> dict[str, tuple[Sequence[int], float]]:
+        """The shape and first value of each tensor that the op keeps, by its slot."""
+        return {}
+
+    def minimize(
+        self, loss: Variable, parameters: Sequence[VariableLike] | None = None
+    ) -> list[tuple[Variable, Variable]]:
+        """Appends the loss's gradient and one update of each parameter, to run with the program.
+
+        Returns what `append_backward` does. The startup program gets ops that reset the state.
+        """
+        if not isinstance(loss, Variable):
+            raise TypeError(f"minimize: loss must be a Variable, got {type(loss).__name__}")
+        main = loss._program
+        with building(main, "minimize") as builder, program_guard(main):
+            first_op = main._core.size()[0]
+            pairs = append_backward(loss, parameters)
+            if not pairs:
+                raise ValueError(
+                    f"minimize: {loss.name!r} depends on no parameter that can be trained"
+                )
+            rate = self._learning_rate
+            if not isinstance(rate, Variable):
+                rate = ops.fill_constant(shape=[1], value=rate, dtype="float64")
+            for parameter, gradient in pairs:
+                self._update(builder, parameter, gradient, rate)
+            main._core.mark_for_training(first_op)
+            return pairs
+
+    def _update(self, builder: Builder, parameter: Variable, gradient: Variable, rate: Any) -> None:
+        if not parameter.persistable:
+            raise ValueError(f"minimize: a parameter must be persistable, got {parameter.name!r}")
+        if self._weight_decay:
+            decay = ops.scale(parameter, scale=self._weight_decay)
+            gradient = ops.elementwise_add(gradient, decay)
+        inputs = {"Param": parameter, "Grad": gradient, "LearningRate": rate}
+        for slot, (shape, value) in self._state(parameter.shape or ()).items():
+            name = f"{parameter.name}.{slot.lower()}"
+            name = builder.unused_name(name) if builder.has(name) else name
+            inputs[slot] = builder.add(
+                name, shape, widened(parameter.dtype), value, parameter=False
+            )
+        builder.main._append(self._type, inputs, {}, self._attrs)
+
+
+class SGD(_Optimizer):
+    """Gradient descent.
+
+    For every optimizer, `learning_rate` is a number or a Variable of one element, such as one that
+    is fed, and `weight_decay` times a parameter is added to its gradient.
+    """
+
+    def __init__(self, learning_rate: float | Variable, weight_decay: float = 0) -> None:
+        super().__init__("sgd", learning_rate, weight_decay, {})
+
+
+class Momentum(_Optimizer):
+    """Gradient descent with momentum. The state is `<parameter>.velocity`."""
+
+    def __init__(
+        self,
+        learning_rate: float | Variable,
+        weight_decay: float = 0,
+        *,
+        momentum: float = 0.9,
+        use_nesterov: bool = False,
+    ) -> None:
+        attrs = {"mu": self._number("momentum", momentum, 1), "use_nesterov": use_nesterov}
+        super().__init__("momentum", learning_rate, weight_decay, attrs)
+
+    def _state(self, shape: Sequence[int]) -> dict[str, tuple[Sequence[int], float]]:
+        return {"Velocity": (shape, 0)}
+
+
+class Adam(_Optimizer):
+    """Adam. The state is `<parameter>.moment1`, `.moment2`, `.beta1pow` and `.beta2pow`."""
+
+    def __init__(
+        self,
+        learning_rate: float | Variable = 0.001,
+        weight_decay: float = 0,
+        *,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+    ) -> None:
+        attrs = {
+            "beta1": self._number("beta1", beta1, 1),
+            "beta2": self._number("beta2", beta2, 1),
+            "epsilon": self._number("epsilon", epsilon),
+        }
+        super().__init__("adam", learning_rate, weight_decay, attrs)
+
+    def _state(self, shape: Sequence[int]) -> dict[str, tuple[Sequence[int], float]]:
+        return {
+            "Moment1": (shape, 0),
+            "Moment2": (shape, 0),
+            "Beta1Pow": ([1], self._attrs["beta1"]),
+            "Beta2Pow": ([1], self._attrs["beta2"]),
+        }
