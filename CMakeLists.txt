@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(paddle_lite_ops LANGUAGES CXX)
+project(paddle_lite_ops VERSION 0.1.0 LANGUAGES CXX)
 
 set(PLO_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for when nvcc is found")
 option(PLO_TESTS "Build the C++ tests" OFF)
@@ -25,12 +25,15 @@ include(cmake/Libraries.cmake)
 
 if(SKBUILD)
   set(PLO_LIBRARY_DIR paddle_lite_ops/lib)
+  set(PLO_INCLUDE_DIR paddle_lite_ops/include)
 else()
   set(PLO_LIBRARY_DIR lib)
+  set(PLO_INCLUDE_DIR include)
 endif()
 
 add_subdirectory(math)
 add_subdirectory(paddle_lite_ops)
+include(cmake/Package.cmake)
 if(SKBUILD)
   add_subdirectory(python/bindings)
 endif()

@@ -2,11 +2,14 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc reference/*.cc cpu/*.cc portable/*.cc)
 add_library(plo_math SHARED ${sources})
-target_include_directories(plo_math PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(plo_math PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                                           $<INSTALL_INTERFACE:${PLO_INCLUDE_DIR}>)
+target_compile_features(plo_math PUBLIC cxx_std_20)
+set_target_properties(plo_math PROPERTIES EXPORT_NAME math)
 target_compile_definitions(plo_math PRIVATE PLO_WITH_CUDA=${PLO_WITH_CUDA})
 target_link_libraries(plo_math PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_compile_options(plo_math PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
-install(TARGETS plo_math LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
+install(TARGETS plo_math EXPORT paddle_lite_ops LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
 
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/vector/*.cc)
 plo_add_vector_libraries(plo_math ${vector_sources})

@@ -6,14 +6,18 @@ else()
 endif()
 
 add_library(paddle_lite_ops SHARED ${sources})
-# Small files that share most of their templates compile far faster in batches. Each op family keeps
-# its own file's names, and spends its time in math's functors.
+# Small files that share most of their templates compile far faster together, so private names must
+# differ within these two folders. Op families stay apart, and spend their time in math's functors.
+set_target_properties(paddle_lite_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(folder platform framework)
+  file(GLOB group CONFIGURE_DEPENDS ${folder}/*.cc)
+  set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 file(GLOB operators CONFIGURE_DEPENDS operators/*.cc)
-set_source_files_properties(${operators} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O1)
-set_target_properties(paddle_lite_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+set_source_files_properties(${operators} PROPERTIES COMPILE_OPTIONS -O1)
 target_compile_definitions(paddle_lite_ops PRIVATE PLO_BUILDING_FRAMEWORK)
 target_link_libraries(paddle_lite_ops PUBLIC plo_math PRIVATE ${CMAKE_DL_LIBS})
 if(PLO_WITH_CUDA)
   target_link_libraries(paddle_lite_ops PRIVATE CUDA::cudart_static)
 endif()
-install(TARGETS paddle_lite_ops LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
+install(TARGETS paddle_lite_ops EXPORT paddle_lite_ops LIBRARY DESTINATION ${PLO_LIBRARY_DIR})

@@ -51,8 +51,10 @@ def pool(title: str, array: Array, place: plo.CPUPlace | plo.CUDAPlace) -> list[
         results = executor.run(main, {x: array}, [out, dx])
         seconds = time.perf_counter() - start
     # The trace is private to the package; PLO_VERBOSE=1 is the public way to see the kernels.
-    for type, kernel, each in plo._core.trace(lambda: executor.run(main, {x: array}, [out, dx])):
-        print(f"  {type:<28}{kernel:<18}{each * 1e6:8.0f} µs")
+    with plo._core.Trace() as trace:
+        executor.run(main, {x: array}, [out, dx])
+    for step in trace.entries:
+        print(f"  {step.op:<28}{step.kernel:<18}{step.seconds * 1e6:8.0f} µs")
     print(f"  {'the run, from and to NumPy':<46}{seconds * 1e6:8.0f} µs")
     return [array, *results]
 

@@ -32,6 +32,23 @@ int GetNumThreads() {
   return chosen != 0 ? chosen : omp_get_max_threads();
 }
 
+void ParallelFor(int64_t count, int64_t work, const std::function<void(int64_t, int64_t)>& body) {
+  if (count <= 0) return;
+  const int threads =
+      detail::cpu::ThreadsFor(static_cast<double>(count) * static_cast<double>(work));
+  std::vector<std::exception_ptr> failures(threads);
+  detail::cpu::ParallelFor(count, threads, [&](int64_t begin, int64_t end, int thread) {
+    try {
+      body(begin, end);
+    } catch (...) {
+      failures[thread] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
 namespace detail::cpu {
 
 int ThreadsFor(double work) {

@@ -10,6 +10,10 @@ namespace plo {
 void SetNumThreads(int count);
 int GetNumThreads();
 
+// Calls body(begin, end) on runs that cover [0, count), on as many of those threads as pay when an
+// index touches `work` elements. An exception in the body reaches the caller.
+void ParallelFor(int64_t count, int64_t work, const std::function<void(int64_t, int64_t)>& body);
+
 namespace detail::cpu {
 
 // The threads worth waking for `work`, counted in elements touched.

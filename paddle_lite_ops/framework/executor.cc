@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <set>
 
+#include "paddle_lite_ops/framework/kernel_audit.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/platform/cuda.h"
@@ -15,7 +17,7 @@ using detail::Step;
 using detail::Value;
 using Home = Value::Home;
 
-thread_local std::vector<detail::StepTime>* current_trace = nullptr;
+thread_local detail::Trace* current_trace = nullptr;
 std::atomic<detail::Flags> current_flags;
 
 // One walk through a plan.
@@ -48,7 +50,7 @@ class Walk {
       if (current_trace == nullptr) {
         Take(step);
       } else {
-        TakeTimed(step, *current_trace);
+        TakeTraced(step, *current_trace);
       }
     }
     for (size_t i = 0; i < plan_.values.size(); ++i) {
@@ -118,16 +120,27 @@ class Walk {
     }
   }
 
-  void TakeTimed(const Step& step, std::vector<detail::StepTime>& trace) const {
+  void TakeTraced(const Step& step, detail::Trace& trace) const {
+    auto& entry = trace.entries.emplace_back(
+        detail::Trace::Entry{step.kernel ? step.bound.op->type : "copy", step.kernel_name});
+    for (const auto* values : {&step.reads, &step.writes}) {
+      for (const int value : std::set(values->begin(), values->end()))
+        entry.bytes += plan_.values[value].info.bytes();
+    }
+    try {
+      if (trace.audit && step.kernel)
+        entry.finding = detail::AuditKernel(plan_, step, addresses_, context_);
+      if (entry.finding) throw Error(ErrorKind::kRuntime, "its kernel {}", *entry.finding);
+    } catch (...) {
+      detail::RethrowFromOp(entry.op, step.source);
+    }
     const auto when_idle = [&] {
       if (context_.place.is_cuda()) detail::SynchronizeStream(context_.stream);
       return std::chrono::steady_clock::now();
     };
     const auto start = when_idle();
-    Take(step);
-    const std::chrono::duration<double> elapsed = when_idle() - start;
-    trace.push_back(
-        {step.kernel ? step.bound.op->type : "copy", step.kernel_name, elapsed.count()});
+    for (int repeat = 0; repeat < trace.repeats; ++repeat) Take(step);
+    entry.seconds = std::chrono::duration<double>(when_idle() - start).count() / trace.repeats;
   }
 
   const ExecutionPlan& plan_;
@@ -235,6 +248,6 @@ void EmptyCache() {
 detail::Flags detail::GetFlags() { return current_flags; }
 void detail::SetFlags(Flags flags) { current_flags = flags; }
 
-void detail::SetTrace(std::vector<StepTime>* trace) { current_trace = trace; }
+void detail::SetTrace(Trace* trace) { current_trace = trace; }
 
 }  // namespace plo

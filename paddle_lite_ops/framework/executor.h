@@ -42,13 +42,22 @@ namespace detail {
 Flags GetFlags();
 void SetFlags(Flags flags);
 
-struct StepTime {
-  std::string op, kernel;
-  double seconds;
+// What a thread's runs record of each of their steps.
+struct Trace {
+  struct Entry {
+    std::string op, kernel;
+    double seconds;
+    size_t bytes;                        // Read and written.
+    std::optional<std::string> finding;  // Of the audit.
+  };
+
+  int repeats = 1;     // A step is timed over that many runs, which an update in place will show.
+  bool audit = false;  // A kernel that fails its audit ends the run with an Error.
+  std::vector<Entry> entries;
 };
 
 // While this thread has a trace, its runs wait for each kernel and record it there.
-void SetTrace(std::vector<StepTime>* trace);
+void SetTrace(Trace* trace);
 
 }  // namespace detail
 }  // namespace plo

@@ -171,8 +171,7 @@ using KernelFunction = void (*)(const KernelContext&);
 // The planner of a kernel that is one plain function per dtype.
 KernelPlanner PlanFunctions(std::vector<std::pair<DType, KernelFunction>> functions);
 
-// Returns a message if the last launch failed. Each library has its own CUDA runtime, and so its
-// own last error, which is why the macros compile one of these into the library.
+// Returns a message if the last launch failed.
 using LaunchCheck = const char* (*)();
 
 // Has the planner's plans throw if the check, when there is one, fails after a run.

@@ -79,6 +79,9 @@ class AttrReader {
     return ConvertAttr<T>(std::get<Stored>(Find(name, Attribute(Stored{}).index())));
   }
 
+  // Whether these have these values and all others their defaults, those of later releases too.
+  bool AttrsAre(const AttributeMap& attrs) const { return op_->CheckAttrs(attrs) == *values_; }
+
   // All that are set, to hand on to another op.
   AttributeMap Attrs() const;
 

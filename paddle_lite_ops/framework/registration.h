@@ -13,30 +13,41 @@ inline constexpr int kAbiVersion = 1;
 
 struct Record;
 
-// Its layout never changes, so that any release can read the version.
+// The version stays first, so that any release can read it.
 struct OpLibrary {
   int abi_version;
   const Record* records;
+  LaunchCheck check_launch;
 };
 
-// One per shared library or executable.
-[[gnu::visibility("hidden")]] inline OpLibrary this_library{kAbiVersion, nullptr};
+// Each library has its own CUDA runtime, and so its own last error. These find that runtime, if the
+// library has one, from whichever of its files registers the kernel.
+[[gnu::weak]] int OwnLastCudaError() __asm__("cudaGetLastError");
+[[gnu::weak]] const char* OwnCudaErrorString(int) __asm__("cudaGetErrorString");
+
+[[gnu::visibility("hidden")]] inline const char* CheckOwnLaunch() {
+  const int status =
+      OwnLastCudaError == nullptr || OwnCudaErrorString == nullptr ? 0 : OwnLastCudaError();
+  return status == 0 ? nullptr : OwnCudaErrorString(status);
+}
+
+// One per shared library or executable. The framework's own kernels check their launches.
+#ifdef PLO_BUILDING_FRAMEWORK
+[[gnu::visibility("hidden")]] inline OpLibrary this_library{kAbiVersion, nullptr, nullptr};
+#else
+[[gnu::visibility("hidden")]] inline OpLibrary this_library{kAbiVersion, nullptr, CheckOwnLaunch};
+#endif
 
 struct Record {
-  Record(OpLibrary& library, const char* op, void (*declare)(OpMaker&), KernelTable (*kernels)(),
-         LaunchCheck check_launch) noexcept
-      : op(op),
-        declare(declare),
-        kernels(kernels),
-        check_launch(check_launch),
-        next(library.records) {
+  Record(OpLibrary& library, const char* op, void (*declare)(OpMaker&),
+         KernelTable (*kernels)()) noexcept
+      : op(op), declare(declare), kernels(kernels), next(library.records) {
     library.records = this;
   }
 
   const char* op;
   void (*declare)(OpMaker&);
   KernelTable (*kernels)();
-  LaunchCheck check_launch;
   const Record* next;
 };
 
@@ -55,21 +66,11 @@ plo_op_library() {
 }
 #endif
 
-#ifdef __CUDACC__
-#define PLO_LAUNCH_CHECK                                                 \
-  []() -> const char* {                                                  \
-    const cudaError_t status = cudaGetLastError();                       \
-    return status == cudaSuccess ? nullptr : cudaGetErrorString(status); \
-  }
-#else
-#define PLO_LAUNCH_CHECK nullptr
-#endif
-
 #define PLO_PASTE_NOW(a, b) a##b
 #define PLO_PASTE(a, b) PLO_PASTE_NOW(a, b)
 #define PLO_RECORD(op, ...)                                               \
   static const ::plo::detail::Record PLO_PASTE(plo_record_, __COUNTER__)( \
-      ::plo::detail::this_library, #op, __VA_ARGS__, PLO_LAUNCH_CHECK)
+      ::plo::detail::this_library, #op, __VA_ARGS__)
 
 // Registers the rows of a kernel table, given as an expression.
 #define PLO_REGISTER_KERNEL_TABLE(op, ...) \

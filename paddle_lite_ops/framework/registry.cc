@@ -1,17 +1,13 @@
 #include "paddle_lite_ops/framework/registry.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <filesystem>
 #include <mutex>
 
 #include "paddle_lite_ops/framework/declaration_checks.h"
 #include "paddle_lite_ops/framework/grad_op_builder.h"
 #include "paddle_lite_ops/platform/fork.h"
 
-namespace plo {
-namespace detail {
+namespace plo::detail {
 namespace {
 
 // Never destroyed: plans refer to ops until the process ends.
@@ -87,9 +83,17 @@ void Registry::AddOp(const Record& record) {
   const auto grad = GradOpBuilder::Build(maker);
   if (grad) CheckDeclaration(*grad);
   for (const auto& declared : {op, grad}) {
-    PLO_ENFORCE(!declared || entries_.emplace(declared->type, Entry{declared, {}}).second,
-                "an op named {} is already registered", declared->type);
+    if (!declared) continue;
+    const auto [entry, added] =
+        entries_.emplace(declared->type, Entry{declared, {}, libraries_.back()});
+    PLO_ENFORCE(added, "an op named {} is already registered{}", declared->type,
+                Advice(entry->second.library));
   }
+}
+
+std::string Registry::Advice(const OpLibrary* owner) const {
+  if (owner == libraries_.front()) return ", as part of paddle_lite_ops";
+  return owner == libraries_.back() ? " by this same library" : Format(". {}", kAfterEditing);
 }
 
 void Registry::AddKernels(const Record& record) {
@@ -97,32 +101,16 @@ void Registry::AddKernels(const Record& record) {
   for (auto& row : record.kernels()) {
     if (row.device == Device::kCUDA && !BuiltWithCuda()) continue;
     CheckSnakeCase("a kernel's name", row.name);
-    for (const auto& other : table) {
-      PLO_ENFORCE(other.name != row.name || other.device != row.device,
-                  "a {} kernel named {} is already registered", row.device, row.name);
+    const auto [owner, added] = kernel_owners_.emplace(
+        Format("{} {} {}", record.op, row.device, row.name), libraries_.back());
+    PLO_ENFORCE(added, "a {} kernel named {} is already registered{}", row.device, row.name,
+                Advice(owner->second));
+    if (row.device == Device::kCUDA) {
+      row.plan = CheckingLaunches(std::move(row.plan), libraries_.back()->check_launch);
     }
-    if (row.device == Device::kCUDA)
-      row.plan = CheckingLaunches(std::move(row.plan), record.check_launch);
     table.push_back(std::move(row));
   }
   std::ranges::stable_sort(table, std::greater(), &KernelRow<KernelPlanner>::priority);
 }
 
-}  // namespace detail
-
-void LoadOpLibrary(const std::string& path) {
-  try {
-    // dlopen would search the system's folders for a bare name.
-    void* handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) throw Error(ErrorKind::kRuntime, "{}", dlerror());
-    auto* entry = reinterpret_cast<const detail::OpLibrary* (*)()>(dlsym(handle, "plo_op_library"));
-    PLO_ENFORCE(
-        entry != nullptr,
-        "it lacks the symbol plo_op_library; its sources must include paddle_lite_ops/op.h");
-    detail::Registry::Load(*entry());
-  } catch (const Error& error) {
-    throw Error(error.kind(), "cannot load {}: {}", path, error.what());
-  }
-}
-
-}  // namespace plo
+}  // namespace plo::detail

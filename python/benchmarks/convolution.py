@@ -10,6 +10,7 @@ from report import (
     Row,
     add_filters,
     executor_on,
+    kernels_of,
     load_layers,
     make_parser,
     publish,
@@ -78,7 +79,7 @@ def measure(layer: Row, layout: str, pass_name: str, device: str, tf32: bool) ->
         "layout": layout,
         "pass": pass_name,
         "kind": "depthwise" if groups == channels else "dense",
-        "kernels": [kernel for _, kernel, _ in plo._core.trace(runners["ours"])],
+        "kernels": kernels_of(runners["ours"]),
     }
     if device == "cpu":
         return row | time_interleaved(runners)

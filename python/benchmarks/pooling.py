@@ -5,17 +5,15 @@ from collections.abc import Callable, Iterable
 
 from pooling_cases import PASSES, Case, load_cases
 from pooling_runners import check, inputs_for, ours, pytorch
-from report import Row, add_filters, make_parser, publish, set_up, table, with_progress
+from report import Row, add_filters, kernels_of, make_parser, publish, set_up, table, with_progress
 from timing import streaming_rate, time_interleaved, time_on_gpu
-
-import paddle_lite_ops as plo
 
 
 def measure(case: Case, rate: float | None, with_peer: bool) -> Row:
     x, upstream = inputs_for(case)
     runners = {"ours": ours(case, x, upstream), "torch": pytorch(case, x, upstream)}
     check(case, x, upstream, runners["ours"]())
-    kernels = [kernel for _, kernel, _ in plo._core.trace(runners["ours"])]
+    kernels = kernels_of(runners["ours"])
     if not with_peer:
         del runners["torch"]
     row: Row = {

@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -82,6 +82,12 @@ def with_progress(cases: Sequence[_Case]) -> Iterator[_Case]:
         if sys.stderr.isatty():
             print(f"{number}/{len(cases)}", end="\r", file=sys.stderr)
         yield case
+
+
+def kernels_of(run: Callable[[], object]) -> list[str]:
+    with plo._core.Trace() as trace:
+        run()
+    return [entry.kernel for entry in trace.entries]
 
 
 def table(header: list[str], lines: Iterable[list[str]]) -> str:

@@ -73,15 +73,25 @@ size_t ActivationBytes(const Program& program, const std::vector<std::pair<int, 
       .activation_size;
 }
 
-// Calls the function, and gives (op, kernel, seconds) for each kernel that it ran.
-py::list Trace(const py::function& function) {
-  std::vector<detail::StepTime> steps;
-  detail::SetTrace(&steps);
-  const std::shared_ptr<void> stop(nullptr, [](void*) { detail::SetTrace(nullptr); });
-  function();
-  py::list rows;
-  for (const auto& step : steps) rows.append(py::make_tuple(step.op, step.kernel, step.seconds));
-  return rows;
+void BindTrace(py::module_& module) {
+  using detail::Trace;
+  py::class_<Trace::Entry>(module, "TraceEntry")
+      .def_readonly("op", &Trace::Entry::op)
+      .def_readonly("kernel", &Trace::Entry::kernel)
+      .def_readonly("seconds", &Trace::Entry::seconds)
+      .def_readonly("bytes", &Trace::Entry::bytes)
+      .def_readonly("finding", &Trace::Entry::finding);
+  py::class_<Trace>(module, "Trace")
+      .def(py::init<int, bool>(), py::arg("repeats") = 1, py::arg("audit") = false)
+      .def_property_readonly("entries", [](const Trace& self) { return self.entries; })
+      .def(
+          "__enter__",
+          [](Trace& self) {
+            detail::SetTrace(&self);
+            return &self;
+          },
+          py::return_value_policy::reference)
+      .def("__exit__", [](const Trace&, const py::args&) { detail::SetTrace(nullptr); });
 }
 
 }  // namespace
@@ -95,7 +105,7 @@ void BindExecution(py::module_& module) {
       .def("names", &Scope::Names);
   module.def("run", &Run);
   module.def("run_op", &RunOp);
-  module.def("trace", &Trace);
+  BindTrace(module);
   module.def("set_num_threads", &SetNumThreads);
   module.def("get_num_threads", &GetNumThreads);
   module.def("get_flags", [] {

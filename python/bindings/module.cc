@@ -22,7 +22,10 @@ void Translate(std::exception_ptr exception) {
   } catch (const Error& error) {
     const std::array types = {PyExc_ValueError, PyExc_TypeError, PyExc_NotImplementedError,
                               PyExc_MemoryError, PyExc_RuntimeError};
-    PyErr_SetString(types.at(static_cast<size_t>(error.kind())), error.what());
+    // A path, or a plugin's message, need not be UTF-8.
+    const auto message = py::reinterpret_steal<py::object>(PyUnicode_DecodeUTF8(
+        error.what(), static_cast<Py_ssize_t>(strlen(error.what())), "replace"));
+    PyErr_SetObject(types.at(static_cast<size_t>(error.kind())), message.ptr());
   }
 }
 

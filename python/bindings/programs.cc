@@ -55,7 +55,10 @@ std::optional<Sizes> ShapeOf(const Program& program, int id,
   if (!shape) return std::nullopt;
   Sizes sizes;
   for (const Dim& size : *shape) {
-    const auto look_up = [&](const std::string& name) { return unknowns->at(name); };
+    const auto look_up = [&](const std::string& name) {
+      if (!unknowns->contains(name)) throw py::key_error(name);
+      return unknowns->at(name);
+    };
     sizes.push_back(size.known() || unknowns ? size.Evaluate(look_up) : -1);
   }
   return sizes;

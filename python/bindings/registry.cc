@@ -14,11 +14,11 @@ using py::literals::operator""_a;
 py::list DescribeSlots(const std::deque<detail::SlotInfo>& slots) {
   py::list described;
   for (const detail::SlotInfo& slot : slots) {
-    described.append(py::dict("name"_a = slot.name, "keyword"_a = detail::KeywordOf(slot.name),
-                              "doc"_a = slot.doc, "dispensable"_a = slot.dispensable,
-                              "duplicable"_a = slot.duplicable,
-                              "intermediate"_a = slot.intermediate, "private"_a = slot.is_private,
-                              "in_place_of"_a = slot.in_place_of));
+    described.append(py::dict(
+        "name"_a = slot.name, "keyword"_a = detail::KeywordOf(slot.name), "doc"_a = slot.doc,
+        "dispensable"_a = slot.dispensable, "duplicable"_a = slot.duplicable,
+        "intermediate"_a = slot.intermediate, "private"_a = slot.is_private,
+        "shape_only"_a = slot.shape_only, "in_place_of"_a = slot.in_place_of));
   }
   return described;
 }

@@ -1,6 +1,6 @@
 """A small operator framework with fast, exact and deterministic pooling."""
 
-from . import conventions, layers, ops, optimizer, testing
+from . import conventions, cpp_extension, layers, ops, optimizer, testing
 from ._executor import (
     Executor,
     Scope,
@@ -37,6 +37,7 @@ __all__ = [
     "Variable",
     "append_backward",
     "conventions",
+    "cpp_extension",
     "create_parameter",
     "data",
     "default_main_program",

@@ -6,11 +6,16 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from . import __version__, _core, _op_docs
+from . import __version__, _core, _op_docs, _scaffold, _toolchain
 from ._registry import kernels, list_ops, op_info
 
+_PATHS = {"include": _toolchain.INCLUDE, "lib": _toolchain.LIBRARIES, "cmake": _toolchain.CMAKE}
 
-def _info(_arguments: argparse.Namespace) -> None:
+
+def _info(arguments: argparse.Namespace) -> None:
+    if arguments.path is not None:
+        print(_PATHS[arguments.path])
+        return
     try:
         _core.Context(0, 0, None, None)
         gpus = ", ".join(_core.gpu_name(gpu) for gpu in range(_core.gpu_count()))
@@ -19,6 +24,7 @@ def _info(_arguments: argparse.Namespace) -> None:
     rows = {
         "version": __version__,
         "package": os.path.dirname(__file__),
+        **_PATHS,
         "CPU kernels": _core.cpu_isa(),
         "CPU threads": _core.get_num_threads(),
         "CUDA build": "yes" if _core.built_with_cuda() else "no",
@@ -45,10 +51,21 @@ def _ops(arguments: argparse.Namespace) -> None:
         print(f"    {device}: {', '.join(names) or 'none'}")
 
 
+def _new_op(arguments: argparse.Namespace) -> None:
+    test = _scaffold.new_op(arguments.name)
+    print(*sorted(test.parent.iterdir()), sep="\n")
+    print(f"\nTo build and test it: python {test}")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="plo", description="paddle_lite_ops")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("info", help="show the build and the devices").set_defaults(run=_info)
+    info = commands.add_parser("info", help="show the build, its paths and the devices")
+    info.add_argument("--path", choices=list(_PATHS), help="print only that folder")
+    info.set_defaults(run=_info)
+    new_op = commands.add_parser("new-op", help="write a folder with a working op to start from")
+    new_op.add_argument("name", metavar="NAME")
+    new_op.set_defaults(run=_new_op)
     ops = commands.add_parser("ops", help="list the ops, or describe one")
     ops.add_argument("type", nargs="?", metavar="TYPE")
     ops.set_defaults(run=_ops)
@@ -56,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `plo ops | head` ends quietly.
     try:
         arguments.run(arguments)
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, RuntimeError, OSError) as error:
         print(f"plo: {error}", file=sys.stderr)
         return 1
     return 0

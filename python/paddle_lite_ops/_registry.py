@@ -113,6 +113,9 @@ def use_kernel(name: str, op: str | None = None) -> Iterator[None]:
         _core.pop_kernel()
 
 
-def load_op_library(path: str | os.PathLike[str]) -> None:
-    """Loads a shared library of ops and kernels: all of it or, with an exception, none."""
-    _core.load_op_library(os.fsdecode(path))
+def load_op_library(path: str | os.PathLike[str]) -> list[str]:
+    """Loads a shared library of ops and kernels: all of it or, with an exception, none.
+
+    Returns the types of its ops, which are then in `ops`.
+    """
+    return _core.load_op_library(os.fsencode(path))

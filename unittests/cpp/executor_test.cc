@@ -81,12 +81,12 @@ TEST_F(ExecutorTest, AForeignForwardGetsAGradientKernelThatReadsX) {
   const Var x = program_.AddData("x", {1, 2, 3}, DType::kFloat32);
   const Var out = Apply("max_pool1d_with_index", x, {{"global_pooling", true}});
   const Var gradient = AppendGradients(program_, {out}, {x})[0].value_or(Var{});
-  std::vector<detail::StepTime> trace;
+  detail::Trace trace;
   detail::SetTrace(&trace);
   const auto results =
       Executor().Run(program_, {{x, TensorOf({1, 3, 2, 6, 5, 4}, {1, 2, 3})}}, {out, gradient});
   detail::SetTrace(nullptr);
-  EXPECT_EQ(trace.at(0).kernel, "whole_row");
+  EXPECT_EQ(trace.entries.at(0).kernel, "whole_row");
   EXPECT_EQ(ValuesOf(results[0]), (Floats{3, 6}));
   EXPECT_EQ(ValuesOf(results[1]), (Floats{0, 1, 0, 1, 0, 0}));
 }

@@ -4,13 +4,9 @@ import numpy as np
 
 import paddle_lite_ops as plo
 from paddle_lite_ops import _core
+from paddle_lite_ops.testing._case import kernels_on
 
 LIBRARIES = ("cudnn", "onednn")
-
-
-def kernels_on(type, place):
-    device = "CUDA" if isinstance(place, plo.CUDAPlace) else "CPU"
-    return [kernel for kernel in plo.kernels(type) if kernel.device == device]
 
 
 def runner(type, place, x, attrs, upstream=None, *more_inputs):
@@ -59,7 +55,9 @@ def under_each_kernel(type, place, run):
 
 def kernels_run(function):
     """(op, kernel) for each step that the function's runs take."""
-    return [(op, kernel) for op, kernel, _ in _core.trace(function)]
+    with _core.Trace() as trace:
+        function()
+    return [(entry.op, entry.kernel) for entry in trace.entries]
 
 
 def assert_same_bits(actual, expected, label=""):

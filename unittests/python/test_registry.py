@@ -50,7 +50,7 @@ def test_a_library_loads_once(library, sample_ops):
         ("bad_default", "size must be greater than 0, got 0"),
         ("no_shape_inference", "the op must call SetInferShape"),
         ("unknown_slot", "there is no output 'Output'"),
-        ("duplicate", "an op named mean is already registered"),
+        ("duplicate", "an op named mean is already registered, as part of paddle_lite_ops"),
         ("duplicate_kernel", "a CPU kernel named reference is already registered"),
         ("orphan_kernel", "there is no op 'meen'"),
         ("abi", "it was built for ABI version -1"),

@@ -33,3 +33,13 @@ def assert_close(
         f"{label}: {wrong.sum()} of {wrong.size} elements differ{allowed}; the worst, at "
         f"{[int(i) for i in worst]}, is {actual[worst]}, expected {expected[worst]}"
     )
+
+
+def assert_within_rounding(actual: Array, expected: Array, label: str, at_least: float = 0) -> None:
+    """Allows what another order of summing can change, or that relative error if it is more."""
+    allowed = scale = 0.0
+    if is_floating(actual):
+        allowed = max(rounding_of(actual.dtype) * (2 if actual.itemsize == 2 else 256), at_least)
+        sizes = np.abs(expected.astype(np.float64))
+        scale = float(np.max(sizes, initial=0, where=np.isfinite(sizes)))
+    assert_close(actual, expected, label, atol=allowed * scale / 4, rtol=allowed, equal_nan=True)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._place import CPUPlace, CUDAPlace, Place, places_present
+from .._place import Place
 from .._registry import kernels, list_ops, op_info
-from ._case import Array, Arrays, Case, is_floating, on_each_kernel
-from ._compare import assert_close, rounding_of
-from ._numeric_gradient import NumericCheck
+from ._case import Array, Arrays, Case, is_floating, on_each_kernel, places_with_kernels
+from ._compare import assert_close, assert_within_rounding, rounding_of
+from ._gradients import random_upstream, verified_gradients
 
 _BACKEND_HINTS = {"use_cudnn", "use_mkldnn", "use_onednn", "exhaustive_search"}
 _DEFAULT_ATOL = {"float16": 1e-3, "bfloat16": 1e-2}
@@ -176,7 +176,7 @@ class OpTest(unittest.TestCase):
             outputs, user_defined_grad_outputs, uniform=user_defined_grads is not None
         )
         if user_defined_grads is None:
-            expected = _verified_gradients(
+            expected = verified_gradients(
                 case, place, upstream, names, numeric_grad_delta, max_relative_error
             )
         else:
@@ -191,19 +191,11 @@ class OpTest(unittest.TestCase):
         for kernel, found in results.items():
             for name, actual in found.items():
                 # Against our own float64 gradient only rounding may differ.
-                allowed = rounding_of(actual.dtype) * (2 if actual.itemsize == 2 else 256)
-                if user_defined_grads is not None:
-                    allowed = max(allowed, max_relative_error)
-                scale = float(
-                    np.abs(np.nan_to_num(expected[name].astype(np.float64))).max(initial=0)
-                )
-                assert_close(
+                assert_within_rounding(
                     actual,
                     expected[name],
                     f"the gradient of {name} with {kernel}",
-                    atol=allowed * scale / 4,
-                    rtol=allowed,
-                    equal_nan=True,
+                    0 if user_defined_grads is None else max_relative_error,
                 )
 
     def _case(self) -> Case:
@@ -217,13 +209,8 @@ class OpTest(unittest.TestCase):
         return Case(self.op_type, inputs, _unpack(self.outputs)[0], attrs, values)
 
     def _places(self) -> list[Place]:
-        devices = {kernel.device for kernel in kernels(self.op_type)}
-        self.assertTrue(devices, f"{self.op_type} has no kernel")
-        places = [
-            p
-            for p in places_present()
-            if ("CUDA" if isinstance(p, CUDAPlace) else "CPU") in devices
-        ]
+        self.assertTrue(kernels(self.op_type), f"{self.op_type} has no kernel")
+        places = places_with_kernels(self.op_type)
         if not places:
             self.skipTest(f"{self.op_type} has only CUDA kernels, and there is no GPU")
         return places
@@ -231,7 +218,6 @@ class OpTest(unittest.TestCase):
 
 def _upstream(outputs: Arrays, given: Any, *, uniform: bool) -> Arrays:
     """The outputs' gradients in float64, already rounded to the outputs' dtypes."""
-    random = np.random.default_rng(0)
     if given is not None:
         values = [
             _as_array(value) for value in (given if isinstance(given, list | tuple) else [given])
@@ -241,32 +227,8 @@ def _upstream(outputs: Arrays, given: Any, *, uniform: bool) -> Arrays:
             np.full(out.shape, 1 / max(out.size, 1) / len(outputs)) for out in outputs.values()
         ]
     else:
-        values = [
-            np.asarray(random.uniform(0.5, 1.5, out.shape) * random.choice([-1, 1], out.shape))
-            for out in outputs.values()
-        ]
+        return random_upstream(outputs)
     return {
         name: value.astype(out.dtype).astype(np.float64).reshape(out.shape)
         for (name, out), value in zip(outputs.items(), values, strict=True)
     }
-
-
-def _verified_gradients(
-    case: Case, place: Place, upstream: Arrays, names: Sequence[str], delta: float, tolerance: float
-) -> Arrays:
-    """The op's own gradients, at the best precision that it has, once differences confirm them."""
-    precise = {
-        name: v.astype(np.float64) if is_floating(v) else v for name, v in case.values.items()
-    }
-    for where in dict.fromkeys([CPUPlace(), place]):
-        try:
-            candidate = case.with_values(precise)
-            expected = candidate.backward(where, upstream, names)
-        except (NotImplementedError, TypeError):
-            continue
-        # A small step keeps clear of the kinks that distinct values have between them.
-        check = NumericCheck(candidate, where, upstream, min(delta, 1e-6), min(tolerance, 1e-4))
-        check.run(names, f"{case.type} in float64 on {where}")
-        return expected
-    NumericCheck(case, place, upstream, delta, tolerance).run(names, f"{case.type} on {place}")
-    return case.backward(place, upstream, names)

@@ -1,0 +1,20 @@
+#pragma once
+
+// Runs a kernel in memory that shows its faults.
+
+#include <optional>
+#include <string>
+
+#include "paddle_lite_ops/framework/execution_plan.h"
+#include "paddle_lite_ops/platform/context.h"
+
+namespace plo::detail {
+
+// Runs the step several times on copies of its tensors, each between guard bands, with all else
+// poisoned in two ways. Describes the first breach of the kernel protocol. The run's own memory is
+// only read.
+std::optional<std::string> AuditKernel(const ExecutionPlan& plan, const Step& step,
+                                       const std::vector<void*>& addresses,
+                                       const RunContext& context);
+
+}  // namespace plo::detail

@@ -1,0 +1,174 @@
+"""check_op finds planted bugs, and none in the built-in ops. Also testing.benchmark."""
+
+import re
+
+import numpy as np
+import pytest
+
+import paddle_lite_ops as plo
+from paddle_lite_ops import _core
+from paddle_lite_ops.testing import benchmark, check_op
+
+
+def noise(*shape, dtype="float32"):
+    return np.asarray(np.random.default_rng([len(shape), *shape]).standard_normal(shape)).astype(
+        dtype
+    )
+
+
+X = noise(2, 3, 4, dtype="float64")
+
+
+@pytest.fixture(scope="module")
+def buggy(library):
+    assert plo.load_op_library(library("buggy_ops")) == ["buggy__double", "buggy__double_grad"]
+    return "buggy__double"
+
+
+def gpu(*values):
+    return pytest.param(*values, marks=pytest.mark.gpu)
+
+
+@pytest.mark.parametrize(
+    ("bug", "message"),
+    [
+        ("disagrees", r"Out from buggy__double by second on CPUPlace\(\), against buggy__double by reference .* at \[0, 0, 3\]"),
+        ("wrong_after_other_forward", "the gradient of X from buggy__double by second and buggy__double_grad by second on"),
+        ("ignores_order", "Out from .* with inputs channels-last in memory, against"),
+        ("needs_known_sizes", "the shape inference of buggy__double, with all sizes unknown, fails"),
+        ("guesses_unknown_sizes", r"makes Out float64\[3, 3, 4\]; on the real sizes it makes float64\[2, 3, 4\]"),
+        ("skips_an_element", r"the kernel reference of buggy__double does not write Out\[0, 1, 3\]"),
+        ("gradient_skips", r"of buggy__double_grad does not write the gradient of X\[0, 0, 0\]"),
+        ("overruns", "writes past the end of Out, at element 25 of 24"),
+        ("underruns", "writes before the start of Out, at element -2"),
+        ("overruns_workspace", "writes past the end of its workspace"),
+        ("changes_input", r"changes its input X\[0, 1, 1\]"),
+        ("reads_workspace", r"makes Out\[0, 0, 2\] from memory that holds nothing"),
+        ("reads_past_input", r"makes Out\[0, 0, 2\] from memory that holds nothing"),
+        ("wrong_gradient", "the gradient of X from buggy__double .* against differences"),
+        ("varies", r"gives other bits for Out\[0, 1, 0\] when it runs again"),
+        ("assumes_a_sample", "with an empty batch: the kernel reference of buggy__double writes past the end of Out"),
+        ("refuses_empty", "an empty batch is refused.* X must have samples"),
+        gpu("gpu_disagrees", r"Out from buggy__double by generic on CUDAPlace\(0\), against"),
+        gpu("gpu_overruns", "the kernel generic of buggy__double writes past the end of Out, at element 24 of 24"),
+        gpu("gpu_empty_grid", "with an empty batch: buggy__double: its CUDA kernel failed to launch"),
+    ],
+)  # fmt: skip
+def test_a_planted_bug_is_caught(buggy, bug, message):
+    x = X.copy()
+    if bug == "wrong_gradient" and _core.gpu_count():
+        message = "the gradient of X from .*CUDAPlace"  # That kernel is right, and so disagrees.
+    with pytest.raises(AssertionError, match=message):
+        check_op(buggy, {"X": x}, {"bug": bug})
+    np.testing.assert_array_equal(x, X)
+
+
+def test_without_its_bugs_that_op_passes(buggy):
+    ran = check_op(buggy, [X])
+    assert "buggy__double_grad by second on CPUPlace()" in ran
+    assert len(ran) == 4 + 2 * bool(_core.gpu_count())
+    assert check_op(buggy, {"x": X}, {"bug": "refuses_empty"}, empty_batch=False) == ran
+
+
+def test_a_bad_case_is_an_error_and_no_finding():
+    with pytest.raises(ValueError, match="pool2d: X must have 4 axes"):
+        check_op("pool2d", [X], {"ksize": 1})
+    with pytest.raises(TypeError, match="there is no input 'Y'"):
+        check_op("relu", {"X": X, "Y": X})
+    with pytest.raises(TypeError, match="check_op: inputs must be a dict by slot"):
+        check_op("relu", X)
+
+
+def built_in_cases():
+    for rank in (1, 2, 3):
+        sizes, window = (5, 4, 6)[-rank:], (2, 2, 3)[-rank:]
+        x, attrs = noise(2, 4, *sizes), {"strides": 2, "paddings": 1}
+        yield f"max_pool{rank}d_with_index", [x], attrs | {"ksize": window}
+        for kind in ("max", "avg", "lp"):
+            yield f"pool{rank}d", [x], attrs | {"ksize": window, "pooling_type": kind}
+        pooled = getattr(plo.ops, f"max_pool{rank}d_with_index")(x, ksize=window, **attrs)
+        yield ("unpool" if rank == 2 else f"unpool{rank}d"), [*pooled, x], {}
+        yield f"conv{rank}d", [x, noise(3, 4, *window), noise(3)], attrs
+        yield f"conv{rank}d", [x, noise(4, 1, *window)], {"groups": 4, "padding_algorithm": "SAME"}
+        yield f"conv{rank}d_transpose", [x, noise(4, 3, *window), noise(6)], attrs | {"groups": 2}
+    images, rate = noise(2, 4, 5, 6), np.float32([0.1])
+    yield "depthwise_conv2d", [images, noise(4, 1, 3, 3), noise(4)], {"strides": 2}
+    yield (
+        "depthwise_conv2d_transpose",
+        [images, noise(4, 1, 3, 3), noise(4), noise(2, 1, 12, 13)],
+        {"strides": 2},
+    )
+    for type in (
+        "relu",
+        "leaky_relu",
+        "mean",
+        "softmax",
+        "arg_max",
+        "fill_zeros_like",
+        "fill_any_like",
+    ):
+        yield type, [images], {}
+    yield "scale", [images], {"scale": 3, "bias": 1}
+    yield "cast", [images], {"out_dtype": "float64"}
+    yield "reshape", [images], {"shape": [0, 2, -1]}
+    yield "sum", [[images, 2 * images, -images]], {}
+    yield "concat", [[images, noise(2, 1, 5, 6)]], {"axis": 1}
+    for type in ("elementwise_add", "elementwise_mul"):
+        yield type, [images, noise(4)], {"axis": 1}
+        yield type, [noise(2, 1, 5), noise(2, 3, 1)], {}
+    yield "matmul", [noise(2, 1, 3, 4), noise(3, 5, 4)], {"transpose_Y": True}
+    for is_test in (False, True):
+        yield (
+            "batch_norm",
+            [images, noise(4), -noise(4), 2 * noise(4), 1 + abs(noise(4))],
+            {"is_test": is_test},
+        )
+    yield "softmax_with_cross_entropy", [noise(3, 40), np.array([7, -100, 39])], {}
+    yield "softmax_with_cross_entropy", [images, abs(images)], {"soft_label": True, "axis": 1}
+    yield "fill_constant", [], {"shape": [3, 5], "value": 2}
+    yield "assign_value", [], {"shape": [3], "values": [1, 2, 3]}
+    for type in ("uniform_random", "gaussian_random"):
+        yield type, [], {"shape": [3, 5]}
+    yield "sgd", [images, -images, rate], {}
+    yield "momentum", [images, -images, 2 * images, rate], {}
+    yield "adam", [images, -images, rate, 2 * images, abs(images), 9 * rate, 8 * rate], {}
+
+
+CASES = list(built_in_cases())
+
+
+def test_every_built_in_op_has_a_case():
+    types = {type for type, _, _ in CASES}
+    assert {type.removesuffix("_grad") for type in plo.list_ops() if "__" not in type} == types
+
+
+@pytest.mark.parametrize(("type", "inputs", "attrs"), CASES, ids=[case[0] for case in CASES])
+def test_a_built_in_op_passes(type, inputs, attrs):
+    ran = check_op(type, inputs, attrs)
+    for op in {type, f"{type}_grad"}.intersection(plo.list_ops()):
+        assert f"{op} by reference on CPUPlace()" in ran
+        assert (f"{op} by generic on CUDAPlace(0)" in ran) == bool(_core.gpu_count())
+
+
+def test_benchmark_times_each_kernel_against_a_copy(capsys):
+    timings = benchmark(
+        "max_pool2d_with_index", {"X": noise(4, 8, 128, 128)}, {"ksize": 2, "strides": 2}
+    )
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == len(timings) + 1
+    assert re.fullmatch(
+        r"max_pool2d_with_index +vector_\w+ +CPUPlace\(\) +[\d.]+ µs +\d+%", lines[1]
+    )
+    on_cpu = {
+        (timing.op, timing.kernel): timing for timing in timings if timing.place == plo.CPUPlace()
+    }
+    assert list(on_cpu) == [
+        (op, kernel)
+        for op in ("max_pool2d_with_index", "max_pool2d_with_index_grad")
+        for kernel in plo.kernels(op)
+        if kernel.device == "CPU"
+    ]
+    slow = on_cpu["max_pool2d_with_index", "reference"]
+    assert 0 < timings[0].seconds < slow.seconds
+    assert timings[0].share / slow.share == pytest.approx(slow.seconds / timings[0].seconds)
+    assert any(timing.kernel == "generic" for timing in timings) == bool(_core.gpu_count())
