@@ -119,7 +119,10 @@ def main() -> None:
     torch.backends.cudnn.benchmark = arguments.autotune
     torch.backends.cudnn.deterministic = not arguments.autotune
     cases = list(product(layers, arguments.layout, arguments.passes))
-    rows = [measure(*case, arguments.device, arguments.tf32) for case in with_progress(cases)]
+    rows = [
+        measure(layer, layout, name, arguments.device, arguments.tf32)
+        for layer, layout, name in with_progress(cases)
+    ]
     name = f"convolution-{arguments.device}{'-tf32' * arguments.tf32}{'-autotune' * arguments.autotune}"
     publish(arguments.output, name, hardware, report(rows), rows)
 

@@ -12,37 +12,31 @@ import paddle_lite_ops as plo
 Runner = Callable[[], list[Any]]
 
 
-def _torch_forward(case: Case, x: Any) -> Any:
+def torch_forward(case: Case, x: Any) -> list[Any]:
     function = getattr(torch.nn.functional, f"{case.kind}_pool{len(case.size)}d")
-    geometry = (case.size,) if case.adaptive else (case.size, case.stride, case.pad)
-    return (
-        function(x, *geometry, return_indices=True) if case.with_mask else [function(x, *geometry)]
-    )
+    options: dict[str, Any] = {"return_indices": True} if case.with_mask else {}
+    if not case.adaptive:
+        options |= {"stride": case.stride, "padding": case.pad, "ceil_mode": case.ceil_mode}
+        options |= {"dilation": case.dilation} if case.is_max else {}
+    results = function(x, case.size, **options)
+    return list(results) if case.with_mask else [results]
 
 
 def inputs_for(case: Case) -> tuple[Any, Any]:
     """The input and the output's gradient."""
     torch.manual_seed(0)
-    x = random_tensor(case.shape, case.device, case.layout)
-    pooled = (case.shape[0], *_torch_forward(case, x[:1])[0].shape[1:])
-    return x, random_tensor(pooled, case.device, case.layout)
+    x = random_tensor(case.shape, case.device, case.layout, case.dtype)
+    pooled = (*case.shape[:2], *torch_forward(case, x[:1, :1].float())[0].shape[2:])
+    return x, random_tensor(pooled, case.device, case.layout, case.dtype)
 
 
-def ours(case: Case, x: Any, upstream: Any) -> Runner:
-    attrs: dict[str, Any] = (
-        {"adaptive": True} if case.adaptive else {"strides": case.stride, "paddings": case.pad}
-    )
-    program = plo.Program()
+def ours(case: Case, x: Any, upstream: Any, **options: Any) -> Runner:
+    program, rank = plo.Program(), len(case.size)
     with plo.program_guard(program):
-        variable = plo.data("x", x.shape, x.dtype)
-        feed, rank = {"x": x}, len(case.size)
-        if case.with_mask:
-            fetches = list(
-                getattr(plo.ops, f"max_pool{rank}d_with_index")(variable, ksize=case.size, **attrs)
-            )
-        else:
-            attrs |= {"pooling_type": case.kind[-3:], "exclusive": False}
-            fetches = [getattr(plo.ops, f"pool{rank}d")(variable, ksize=case.size, **attrs)]
+        variable, feed = plo.data("x", x.shape, x.dtype), {"x": x}
+        op = getattr(plo.ops, f"max_pool{rank}d_with_index" if case.with_mask else f"pool{rank}d")
+        results = op(variable, **case.attrs(), **options)
+        fetches = list(results) if case.with_mask else [results]
         if case.with_gradient:
             fetches += plo.gradients(fetches[0], variable, plo.data("dy", upstream.shape, x.dtype))
             feed["dy"] = upstream
@@ -50,12 +44,18 @@ def ours(case: Case, x: Any, upstream: Any) -> Runner:
     return lambda: executor.run(program, feed, fetches, return_numpy=False)
 
 
-def pytorch(case: Case, x: Any, upstream: Any) -> Runner:
+def pytorch(
+    case: Case, x: Any, upstream: Any, forward: Callable[[Any], list[Any]] | None = None
+) -> Runner:
     def run() -> list[Any]:
         leaf = x.detach().requires_grad_(case.with_gradient)
-        results = list(_torch_forward(case, leaf))
+        results = forward(leaf) if forward else torch_forward(case, leaf)
         if case.with_gradient:
-            results += torch.autograd.grad(results[0], leaf, upstream)
+            (gradient,) = torch.autograd.grad(results[0], leaf, upstream)
+            # A global average's may be a broadcast view, which its user would have to write out.
+            results.append(
+                torch.empty_like(x).copy_(gradient) if 0 in gradient.stride() else gradient
+            )
         return results
 
     return run

@@ -56,12 +56,13 @@ def executor_on(device: str) -> plo.Executor:
     return plo.Executor(plo.CUDAPlace(0) if device == "cuda" else plo.CPUPlace())
 
 
-def random_tensor(shape: Sequence[int], device: str, layout: str) -> Any:
-    """Channels-first in float32; channels-last in bfloat16 on the GPU and float32 on the CPU."""
+def random_tensor(shape: Sequence[int], device: str, layout: str, dtype: str | None = None) -> Any:
+    """By default float32, but bfloat16 for channels-last on the GPU."""
+    usual = "bfloat16" if (device, layout) == ("cuda", "last") else "float32"
+    options = {"device": device, "dtype": getattr(torch, dtype or usual)}
     if layout == "first":
-        return torch.randn(shape, device=device)
-    dtype = torch.bfloat16 if device == "cuda" else torch.float32
-    return torch.randn((shape[0], *shape[2:], shape[1]), device=device, dtype=dtype).movedim(-1, 1)
+        return torch.randn(shape, **options)
+    return torch.randn((shape[0], *shape[2:], shape[1]), **options).movedim(-1, 1)
 
 
 def set_up(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> str:

@@ -6,11 +6,15 @@ import time
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
+_Key = TypeVar("_Key")
+_SLOW = 0.02
 
-def time_on_gpu(run: Callable[[], object], calls: int = 4, replays: int = 11) -> float:
+
+def time_on_gpu(run: Callable[[], object], calls: int = 4, replays: int = 7) -> float:
     """Replays a graph of a few calls, timed by events."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
@@ -35,15 +39,40 @@ def streaming_rate() -> float:
     return (2 << 30) / time_on_gpu(lambda: torch.neg(x, out=out))
 
 
-def time_interleaved(runs: Mapping[str, Callable[[], object]], rounds: int = 9) -> dict[str, float]:
-    """Takes the runs in turn, so that they meet the same noise. The first round only warms up."""
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    for _ in range(rounds + 1):
-        for name, run in runs.items():
-            start = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+def time_dispatched(run: Callable[[], list[Any]], calls: int = 20) -> float:
+    """For JAX, which cannot be captured: calls are queued, and the clock waits for the last."""
+    times = []
+    for _ in range(4):
+        start = time.perf_counter()
+        for _ in range(calls):
+            results = run()
+        results[-1].block_until_ready()
+        times.append((time.perf_counter() - start) / calls)
+    return statistics.median(times[1:])
+
+
+def time_interleaved(
+    runs: Mapping[_Key, Callable[[], object]], rounds: int = 7
+) -> dict[_Key, float]:
+    """Takes the runs in turn, so that they meet the same noise.
+
+    A quick run is timed when it has just run twice, so that each meets caches and threads as it
+    leaves them itself. That hardly matters to a slow one, which gets three rounds.
+    """
+    times: dict[_Key, list[float]] = {key: [] for key in runs}
+    for round in range(rounds):
+        for key, run in runs.items():
+            slow = bool(times[key]) and min(times[key]) > _SLOW
+            if slow and round >= 3:
+                continue
+            for _ in range(3):
+                start = time.perf_counter()
+                run()
+                seconds = time.perf_counter() - start
+                if slow or (seconds > 4 * _SLOW):
+                    break
+            times[key].append(seconds)
+    return {key: statistics.median(seconds) for key, seconds in times.items()}
 
 
 def cpu_name() -> str:
