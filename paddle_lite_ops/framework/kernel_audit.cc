@@ -24,6 +24,7 @@ struct Audited {
   bool read = false, written = false;
   Bytes initial;
   std::shared_ptr<void> memory;
+  bool aligned = false;  // A kernel has asked for that.
 
   // As long as the tensor, to hold a loop that runs twice too far.
   size_t guard() const { return RoundUp(std::clamp<size_t>(info.bytes(), 4096, 1 << 24), 256); }
@@ -49,9 +50,8 @@ class Audit {
         {"its workspace", -1, {{static_cast<int64_t>(step.workspace_size)}, DType::kUInt8}});
     for (Audited& tensor : tensors_) {
       if (tensor.read) tensor.initial = Download(addresses[tensor.value], tensor.info.bytes());
-      tensor.memory = context.Allocate(tensor.info.bytes() + 2 * tensor.guard());
-      (tensor.value < 0 ? workspace_ : addresses_[tensor.value]) =
-          static_cast<std::byte*>(tensor.memory.get()) + tensor.guard();
+      tensor.memory =
+          context.Allocate(tensor.info.bytes() + 2 * tensor.guard() + tensor.element_size());
     }
   }
 
@@ -72,6 +72,11 @@ class Audit {
           "written, or beyond an input",
           *where);
     }
+    if (Finding finding = Run(kPoisons[0], again, true)) return finding;
+    if (Finding where = FirstDifference(first, again)) {
+      return Format("gives other bits for {} when its inputs are aligned only to their elements",
+                    *where);
+    }
     return std::nullopt;
   }
 
@@ -88,6 +93,7 @@ class Audit {
           found = tensors_.insert(
               found, {declared[slot].duplicable ? Format("{} number {} ", name, i) : name, value,
                       plan.values[value].info});
+          found->aligned = plan.values[value].aligned;
         }
         (*found).*role = true;
       }
@@ -109,22 +115,29 @@ class Audit {
   }
 
   // Gives each tensor's contents afterwards.
-  Finding Run(char poison, std::vector<Bytes>& contents) const {
+  Finding Run(char poison, std::vector<Bytes>& contents, bool misalign = false) const {
+    const auto start_of = [&](const Audited& tensor) {
+      const bool shifts = misalign && tensor.read && !tensor.written && !tensor.aligned;
+      return static_cast<std::byte*>(tensor.memory.get()) + (shifts ? tensor.element_size() : 0);
+    };
+    std::vector<void*> addresses = addresses_;
+    void* workspace = nullptr;
     for (const Audited& tensor : tensors_) {
+      (tensor.value < 0 ? workspace : addresses[tensor.value]) = start_of(tensor) + tensor.guard();
       Bytes memory(tensor.info.bytes() + 2 * tensor.guard(), poison);
       memory.replace(tensor.guard(), tensor.initial.size(), tensor.initial);
       // Else what is copied from the workspace would look unwritten.
       if (tensor.value < 0)
         memory.replace(tensor.guard(), tensor.info.bytes(), tensor.info.bytes(),
                        static_cast<char>(poison - 1));
-      Copy(tensor.memory.get(), memory.data(), memory.size());
+      Copy(start_of(tensor), memory.data(), memory.size());
     }
-    step_.kernel->Run({step_.bound, addresses_.data(), workspace_, context_.stream});
+    step_.kernel->Run({step_.bound, addresses.data(), workspace, context_.stream});
     contents.clear();
     for (const Audited& tensor : tensors_) {
       const size_t guard = tensor.guard(), bytes = tensor.info.bytes(),
                    size = tensor.element_size();
-      const Bytes memory = Download(tensor.memory.get(), bytes + 2 * guard);
+      const Bytes memory = Download(start_of(tensor), bytes + 2 * guard);
       if (const size_t at = memory.find_last_not_of(poison, guard - 1); at != Bytes::npos) {
         return Format("writes before the start of {}, at element -{}", tensor.name,
                       (guard - 1 - at) / size + 1);
@@ -168,8 +181,8 @@ class Audit {
 
   const Step& step_;
   const RunContext& context_;
-  std::vector<void*> addresses_;
-  void* workspace_ = nullptr;
+  const std::vector<void*>& addresses_;
+
   std::vector<Audited> tensors_;
 };
 

@@ -45,6 +45,15 @@ class Scope(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._core.names())
 
+    def __copy__(self) -> "Scope":
+        """A snapshot on the host, which later runs do not change."""
+        snapshot = Scope()
+        snapshot.update(self)
+        return snapshot
+
+    def __deepcopy__(self, _memo: object) -> "Scope":
+        return self.__copy__()
+
     def _take_all(self, other: "Scope") -> None:
         """Shares the other's tensors, without copying."""
         for name in other:

@@ -70,7 +70,8 @@ def encode(description: Description, values: Values) -> bytes:
         "program": program,
         "sha256": _checksum(program, values),
     }
-    return safetensors.numpy.save(values, metadata)
+    content: bytes = safetensors.numpy.save(values, metadata)
+    return content
 
 
 def _read_metadata(content: bytes) -> dict[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _core, _op_docs
 from ._arrays import Crossing, give, gpu_holding, library_of
-from ._program import Variable, default_main_program
+from ._program import Variable, default_main_program, program_of
 from ._registry import op_info, require_text
 from ._tensor import HOST
 
@@ -85,7 +85,7 @@ class _Op:
         self, slots: list[list[Any]], values: list[Any], attrs: dict[str, Any], name: object
     ) -> list[list[Any]]:
         info = self.info
-        programs = (value._program for value in values if isinstance(value, Variable))
+        programs = (program_of(value) for value in values if isinstance(value, Variable))
         inputs = {
             slot.name: slots[at] for slot, at in zip(info.inputs, self.input_positions, strict=True)
         }

@@ -20,6 +20,7 @@ from ._program import (
     default_main_program,
     gradients,
     program_guard,
+    program_of,
     sizes_of,
     startup_of,
 )
@@ -163,7 +164,7 @@ def append_backward(
     """
     if not isinstance(loss, Variable):
         raise TypeError(f"append_backward: loss must be a Variable, got {type(loss).__name__}")
-    program = loss._program
+    program = program_of(loss)
     numbers = [
         program._number(parameter, "append_backward: a parameter")
         for parameter in (program.parameters() if parameters is None else as_list(parameters))

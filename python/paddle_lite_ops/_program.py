@@ -105,8 +105,11 @@ class Program:
         self._core = _core.Program()
         self._parameters: dict[str, None] = {}
         self._outputs: list[int] = []
-        self._family = object()  # Shared with clones, which take each other's Variables by name.
-        self._startups: list[Program] = []  # Those that initialise its persistable variables.
+        # A clone has each inherited variable's first owner here, and so can take its Variables.
+        self._token, self._ancestors = object(), set[object]()
+        self._origins: dict[str, object] = {}
+        self._startup: Program | None = None  # The last to initialise a variable of this one.
+        self._seeded: list[Program] = []  # The startup programs that follow this one's seed.
         self._has_own_seed = False
         self._name_numbers: dict[str, int] = {}
 
@@ -147,11 +150,11 @@ class Program:
         if not -(2**63) <= seed < 2**63:
             raise ValueError(f"random_seed must fit 64 bits, got {seed}")
         self._core.random_seed, self._has_own_seed = int(seed), True
-        for startup in self._startups:
-            self._link(startup)
+        for startup in self._seeded:
+            self._lend_seed(startup)
 
     def clone(self, for_test: bool = False) -> "Program":
-        """A copy, which shares persistable values by name and takes this program's Variables.
+        """A copy, which shares persistable values by name and takes the Variables made so far.
 
         With `for_test` it has no gradient or optimizer ops, and uses running statistics.
         """
@@ -159,16 +162,31 @@ class Program:
         _description.rebuild(
             _description.without_training(description) if for_test else description, clone
         )
-        clone._family, clone._startups = self._family, list(self._startups)
+        names = (variable["name"] for variable in description["variables"])
+        clone._origins = {name: self._origin(name) for name in names if clone._core.has(name)}
+        clone._ancestors, clone._startup = self._ancestors | {self._token}, self._startup
         clone._has_own_seed = self._has_own_seed
         return clone
 
     def __str__(self) -> str:
         return str(self._core)
 
+    def __copy__(self) -> "Program":
+        return self.clone()
+
+    def __deepcopy__(self, _memo: object) -> "Program":
+        return self.clone()
+
+    def _origin(self, name: str) -> object:
+        return self._origins.get(name, self._token)
+
     def _link(self, startup: "Program") -> None:
-        if startup not in self._startups:
-            self._startups.append(startup)
+        self._startup = startup
+        if startup not in self._seeded:
+            self._seeded.append(startup)
+        self._lend_seed(startup)
+
+    def _lend_seed(self, startup: "Program") -> None:
         if self._has_own_seed and not startup._has_own_seed:
             startup._core.random_seed = self.random_seed
 
@@ -187,7 +205,7 @@ class Program:
         if isinstance(variable, Variable):
             if variable._program is self:
                 return variable._id
-            if variable._program._family is not self._family:
+            if variable._program._origin(variable.name) is not self._origin(variable.name):
                 raise ValueError(
                     f"{label} must belong to this program, got {variable.name!r} of another"
                 )
@@ -282,7 +300,13 @@ def startup_of(main: Program) -> Program:
     """The guard's startup program if the guard named both; else the one that `main` last used."""
     guarded, startup = _current.get()
     named = guarded is main and startup is not _DEFAULT_PROGRAMS[1]
-    return startup if named or not main._startups else main._startups[-1]
+    return startup if named or main._startup is None else main._startup
+
+
+def program_of(variable: Variable) -> Program:
+    """Where ops on the variable go: to its own program, unless the default one is a clone of that."""
+    default = default_main_program()
+    return default if variable._program._token in default._ancestors else variable._program
 
 
 @contextmanager
@@ -320,7 +344,7 @@ def gradients(
     listed = as_list(targets)
     if not listed or not isinstance(listed[0], Variable):
         raise TypeError(f"gradients: targets must be one or more Variables, got {targets!r}")
-    program = listed[0]._program
+    program = program_of(listed[0])
     numbers = program._core.gradients(
         [program._number(target, "gradients: a target") for target in listed],
         [program._number(variable, "gradients: an input") for variable in as_list(inputs)],

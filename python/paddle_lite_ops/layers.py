@@ -14,7 +14,7 @@ import numpy as np
 
 from . import ops
 from ._parameters import Builder, Initializer, building, he_normal, widened, xavier_uniform
-from ._program import Variable
+from ._program import Variable, program_of
 from ._registry import require_text
 
 __all__ = ["batch_norm", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "fc"]
@@ -89,7 +89,7 @@ def _convolution(
         )
     rows = [channels, filters // groups] if transposed else [filters, channels // groups]
     default = he_normal(channels // groups * math.prod(window))
-    with building(input._program, layer) as builder:
+    with building(program_of(input), layer) as builder:
         stem = _stem(builder, layer, name)
         inputs = [
             input,
@@ -182,7 +182,7 @@ def batch_norm(
     layer = "batch_norm"
     shape = [_channels(layer, _shape_of(layer, input, 2), attrs.get("data_layout"))]
     dtype = widened(input.dtype)
-    with building(input._program, layer) as builder:
+    with building(program_of(input), layer) as builder:
         stem = _stem(builder, layer, name)
         result: Variable = ops.batch_norm(
             input,
@@ -214,7 +214,7 @@ def fc(
     if min(shape[1:]) < 0:
         raise ValueError(f"fc: input must have known sizes after the batch, got {shape}")
     inputs = math.prod(shape[1:])
-    with building(input._program, "fc") as builder:
+    with building(program_of(input), "fc") as builder:
         stem = _stem(builder, "fc", name)
         weight = builder.add(
             f"{stem}.weight",

@@ -1,13 +1,13 @@
 """Builders of a training step."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 from . import ops
 from ._parameters import Builder, append_backward, building, widened
-from ._program import Variable, VariableLike, program_guard
+from ._program import Variable, VariableLike, program_guard, program_of
 
 __all__ = ["SGD", "Adam", "Momentum"]
 
@@ -48,25 +48,47 @@ class _Optimizer:
         """
         if not isinstance(loss, Variable):
             raise TypeError(f"minimize: loss must be a Variable, got {type(loss).__name__}")
-        main = loss._program
-        with building(main, "minimize") as builder, program_guard(main):
-            first_op = main._core.size()[0]
+        with program_of(loss)._all_or_nothing():
             pairs = append_backward(loss, parameters)
             if not pairs:
                 raise ValueError(
                     f"minimize: {loss.name!r} depends on no parameter that can be trained"
                 )
-            rate = self._learning_rate
+            self._apply("minimize", pairs)
+            return pairs
+
+    def apply_gradients(self, params_grads: Sequence[tuple[Variable, Variable]]) -> None:
+        """Appends the updates alone, for (parameter, gradient) pairs such as `append_backward`'s.
+
+        That is how groups of parameters get different optimizers, or gradients are changed first.
+        """
+        pairs = list(params_grads) if isinstance(params_grads, Iterable) else [params_grads]
+        for pair in pairs:
+            if (
+                not isinstance(pair, list | tuple)
+                or [type(part) for part in pair] != [Variable] * 2
+            ):
+                raise TypeError(
+                    f"apply_gradients: takes (parameter, gradient) pairs of Variables, got {pair!r}"
+                )
+        if pairs:
+            self._apply("apply_gradients", pairs)
+
+    def _apply(self, label: str, pairs: Sequence[tuple[Variable, Variable]]) -> None:
+        main = program_of(pairs[0][1])
+        with building(main, label) as builder, program_guard(main):
+            first_op, rate = main._core.size()[0], self._learning_rate
             if not isinstance(rate, Variable):
                 rate = ops.fill_constant(shape=[1], value=rate, dtype="float64")
             for parameter, gradient in pairs:
+                if not parameter.persistable:
+                    raise ValueError(
+                        f"{label}: a parameter must be persistable, got {parameter.name!r}"
+                    )
                 self._update(builder, parameter, gradient, rate)
             main._core.mark_for_training(first_op)
-            return pairs
 
     def _update(self, builder: Builder, parameter: Variable, gradient: Variable, rate: Any) -> None:
-        if not parameter.persistable:
-            raise ValueError(f"minimize: a parameter must be persistable, got {parameter.name!r}")
         if self._weight_decay:
             decay = ops.scale(parameter, scale=self._weight_decay)
             gradient = ops.elementwise_add(gradient, decay)

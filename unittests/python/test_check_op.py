@@ -21,7 +21,7 @@ X = noise(2, 3, 4, dtype="float64")
 
 @pytest.fixture(scope="module")
 def buggy(library):
-    assert plo.load_op_library(library("buggy_ops")) == ["buggy__double", "buggy__double_grad"]
+    assert plo.load_op_library(library("buggy_ops"))[2:] == ["buggy__double", "buggy__double_grad"]
     return "buggy__double"
 
 
@@ -47,6 +47,7 @@ def gpu(*values):
         ("reads_past_input", r"makes Out\[0, 0, 2\] from memory that holds nothing"),
         ("wrong_gradient", "the gradient of X from buggy__double .* against differences"),
         ("varies", r"gives other bits for Out\[0, 1, 0\] when it runs again"),
+        ("assumes_alignment", r"other bits for Out\[0, 0, 1\] when its inputs are aligned only to their elements"),
         ("assumes_a_sample", "with an empty batch: the kernel reference of buggy__double writes past the end of Out"),
         ("refuses_empty", "an empty batch is refused.* X must have samples"),
         gpu("gpu_disagrees", r"Out from buggy__double by generic on CUDAPlace\(0\), against"),
@@ -68,6 +69,14 @@ def test_without_its_bugs_that_op_passes(buggy):
     assert "buggy__double_grad by second on CPUPlace()" in ran
     assert len(ran) == 4 + 2 * bool(_core.gpu_count())
     assert check_op(buggy, {"x": X}, {"bug": "refuses_empty"}, empty_batch=False) == ran
+
+
+@pytest.mark.parametrize(("power", "scale"), [(2, 1), (2, 0.1), (3, 1), (0, None)])
+def test_curvature_is_no_kink_for_an_op_without_float64(buggy, power, scale):
+    x = np.linspace(0.002, 1, 200, dtype="float32") if scale is None else scale * noise(4, 50)
+    assert check_op("buggy__curve", [x], {"power": power})
+    with pytest.raises(AssertionError, match="against differences"):
+        check_op("buggy__curve", [x], {"power": power, "blind_below": 0.1})
 
 
 def test_a_bad_case_is_an_error_and_no_finding():
@@ -109,7 +118,8 @@ def built_in_cases():
     ):
         yield type, [images], {}
     yield "scale", [images], {"scale": 3, "bias": 1}
-    yield "cast", [images], {"out_dtype": "float64"}
+    for dtype in ("float64", "float16", "bfloat16"):
+        yield "cast", [images], {"out_dtype": dtype}
     yield "reshape", [images], {"shape": [0, 2, -1]}
     yield "sum", [[images, 2 * images, -images]], {}
     yield "concat", [[images, noise(2, 1, 5, 6)]], {"axis": 1}

@@ -1,5 +1,6 @@
 """Parameters, layers, optimizers and clones."""
 
+import copy
 import time
 
 import numpy as np
@@ -177,6 +178,44 @@ def test_a_clone_is_a_program_of_its_own():
     assert (str(clone), clone.random_seed, names(clone.outputs)) == (text, 4, ["loss"])
     plo.ops.relu(clone.var("logits"))
     assert str(main) == text != str(clone)
+
+
+def test_a_clone_takes_only_the_variables_that_it_inherited(program):
+    x = plo.data("x", [2])
+    clone = program.clone()
+    mine, theirs = plo.ops.scale(x, scale=2), plo.ops.scale(clone.var("x"), scale=100)
+    assert mine.name == theirs.name
+    with pytest.raises(ValueError, match="must belong to this program"):
+        plo.Executor().run(clone, {x: [1, 1]}, mine)
+
+
+def test_under_a_clones_guard_the_originals_variables_build_on_the_clone(programs):
+    main, startup = programs
+    main.random_seed = 1
+    loss = plo.layers.fc(plo.data("x", [1, 2]), 1)
+    clone, before = copy.deepcopy(main), str(main)
+    with plo.program_guard(clone):
+        plo.optimizer.Adam(0.1, 0.1).minimize(plo.layers.fc(plo.ops.relu(loss), 1))
+    assert (str(main), str(clone).count("adam(")) == (before, 4)
+    main.clone().random_seed = 5
+    assert startup.random_seed == 1
+
+
+def test_groups_of_parameters_get_their_own_optimizers(programs):
+    main, startup = programs
+    a, b = (
+        plo.create_parameter([], name=name, initializer=value)
+        for name, value in zip("ab", (2, 3), strict=True)
+    )
+    pairs = plo.append_backward(plo.ops.elementwise_mul(a, b))
+    plo.optimizer.SGD(0.5, weight_decay=0.5).apply_gradients(pairs[:1])
+    plo.optimizer.Momentum(0.25).apply_gradients(pairs[1:])
+    scope = started(plo.CPUPlace(), startup)
+    snapshot = copy.copy(scope)
+    plo.Executor().run(main, scope=scope)
+    assert [values[name].item() for values in (snapshot, scope) for name in "ab"] == [2, 3, 0, 2.5]
+    with pytest.raises(TypeError, match=r"takes \(parameter, gradient\) pairs"):
+        plo.optimizer.SGD(1).apply_gradients(pairs[0])
 
 
 def test_the_test_clone_drops_a_fed_rate_and_updates_written_by_hand(programs):

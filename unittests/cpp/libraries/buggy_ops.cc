@@ -2,6 +2,7 @@
 // checks. Its kernels `reference` and `second` are otherwise the same.
 
 #include <atomic>
+#include <cmath>
 
 #include "paddle_lite_ops/op.h"
 
@@ -55,6 +56,7 @@ struct Forward : plo::KernelPlan {
     if (Has(c, "changes_input")) const_cast<double*>(x)[5] = 0;
     if (Has(c, "reads_workspace")) out[2] += *scratch;
     if (Has(c, "reads_past_input")) out[2] += 0 * x[count];
+    if (Has(c, "assumes_alignment") && reinterpret_cast<uintptr_t>(x) % 16 != 0) out[1] = 2 * x[0];
     if (Has(c, "varies")) out[4] *= 1 + 0x1p-50 * (++runs % 3);
   }
 
@@ -83,8 +85,42 @@ plo::KernelChoice Choose(const plo::KernelRequest& /*request*/) {
   return std::make_shared<Plan>(kSecond);
 }
 
+// A curved op with no float64 kernel, whose gradient is missing below a threshold.
+void DeclareCurve(plo::OpMaker& op) {
+  op.AddComment("X to a power; to the power 0, its logarithm.");
+  op.AddInput("X", "The input.");
+  op.AddOutput("Out", "The output.");
+  op.AddAttr<float>("power", "The power.");
+  op.AddAttr<float>("blind_below", "The threshold.").SetDefault(0);
+  op.SetInferShape([](plo::ShapeContext& c) { c.SetOutputs("Out", c.Inputs("X")); });
+  op.AddGradOp().Reads("X").ReadsGrad("Out");
+}
+
+template <typename T>
+void Curve(const plo::KernelContext& c) {
+  const T power = c.Attr<T>("power");
+  for (int64_t i = 0; i < c.Input("X").numel(); ++i) {
+    const T x = c.Input("X").data<T>()[i];
+    c.Output("Out").data<T>()[i] = power == 0 ? std::log(x) : std::pow(x, power);
+  }
+}
+
+template <typename T>
+void CurveGrad(const plo::KernelContext& c) {
+  const T power = c.Attr<T>("power");
+  for (int64_t i = 0; i < c.Input("X").numel(); ++i) {
+    const T x = c.Input("X").data<T>()[i],
+            slope = (power == 0 ? 1 : power) * std::pow(x, power - 1);
+    c.Output("X@GRAD").data<T>()[i] =
+        std::abs(x) < c.Attr<T>("blind_below") ? 0 : slope * c.Input("Out@GRAD").data<T>()[i];
+  }
+}
+
 }  // namespace
 
+REGISTER_OP(buggy__curve, DeclareCurve);
+REGISTER_OP_CPU_KERNEL(buggy__curve, Curve, float);
+REGISTER_OP_CPU_KERNEL(buggy__curve_grad, CurveGrad, float);
 REGISTER_OP(buggy__double, Declare);
 REGISTER_OP_KERNEL(buggy__double, reference, CPU, 0, Choose<Forward, false>);
 REGISTER_OP_KERNEL(buggy__double, second, CPU, -1, Choose<Forward, true>);
