@@ -3,17 +3,12 @@
 #include "math/cpu/pooling.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <optional>
 
-#include "math/cpu/threads.h"
-#include "math/cpu/vector_kernels.h"
+#include "math/cpu/pooling_tiles.h"
 
 namespace plo::detail::cpu {
 namespace {
-
-constexpr int64_t kCacheLine = 64;
-constexpr int64_t kTileBytes = int64_t{256} << 10;  // Half of a small L2 cache.
 
 int64_t LaneBytes(DType dtype) { return SizeOf(dtype) == 8 ? 8 : 4; }
 
@@ -26,57 +21,6 @@ std::optional<Decline> CheckLimits(const PoolingProblem& p) {
   if (padded_plane > INT32_MAX) return Decline("a padded plane needs 64-bit coordinates");
   if (NeedsPow(p)) return Decline("norm_type is neither 1 nor 2");
   return std::nullopt;
-}
-
-Tiling WholeOf(const PoolingProblem& p, int64_t Axis::* size) {
-  return {{p.outer, p.outer},
-          {p.d.*size, p.d.*size},
-          {p.h.*size, p.h.*size},
-          {p.w.*size, p.w.*size},
-          {p.inner, p.inner}};
-}
-
-// Cuts further, outermost axis first, until the threads have near-equal shares.
-void ShareOut(Tiling& tiling, int threads, bool cut_channels) {
-  const int64_t wanted = threads == 1 ? 1 : 4 * threads;
-  const auto cut = [&](Tiling::Cut& axis, int64_t multiple) {
-    while (axis.piece > multiple && tiling.count() < wanted && tiling.count() % threads != 0) {
-      axis.piece = RoundUp(CeilDiv(axis.piece, 2), multiple);
-    }
-  };
-  if (tiling.outer.total >= wanted) {
-    tiling.outer.piece = CeilDiv(tiling.outer.total, wanted);
-    if (tiling.count() % threads != 0) tiling.outer.piece = CeilDiv(tiling.outer.piece, 4);
-    return;
-  }
-  tiling.outer.piece = 1;
-  cut(tiling.d, 1);
-  cut(tiling.h, 1);
-  cut(tiling.w, tiling.inner.total == 1 ? 64 : 1);
-  if (cut_channels) cut(tiling.inner, 64);
-}
-
-// Runs the kernel on every tile, giving each thread `scratch_bytes` of the workspace.
-template <typename Args, typename Kernel>
-PlanOr<PoolingPlan<Args>> PlanTiles(const PoolingProblem& problem, const Tiling& tiling,
-                                    int threads, int64_t scratch_bytes, Kernel kernel) {
-  const int64_t share = RoundUp(scratch_bytes, kCacheLine);
-  const auto run = [=](const Args& args) {
-    auto* scratch = static_cast<std::byte*>(args.workspace);
-    scratch += -reinterpret_cast<uintptr_t>(scratch) % kCacheLine;
-    ParallelFor(tiling.count(), threads, [&](int64_t begin, int64_t end, int thread) {
-      for (int64_t task = begin; task < end; ++task) {
-        kernel(args, tiling[task], scratch + thread * share);
-      }
-    });
-  };
-  return OwnPlan<PoolingPlan<Args>>(problem, run, share == 0 ? 0 : share * threads + kCacheLine);
-}
-
-int ThreadsOf(const PoolingProblem& p) {
-  const auto outputs = static_cast<double>(p.output_size());
-  return ThreadsFor(static_cast<double>(p.input_size()) +
-                    outputs * static_cast<double>(p.d.ksize + p.h.ksize + p.w.ksize) / 4);
 }
 
 Lanes ChooseLanes(const PoolingProblem& p) {
@@ -99,14 +43,13 @@ bool IsWorthSeparating(const PoolingProblem& p, Lanes lanes) {
   return separable * (lanes == Lanes::kChannels ? 1.4 : 1.0) < static_cast<double>(p.taps());
 }
 
-// Strips take windows that are plain, never empty, and small enough for a tap's code to fit 31
-// bits.
+// Strips take windows that are plain, small and never empty.
 bool FitsStrips(const PoolingProblem& p, Lanes lanes) {
   if (!IsFloating(p.dtype) || SizeOf(p.dtype) == 8 || p.type == PoolingType::kLp) return false;
-  if (lanes == Lanes::kTaps || (p.inner == 1 && p.w.stride > 2 && p.w.stride != 4)) return false;
-  if (p.taps() > 255 || p.w.ksize > kMaxStripWidth || p.h.ksize > kMaxStripWidth) return false;
-  const int64_t rows = (p.d.ksize - 1) * p.h.input + p.h.ksize;
-  return rows * p.w.input < 1 << 22 && p.h.stride <= p.h.ksize &&
+  if (lanes != Lanes::kColumns || p.w.stride > 2) return false;
+  if (p.taps() > kMaxTapsInARun || p.w.ksize > kMaxStripWidth || p.h.ksize > kMaxStripWidth)
+    return false;
+  return p.h.stride <= p.h.ksize &&
          std::ranges::all_of(std::array{p.d, p.h, p.w}, &Axis::IsClampable);
 }
 
@@ -115,7 +58,7 @@ PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
   // Narrow rows: a band is a contiguous 16 KB, and prefetches the next. Wide rows are streams that
   // prefetch along themselves, so there must be few. Either way a band is a few windows tall.
   const auto element = static_cast<int64_t>(SizeOf(p.dtype));
-  const int64_t step = p.h.stride * p.w.input * p.inner;
+  const int64_t step = p.h.stride * p.w.input;
   const int64_t wanted =
       Max((16 << 10) / element / step, Max(4 * (p.h.ksize - p.h.stride) / p.h.stride, 2));
   const int64_t most = Min(kMaxStripRows, (kMaxStripInputRows - p.h.ksize) / p.h.stride + 1);
@@ -130,6 +73,41 @@ PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
   return PlanTiles<PoolingForwardArgs>(
       p, tiling, threads, 0,
       [job, kernel = KernelsFor(isa).strips](const auto& args, const Tile& tile, void* memory) {
+        kernel(job, args, tile, memory);
+      });
+}
+
+PlanOr<ForwardPlan> PlanExact(ForwardJob job, Isa isa) {
+  const PoolingProblem& p = job.problem;
+  Tiling tiling = WholeOf(p, &Axis::output);
+  tiling.w.piece = Min(p.w.output, kMaxTileColumns);
+  const bool separable = IsWorthSeparating(p, job.lanes);
+  const int64_t lanes = VectorBytes(isa) / LaneBytes(p.dtype);
+  const auto row_bytes = [&] {
+    const int64_t vectors = p.inner > 1 ? tiling.w.piece * CeilDiv(tiling.inner.piece, lanes)
+                                        : CeilDiv(tiling.w.piece, lanes);
+    return vectors * VectorBytes(isa) * (p.wants_index() ? 2 : 1);
+  };
+  if (separable) {
+    // Within one slab a ring as tall as a window does; with several, each holds a whole tile.
+    job.cached_depth = Min(p.d.ksize, p.d.input);
+    if (job.cached_depth > 1) tiling.h.piece = EvenPiece(p.h.output, Max(16, 4 * p.h.ksize));
+    job.cached_rows = p.h.Extent(job.cached_depth > 1 ? tiling.h.piece : 1);
+    const auto too_big = [&] {
+      return job.cached_depth * job.cached_rows * row_bytes() > kTileBytes;
+    };
+    while (too_big() && tiling.inner.piece > 64) {
+      tiling.inner.piece = RoundUp(CeilDiv(tiling.inner.piece, 2), 64);
+    }
+    while (too_big() && tiling.w.piece > 32) {
+      tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), p.inner > 1 ? 1 : 16);
+    }
+  }
+  const int threads = ThreadsOf(p);
+  ShareOut(tiling, threads, true);
+  return PlanTiles<PoolingForwardArgs>(
+      p, tiling, threads, job.cached_depth * job.cached_rows * row_bytes(),
+      [job, kernel = KernelsFor(isa).forward](const auto& args, const Tile& tile, void* memory) {
         kernel(job, args, tile, memory);
       });
 }
@@ -197,42 +175,14 @@ PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& p, Isa isa) {
   ForwardJob job{.problem = p, .lanes = ChooseLanes(p)};
   if (job.lanes == Lanes::kColumns && p.w.IsMostlyPadding())
     return Decline("the window is mostly padding");
-  if (FitsStrips(p, job.lanes)) return PlanStrips(job, isa);
-  Tiling tiling = WholeOf(p, &Axis::output);
-  tiling.w.piece = Min(p.w.output, kMaxTileColumns);
-  const bool separable = IsWorthSeparating(p, job.lanes);
-  const int64_t lanes = VectorBytes(isa) / LaneBytes(p.dtype);
-  const auto row_bytes = [&] {
-    const int64_t vectors = p.inner > 1 ? tiling.w.piece * CeilDiv(tiling.inner.piece, lanes)
-                                        : CeilDiv(tiling.w.piece, lanes);
-    return vectors * VectorBytes(isa) * (p.wants_index() ? 2 : 1);
-  };
-  if (separable) {
-    // Within one slab a ring as tall as a window does; with several, each holds a whole tile.
-    job.cached_depth = Min(p.d.ksize, p.d.input);
-    if (job.cached_depth > 1) tiling.h.piece = EvenPiece(p.h.output, Max(16, 4 * p.h.ksize));
-    job.cached_rows = p.h.Extent(job.cached_depth > 1 ? tiling.h.piece : 1);
-    const auto too_big = [&] {
-      return job.cached_depth * job.cached_rows * row_bytes() > kTileBytes;
-    };
-    while (too_big() && tiling.inner.piece > 64) {
-      tiling.inner.piece = RoundUp(CeilDiv(tiling.inner.piece, 2), 64);
-    }
-    while (too_big() && tiling.w.piece > 32) {
-      tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), p.inner > 1 ? 1 : 16);
-    }
-  }
-  const int threads = ThreadsOf(p);
-  ShareOut(tiling, threads, true);
-  return PlanTiles<PoolingForwardArgs>(
-      p, tiling, threads, job.cached_depth * job.cached_rows * row_bytes(),
-      [job, kernel = KernelsFor(isa).forward](const auto& args, const Tile& tile, void* memory) {
-        kernel(job, args, tile, memory);
-      });
+  const PlanOr<ForwardPlan> exact = PlanExact(job, isa);
+  if (auto quick = PlanQuickForward(p, isa, exact.plan())) return *quick;
+  return FitsStrips(p, job.lanes) ? PlanStrips(job, isa) : exact;
 }
 
 PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem, Isa isa) {
   if (auto decline = CheckLimits(problem)) return *decline;
+  if (auto quick = PlanQuickBackward(problem, isa)) return *quick;
   return problem.type == PoolingType::kMax ? PlanScatter(problem, isa) : PlanSpread(problem, isa);
 }
 

@@ -6,6 +6,7 @@
 #include "math/cpu/gemm_job.h"
 #include "math/cpu/isa.h"
 #include "math/cpu/pooling_job.h"
+#include "math/cpu/quick_pooling_job.h"
 
 namespace plo::detail::cpu {
 
@@ -14,6 +15,10 @@ struct VectorKernels {
   void (*forward)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
   void (*scatter)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
   void (*spread)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
+  QuickForward pixels, runs, sliding;
+  QuickBackward gather_pixels, fill_runs;
+  void (*to_pixels)(const Turn&, size_t word, const void* planes, int64_t size, void* pixels);
+  void (*to_planes)(const Turn&, size_t word, const void* pixels, void* planes);
   void (*gemm)(const GemmJob&, void* scratch);
   void (*depthwise)(const DepthwiseJob&, const ConvArgs&, const Tile&, DepthwiseScratch&);
 };

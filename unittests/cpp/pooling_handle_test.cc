@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "math/cpu/threads.h"
 #include "math/pooling.h"
 #include "math/pooling_plan.h"
 #include "unittests/cpp/support.h"
@@ -112,7 +113,9 @@ void ExpectNear(const std::vector<float>& actual, const std::vector<float>& expe
 template <typename T>
 void Compare(Device device, const Case& given, int64_t channels, PoolingType type,
              std::set<std::string>& ran) {
-  std::vector<int64_t> shape = {2};
+  // On the CPU, many planes take another path than few.
+  const bool many = channels == 1 && device == Device::kCPU && sizeof(T) == 4;
+  std::vector<int64_t> shape = {many ? 19 : 2};
   shape.insert(shape.end(), given.spatial.begin(), given.spatial.end());
   shape.push_back(channels);
   PoolingOptions options{.dtype = DTypeOf<T>(),
@@ -169,6 +172,26 @@ TEST(PoolingHandle, CpuKernelsAgreeWithTheReference) { CompareEveryKernel(Device
 TEST(PoolingHandle, CudaKernelsAgreeWithTheReference) {
   PLO_SKIP_WITHOUT_GPU();
   CompareEveryKernel(Device::kCUDA);
+}
+
+TEST(PoolingHandle, ScratchMemoryDoesNotGrowWithTheBatch) {
+  for (const Case& given : Cases()) {
+    for (const PoolingType type : {PoolingType::kMax, PoolingType::kAvg, PoolingType::kLp}) {
+      for (const Layout layout : {Layout::kChannelsFirst, Layout::kChannelsLast}) {
+        const auto scratch = [&](int64_t batch) {
+          std::vector<int64_t> shape = given.spatial;
+          shape.insert(layout == Layout::kChannelsLast ? shape.end() : shape.begin(), 24);
+          shape.insert(shape.begin(), batch);
+          return PoolingHandle(
+                     shape, given.geometry,
+                     {.dtype = DType::kBFloat16, .layout = layout, .type = type, .backward = true})
+              .workspace_size();
+        };
+        EXPECT_EQ(scratch(100'000), scratch(1'000'000));
+        EXPECT_LE(scratch(1'000'000), size_t{2 << 20} * GetNumThreads());
+      }
+    }
+  }
 }
 
 TEST(PoolingHandle, GivesKnownValues) {

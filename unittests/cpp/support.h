@@ -1,6 +1,8 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <cstring>
@@ -36,8 +38,9 @@ std::string ErrorOf(const F& function) {
   return "no error";
 }
 
-// Memory that ends exactly where its contents do, so that sanitizers see any overrun. It starts
-// `shift` bytes past an aligned address.
+// Memory in which an overrun shows. On a GPU it has the exact size, for compute-sanitizer, and
+// starts `shift` bytes past an aligned address. On the CPU it follows a page that cannot be touched
+// or, with any shift, ends at one.
 class Buffer {
  public:
   Buffer(Device device, const std::vector<std::byte>& contents, size_t shift = 0)
@@ -52,8 +55,12 @@ class Buffer {
       return;
     }
 #endif
-    memory = operator new(shift + size_);
-    memory_.reset(memory, [](void* block) { operator delete(block); });
+    const auto page = static_cast<size_t>(getpagesize());
+    const size_t usable = (size_ + page - 1) / page * page, mapped = usable + 2 * page;
+    memory = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memory_.reset(memory, [mapped](void* block) { munmap(block, mapped); });
+    EXPECT_EQ(mprotect(static_cast<std::byte*>(memory) + page, usable, PROT_READ | PROT_WRITE), 0);
+    shift_ = page + (shift == 0 ? 0 : usable - size_);
     memcpy(data(), contents.data(), size_);
   }
 

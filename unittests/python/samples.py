@@ -151,7 +151,7 @@ def draw(random, rank, family):
             break
     layout = str(random.choice(["first", "first", "last", "strided"]))
     room = 1_500_000 // max(taps, math.prod(spatial))
-    choices = [1, 2, 3, 5] if layout == "first" else [*WIDTHS, 8, 8, 16, 32, 40, 136]
+    choices = [1, 2, 3, 5, 9, 17, 70] if layout == "first" else [*WIDTHS, 8, 8, 16, 32, 40, 136]
     channels = int(random.choice([c for c in choices if c <= max(room, 1)]))
     batch = int(random.integers(1, max(min(room // channels, 5), 1) + 1))
     if layout == "last":

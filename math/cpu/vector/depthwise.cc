@@ -29,14 +29,6 @@ struct Overlap {
   int64_t start, begin, end, spread;
 };
 
-// Calls visit(i) for each vector of a group, with i a constant, so that arrays stay in registers.
-template <typename F>
-PLO_INLINE void ForEachInGroup(const F& visit) {
-  [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
-    (visit(I), ...);
-  }(std::make_integer_sequence<int, kGroup>());
-}
-
 template <typename T>
 class TileWork {
  public:
@@ -73,7 +65,7 @@ class TileWork {
       if (job_.along_channels) {
         Store(turned, Load(turned) + weights_[tap], kWidth);
       } else {
-        *turned += SumOfLanes(weights_[tap]);
+        *turned += FoldLanes(weights_[tap], std::plus());
       }
     }
   }
@@ -87,18 +79,18 @@ class TileWork {
          spots += kGroup) {
       const float* windows[kGroup];
       Floats sums[kGroup];
-      ForEachInGroup([&](int i) {
+      Unrolled<kGroup>([&](int i) {
         windows[i] = image_ + spots[i].window;
         sums[i] = Floats{};
-        __builtin_prefetch(result + spots[i].element + kWidth);
+        Prefetch(result, spots[i].element + kWidth);
       });
       const Floats* weight = weights_;
       for (const int64_t distance : distances) {
-        ForEachInGroup(
+        Unrolled<kGroup>(
             [&](int i) { sums[i] += *weight * LoadBits<Floats>(windows[i] + distance); });
         ++weight;
       }
-      ForEachInGroup([&](int i) {
+      Unrolled<kGroup>([&](int i) {
         Store(result + spots[i].element, sums[i], std::min(spots[i].lanes, most));
       });
     }
@@ -113,7 +105,7 @@ class TileWork {
          spots += kGroup) {
       const float* windows[kGroup];
       Floats gradients[kGroup];
-      ForEachInGroup([&](int i) {
+      Unrolled<kGroup>([&](int i) {
         windows[i] = image_ + spots[i].window;
         const auto real = Iota<Vector<int32_t>>() < std::min(spots[i].lanes, most);
         gradients[i] = real ? y.Read(first + spots[i].element) : 0;
@@ -122,7 +114,7 @@ class TileWork {
       Floats* sum = weights_;
       for (const int64_t distance : distances) {
         Floats chains[2] = {*sum, Floats{}};
-        ForEachInGroup([&](int i) {
+        Unrolled<kGroup>([&](int i) {
           chains[i % 2] += gradients[i] * LoadBits<Floats>(windows[i] + distance);
         });
         *sum++ = chains[0] + chains[1];
@@ -132,15 +124,6 @@ class TileWork {
 
   int MostLanes() const {
     return job_.along_channels ? static_cast<int>(tile_.inner.size()) : kWidth;
-  }
-
-  template <int kDistance = kWidth / 2>
-  static float SumOfLanes(Floats v) {
-    if constexpr (kDistance == 0) {
-      return v[0];
-    } else {
-      return SumOfLanes<kDistance / 2>(v + SwapLanes<kDistance>(v));
-    }
   }
 
   // The element at which a row of this tile's channels starts.

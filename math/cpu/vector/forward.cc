@@ -85,15 +85,14 @@ class TilePooler {
           if (h.count > 0) rows_done = h.first + h.count;
           const auto write = RowWriter(reducer, n, d, h);
           int64_t at = 0;
-          reducer.ForEachVector([&](int column, int64_t c, int lanes)
-                                    __attribute__((always_inline)) {
-                                      State state = reducer.reduction().Empty();
-                                      for (int i = count - 1; i >= 0; --i) {
-                                        reducer.reduction().Prepend(state, rows[i][at], taps[i]);
-                                      }
-                                      write(state, column, c, lanes);
-                                      ++at;
-                                    });
+          reducer.ForEachVector([&](int column, int64_t c, int lanes) PLO_LAMBDA {
+            State state = reducer.reduction().Empty();
+            for (int i = count - 1; i >= 0; --i) {
+              reducer.reduction().Prepend(state, rows[i][at], taps[i]);
+            }
+            write(state, column, c, lanes);
+            ++at;
+          });
         }
         // A ring of one slab keeps only a window's height of it.
         if (depth > 1 && d.count > 0) slabs_done = d.first + d.count;
@@ -125,19 +124,18 @@ class TilePooler {
                                                               p_.h.Count(h.index, p_.exclusive));
     }
     return [&reducer, &columns = columns_, first, inner, origin, factor](
-               const State& state, int column, int64_t c, int lanes)
-               __attribute__((always_inline)) {
-                 Spot<T> spot{first + column * inner + c, lanes, {}, {}};
-                 if constexpr (Reducer::kHolds == Lanes::kColumns) {
-                   spot.origin = LoadBits<decltype(spot.origin)>(&columns.start[column]) + origin;
-                   spot.divisor = Load(&columns.divisor[column]) * factor;
-                 } else {
-                   spot.origin += columns.start[column] + origin;
-                   spot.divisor += columns.divisor[column] * factor;
-                 }
-                 spot.divisor = spot.divisor == 0 ? 1 : spot.divisor;
-                 reducer.reduction().Write(state, spot);
-               };
+               const State& state, int column, int64_t c, int lanes) PLO_LAMBDA {
+      Spot<T> spot{first + column * inner + c, lanes, {}, {}};
+      if constexpr (Reducer::kHolds == Lanes::kColumns) {
+        spot.origin = LoadBits<decltype(spot.origin)>(&columns.start[column]) + origin;
+        spot.divisor = Load(&columns.divisor[column]) * factor;
+      } else {
+        spot.origin += columns.start[column] + origin;
+        spot.divisor += columns.divisor[column] * factor;
+      }
+      spot.divisor = spot.divisor == 0 ? 1 : spot.divisor;
+      reducer.reduction().Write(state, spot);
+    };
   }
 
   const ForwardJob& job_;

@@ -7,7 +7,7 @@
 
 namespace plo::detail::cpu {
 
-// Regular windows, quickly: see ForwardJob::strip_rows.
+// Regular windows channels-first, quickly: see ForwardJob::strip_rows.
 void PoolStrips(const ForwardJob& job, const PoolingForwardArgs& args, const Tile& tile,
                 void* scratch);
 
@@ -22,6 +22,14 @@ void ScatterTile(const BackwardJob& job, const PoolingBackwardArgs& args, const 
 // The gradient of average and Lp pooling.
 void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile& tile,
                 void* scratch);
+
+// The quick kernels: see quick_pooling_job.h.
+std::remove_pointer_t<QuickForward> PoolPixels, PoolRuns, PoolSliding;
+std::remove_pointer_t<QuickBackward> GatherPixels, FillRuns;
+
+// `word` is the planes' element size; 0 does nothing. An int64 plane takes int32 pixels.
+void TurnToPixels(const Turn& turn, size_t word, const void* planes, int64_t size, void* pixels);
+void TurnToPlanes(const Turn& turn, size_t word, const void* pixels, void* planes);
 
 void MultiplyMatrices(const GemmJob& job, void* scratch);
 

@@ -35,18 +35,20 @@ class WinnerWriter {
         row_step_(p.h.dilation * p.w.input - p.w.ksize * p.w.dilation),
         slab_step_((p.d.dilation * p.h.input - p.h.ksize * p.h.dilation) * p.w.input) {}
 
-  // A negative tap means no winner.
-  template <typename Ints>
+  // A negative tap means no winner; with kAlwaysWon there is none.
+  template <bool kAlwaysWon = false, typename Ints>
   PLO_INLINE void Write(Ints tap, Ints origin, int64_t index, int count) const {
-    if (offset_bytes_ == 1) Put<uint8_t>(offsets_, tap < 0 ? -1 : tap, index, count);
-    if (offset_bytes_ == 2) Put<uint16_t>(offsets_, tap < 0 ? -1 : tap, index, count);
+    const auto or_none = [&](Ints value)
+                             PLO_LAMBDA { return kAlwaysWon ? value : (tap < 0 ? -1 : value); };
+    if (offset_bytes_ == 1) Put<uint8_t>(offsets_, or_none(tap), index, count);
+    if (offset_bytes_ == 2) Put<uint16_t>(offsets_, or_none(tap), index, count);
     if (mask_bytes_ == 0 && offset_bytes_ <= 2) return;
     // Tap numbers stay below 2^16 where they are divided, so float quotients are exact.
     const auto centre = Convert<float>(tap) + 0.5F;
     const auto rows = Convert<uint32_t>(Convert<int32_t>(centre * per_row_));
     auto sum = Convert<uint32_t>(origin) + Convert<uint32_t>(tap) * tap_step_ + rows * row_step_;
     if (per_slab_ != 0) sum += Convert<uint32_t>(Convert<int32_t>(centre * per_slab_)) * slab_step_;
-    const Ints position = tap < 0 ? -1 : Convert<int32_t>(sum);
+    const Ints position = or_none(Convert<int32_t>(sum));
     if (mask_bytes_ == 4) Put<int32_t>(mask_, position, index, count);
     if (mask_bytes_ == 8) StoreWidened(static_cast<int64_t*>(mask_) + index, position, count);
     if (offset_bytes_ == 4) Put<int32_t>(offsets_, position, index, count);

@@ -35,7 +35,7 @@ void Scatter(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile
     memset(sums, 0, size * sizeof(Sum));
     // `start` is the window's tap 0 in this channel, counted from the band. The range check also
     // keeps arbitrary offsets from writing elsewhere.
-    const auto add = [&](int64_t index, int64_t start, int64_t c) __attribute__((always_inline)) {
+    const auto add = [&](int64_t index, int64_t start, int64_t c) PLO_LAMBDA {
       const uint64_t offset = offsets[index];
       const uint64_t at = sizeof(Offset) > 2
                               ? offset * p.inner + c - band
@@ -43,7 +43,7 @@ void Scatter(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile
       if (at < size) sums[at] += static_cast<Sum>(gradients[index]);
     };
     // For a small window it is quicker to offer a vector of channels to every tap.
-    const auto add_vector = [&](int64_t index, int64_t start) __attribute__((always_inline)) {
+    const auto add_vector = [&](int64_t index, int64_t start) PLO_LAMBDA {
       const auto gradient = Load(gradients + index);
       const auto tap = Convert<LaneInt<T>>(LoadBits<Vector<uint8_t, kLanes<T>>>(offsets + index));
       for (int i = 0; i < static_cast<int>(no_winner); ++i) {

@@ -15,6 +15,7 @@
 #include "math/dtype.h"
 
 #define PLO_INLINE inline __attribute__((always_inline))
+#define PLO_LAMBDA __attribute__((always_inline))
 
 namespace plo::detail::cpu {
 
@@ -50,6 +51,13 @@ using ElementOf = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 
 template <typename V>
 inline constexpr int kLengthOf = sizeof(V) / sizeof(ElementOf<V>);
+
+// Calls visit(i) for each i below kCount, as a constant, so that arrays can stay in registers.
+template <int kCount, typename F>
+PLO_INLINE void Unrolled(const F& visit) {
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      PLO_LAMBDA { (visit(I), ...); }(std::make_integer_sequence<int, kCount>());
+}
 
 template <typename V>
 PLO_INLINE V Broadcast(ElementOf<V> value) {
@@ -197,6 +205,27 @@ PLO_INLINE Vector<float> Larger(Vector<float> a, Vector<float> b) {
 #endif
 }
 
+PLO_INLINE Vector<float> Smaller(Vector<float> a, Vector<float> b) {
+#if defined(__AVX512F__)
+  return _mm512_min_ps(a, b);
+#elif defined(__AVX2__)
+  return _mm256_min_ps(a, b);
+#else
+  return a < b ? a : b;
+#endif
+}
+
+// Adds the terms whose key is the one wanted. Adding a masked term is quicker than a selection.
+PLO_INLINE Vector<float> AddWhereEqual(Vector<float> sum, Vector<float> terms, Vector<int32_t> keys,
+                                       int wanted) {
+#if defined(__AVX512F__)
+  return _mm512_mask_add_ps(
+      sum, _mm512_cmpeq_epi32_mask(BitCast<__m512i>(keys), _mm512_set1_epi32(wanted)), sum, terms);
+#else
+  return sum + BitCast<Vector<float>>(BitCast<Vector<int32_t>>(terms) & (keys == wanted));
+#endif
+}
+
 // The even lanes of a, then those of b.
 template <typename V>
 PLO_INLINE V EvenLanes(V a, V b) {
@@ -211,6 +240,17 @@ PLO_INLINE V SwapLanes(V v) {
   return [&]<int... I>(std::integer_sequence<int, I...>) {
     return __builtin_shufflevector(v, v, (I ^ kDistance)...);
   }(std::make_integer_sequence<int, kLengthOf<V>>());
+}
+
+// Combines all the lanes, in pairs.
+template <int kDistance = 0, typename V, typename F>
+PLO_INLINE ElementOf<V> FoldLanes(V v, const F& combine) {
+  if constexpr (kDistance == 1) {
+    return v[0];
+  } else {
+    constexpr int kHalf = (kDistance == 0 ? kLengthOf<V> : kDistance) / 2;
+    return FoldLanes<kHalf>(combine(v, SwapLanes<kHalf>(v)), combine);
+  }
 }
 
 // Lane i gets v[index[i]].
@@ -235,6 +275,13 @@ PLO_INLINE bool AnyLane(V mask) {
   const auto halves = BitCast<Vector<uint64_t>>(mask);
   return (halves[0] | halves[1]) != 0;
 #endif
+}
+
+// Any position will do.
+template <typename T>
+PLO_INLINE void Prefetch(const T* data, int64_t at) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + at * sizeof(T)));
 }
 
 // Reads vectors that may overhang the tensor; lanes outside it hold anything.
@@ -264,11 +311,7 @@ class Reader {
     }
   }
 
-  // Any position will do.
-  PLO_INLINE void Prefetch(int64_t at) const {
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data_) + at * sizeof(T)));
-  }
+  PLO_INLINE void Prefetch(int64_t at) const { cpu::Prefetch(data_, at); }
 
   // Lane i gets element at + distances[i].
   PLO_INLINE Value Gather(int64_t at, Vector<LaneInt<T>> distances) const {

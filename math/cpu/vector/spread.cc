@@ -109,7 +109,7 @@ class Spreader {
         row_scale_[rows] = 1 / (Factor(p_.d, od) * Factor(p_.h, oh));
       }
     }
-    const auto sum_at = [&](int64_t at) __attribute__((always_inline)) {
+    const auto sum_at = [&](int64_t at) PLO_LAMBDA {
       Value sum{};
       for (int i = 0; i < rows; ++i) sum += Gradient(row_at_[i] + at) * row_scale_[i];
       return sum;

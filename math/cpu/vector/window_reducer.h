@@ -163,10 +163,10 @@ class ChannelReducer : public ReducerBase<Reduction> {
  private:
   template <int kCount>
   PLO_INLINE std::array<State, kCount> ReduceChannels(const Box& whole, int64_t start) const {
-    return this->Reduce(whole, [this, start](const Box& box) __attribute__((always_inline)) {
+    return this->Reduce(whole, [this, start](const Box& box) PLO_LAMBDA {
       std::array<State, kCount> states;
       states.fill(Reduction::Empty());
-      this->ForEachRow(box, [&](int64_t row, int row_tap) __attribute__((always_inline)) {
+      this->ForEachRow(box, [&](int64_t row, int row_tap) PLO_LAMBDA {
         for (int j = box.end - 1; j >= box.begin; --j) {
           const int64_t at = row + start + j * this->tap_step_;
           const Ints tap = Broadcast<Ints>(row_tap + j);
@@ -201,7 +201,7 @@ class ColumnReducer : public ReducerBase<Reduction> {
 
   template <typename F>
   PLO_INLINE void ReduceRow(const Box& box, const F& emit) const {
-    ForEachVector([&](int column, int64_t c, int count) __attribute__((always_inline)) {
+    ForEachVector([&](int column, int64_t c, int count) PLO_LAMBDA {
       const int64_t stride = this->stride_;
       emit(stride == 1   ? ReduceColumns<1>(box, column)
            : stride == 2 ? ReduceColumns<2>(box, column)
@@ -225,11 +225,11 @@ class ColumnReducer : public ReducerBase<Reduction> {
     whole.begin = columns_.begin[last];
     whole.end = uneven ? this->row_taps_ : columns_.end[column];
     const int shared_begin = columns_.begin[column], shared_end = uneven ? 0 : columns_.end[last];
-    const auto run = [=, this](const Box& box) __attribute__((always_inline)) {
+    const auto run = [=, this](const Box& box) PLO_LAMBDA {
       const Ints begin = Entries(columns_.begin, column), end = Entries(columns_.end, column);
       const int64_t start = columns_.start[column];
       State state = Reduction::Empty();
-      this->ForEachRow(box, [&](int64_t row, int row_tap) __attribute__((always_inline)) {
+      this->ForEachRow(box, [&](int64_t row, int row_tap) PLO_LAMBDA {
         for (int j = box.end - 1; j >= box.begin; --j) {
           const int64_t at = row + j * this->tap_step_;
           const auto value = kStride == 0
@@ -264,7 +264,7 @@ class TapReducer : public ReducerBase<Reduction> {
     for (int column = 0; column < columns_.size; ++column) {
       box.begin = columns_.begin[column];
       box.end = columns_.end[column];
-      const auto run = [this, column](const Box& part) __attribute__((always_inline)) {
+      const auto run = [this, column](const Box& part) PLO_LAMBDA {
         return std::array{ReduceTaps(part, columns_.start[column])};
       };
       emit(Fold(this->Reduce(box, run)[0]), column, 0, 1);
@@ -279,7 +279,7 @@ class TapReducer : public ReducerBase<Reduction> {
     const int rest = box.begin + rounds * kChains * kWidth;
     const Ints iota = Iota<Ints>();
     State total = Reduction::Empty();
-    this->ForEachRow(box, [&](int64_t row, int row_tap) __attribute__((always_inline)) {
+    this->ForEachRow(box, [&](int64_t row, int row_tap) PLO_LAMBDA {
       for (int j = rest + (box.end - rest - 1) / kWidth * kWidth; j >= rest; j -= kWidth) {
         reduction_.Prepend(total, input_.Read(row + start + j), iota + (row_tap + j),
                            iota < box.end - j);
