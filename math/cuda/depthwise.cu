@@ -137,7 +137,7 @@ DepthwiseAxis Describe(const Axis& axis, bool from_x, int64_t x_step, int64_t y_
 std::optional<Decline> DescribeDepthwise(const ConvProblem& p, DepthwiseJob& job) {
   if (!p.IsDepthwise()) return Decline("a group has several inputs or outputs");
   if (!DepthwiseTypes::Contains(p.dtype)) return Decline("it does not take {}", p.dtype);
-  const Decline too_large("it needs 64-bit coordinates");
+  Decline too_large("it needs 64-bit coordinates");
   if (Max(Max(p.x_size(), p.y_size()), p.filter_size()) > INT32_MAX) return too_large;
   for (const Axis& axis : {p.d, p.h, p.w}) {
     if (axis.IsMostlyPadding()) return Decline("the window is mostly padding");

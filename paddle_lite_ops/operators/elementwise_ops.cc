@@ -124,13 +124,14 @@ class BinaryGradPlan : public KernelPlan {
   WorkspaceLayout::Part product_;
 };
 
-#define PLO_REGISTER_BINARY(type, arithmetic)                                 \
-  REGISTER_OP(type, DeclareBinary<arithmetic>);                               \
-  PLO_REGISTER_KERNEL_TABLE(type, PortableKernels<BinaryPlan<arithmetic>>()); \
-  PLO_REGISTER_KERNEL_TABLE(type##_grad, PortableKernels<BinaryGradPlan<arithmetic>>())
-
-PLO_REGISTER_BINARY(elementwise_add, Arithmetic::kAdd);
-PLO_REGISTER_BINARY(elementwise_mul, Arithmetic::kMultiply);
+REGISTER_OP(elementwise_add, DeclareBinary<Arithmetic::kAdd>);
+REGISTER_OP(elementwise_mul, DeclareBinary<Arithmetic::kMultiply>);
+PLO_REGISTER_KERNEL_TABLE(elementwise_add, PortableKernels<BinaryPlan<Arithmetic::kAdd>>());
+PLO_REGISTER_KERNEL_TABLE(elementwise_add_grad,
+                          PortableKernels<BinaryGradPlan<Arithmetic::kAdd>>());
+PLO_REGISTER_KERNEL_TABLE(elementwise_mul, PortableKernels<BinaryPlan<Arithmetic::kMultiply>>());
+PLO_REGISTER_KERNEL_TABLE(elementwise_mul_grad,
+                          PortableKernels<BinaryGradPlan<Arithmetic::kMultiply>>());
 
 }  // namespace
 }  // namespace plo::detail

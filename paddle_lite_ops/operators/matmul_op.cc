@@ -14,8 +14,9 @@ struct Factor {
   std::vector<Size> batch;
   Size rows, columns;
   bool transposed = false;  // Stored the other way round.
+  const char* slot = "";
 
-  Factor Transposed() const { return {batch, columns, rows, !transposed}; }
+  Factor Transposed() const { return {batch, columns, rows, !transposed, slot}; }
 };
 
 // X and Y, with batches of one rank. A vector is a row on the left, and a column on the right.
@@ -63,12 +64,12 @@ void DeclareMatmul(OpMaker& op) {
   op.AddGradOp().Reads("X").Reads("Y").ReadsGrad("Out");
 }
 
-// One of the op's tensors, as a factor.
-struct Operand : Factor<int64_t> {
-  const char* slot;
+using Operand = Factor<int64_t>;
 
-  Operand Transposed() const { return {Factor::Transposed(), slot}; }
-};
+Operand In(const char* slot, Operand operand) {
+  operand.slot = slot;
+  return operand;
+}
 
 // result = a * b, summed over the axes of the batch that the result lacks.
 class Product {
@@ -170,19 +171,19 @@ class MatmulKernel : public KernelPlan {
     }
     Sizes batch = x.batch;
     for (size_t i = 0; i < batch.size(); ++i) batch[i] = batch[i] == 1 ? y.batch[i] : batch[i];
-    const Operand left{x, "X"}, right{y, "Y"},
-        out{{batch, x.rows, y.columns}, gradient ? "Out@GRAD" : "Out"};
+    const Operand left = In("X", x), right = In("Y", y),
+                  out{batch, x.rows, y.columns, false, gradient ? "Out@GRAD" : "Out"};
     if (!gradient) {
       products_.emplace_back(request, left, right, batch, out);
       return;
     }
     if (request.WantsOutput("X@GRAD")) {
-      products_.emplace_back(request, out, right.Transposed(), batch, Operand{x, "X@GRAD"});
+      products_.emplace_back(request, out, right.Transposed(), batch, In("X@GRAD", x));
     } else {
       SkipInput("Y");
     }
     if (request.WantsOutput("Y@GRAD")) {
-      products_.emplace_back(request, left.Transposed(), out, batch, Operand{y, "Y@GRAD"});
+      products_.emplace_back(request, left.Transposed(), out, batch, In("Y@GRAD", y));
     } else {
       SkipInput("X");
     }

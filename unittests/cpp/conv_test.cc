@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
 #include "unittests/cpp/support.h"
@@ -18,7 +19,12 @@ std::vector<ConvProblem> Problems() {
   const auto axis = [](int64_t size, int64_t ksize, int64_t stride, int64_t dilation, int64_t pad) {
     return detail::Resolve(size, {ksize, stride, dilation, pad, pad});
   };
-  std::vector<ConvProblem> problems;
+  std::vector<ConvProblem> problems = {{.batch = 2,
+                                        .groups = 2,
+                                        .inputs = 5,
+                                        .outputs = 7,
+                                        .h = axis(9, 3, 2, 1, 1),
+                                        .w = axis(30, 2, 3, 2, 0)}};
   for (const int64_t groups : {3, 20}) {
     const auto add = [&](detail::Axis d, detail::Axis h, detail::Axis w) {
       problems.push_back({.batch = 2, .groups = groups, .d = d, .h = h, .w = w});
@@ -28,12 +34,6 @@ std::vector<ConvProblem> Problems() {
     add({}, axis(12, 5, 2, 1, 2), axis(35, 7, 2, 1, 3));
     add(axis(4, 2, 1, 1, 1), axis(9, 3, 1, 2, 2), axis(10, 4, 1, 3, 0));
   }
-  problems.push_back({.batch = 2,
-                      .groups = 2,
-                      .inputs = 5,
-                      .outputs = 7,
-                      .h = axis(9, 3, 2, 1, 1),
-                      .w = axis(30, 2, 3, 2, 0)});
   return problems;
 }
 

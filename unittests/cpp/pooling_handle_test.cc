@@ -114,8 +114,9 @@ template <typename T>
 void Compare(Device device, const Case& given, int64_t channels, PoolingType type,
              std::set<std::string>& ran) {
   // On the CPU, many planes take another path than few.
-  const bool many = channels == 1 && device == Device::kCPU && sizeof(T) == 4;
-  std::vector<int64_t> shape = {many ? 19 : 2};
+  const bool many =
+      channels == 1 && device == Device::kCPU && detail::CountElements(given.spatial) < 2000;
+  std::vector<int64_t> shape = {many ? 9 : 2};
   shape.insert(shape.end(), given.spatial.begin(), given.spatial.end());
   shape.push_back(channels);
   PoolingOptions options{.dtype = DTypeOf<T>(),
