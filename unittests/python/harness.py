@@ -9,6 +9,16 @@ from paddle_lite_ops.testing._case import kernels_on
 LIBRARIES = ("cudnn", "onednn")
 
 
+def is_installed(kernel):
+    """A wheel may have been built with oneDNN's headers, and installed without the library."""
+    try:
+        with plo.use_kernel(kernel if kernel == "onednn" else "reference"):
+            plo.ops.pool2d(np.ones((1, 1, 2, 2), "float32"), ksize=2)
+    except NotImplementedError as error:
+        return "cannot be loaded" not in str(error)
+    return True
+
+
 def runner(type, place, x, attrs, upstream=None, *more_inputs):
     """A function that gives the op's outputs, then the gradient of x if there is an upstream one."""
     program, feed = plo.Program(), {}

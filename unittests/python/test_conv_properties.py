@@ -8,7 +8,14 @@ import pytest
 
 import conv_oracle
 import paddle_lite_ops as plo
-from harness import assert_rounds_to, assert_same_bits, differentiate, kernels_on, under_each_kernel
+from harness import (
+    assert_rounds_to,
+    assert_same_bits,
+    differentiate,
+    is_installed,
+    kernels_on,
+    under_each_kernel,
+)
 from samples import FLOATS, WIDTHS, Sample, integers
 
 ROUNDS = 14
@@ -152,18 +159,8 @@ def test_random_cases(place, type, dtype):
     if dtype == np.float32:
         ops = (type, f"{type}_grad")
         assert ran >= {
-            (op, kernel) for op in ops for kernel in kernels_on(op, place) if is_present(kernel)
+            (op, kernel) for op in ops for kernel in kernels_on(op, place) if is_installed(kernel)
         }
-
-
-def is_present(kernel):
-    """A build may know oneDNN's headers where the library is not installed."""
-    try:
-        with plo.use_kernel(kernel) if kernel == "onednn" else plo.use_kernel("reference"):
-            plo.ops.conv2d(np.ones((1, 16, 8, 8), "float32"), np.ones((16, 16, 3, 3), "float32"))
-    except NotImplementedError as error:
-        return "cannot be loaded" not in str(error)
-    return True
 
 
 @pytest.mark.parametrize("type", TYPES + DEPTHWISE_TYPES)

@@ -5,7 +5,7 @@ import pytest
 
 import oracle
 import paddle_lite_ops as plo
-from harness import kernels_run, runner
+from harness import is_installed, kernels_run, runner
 
 NAN, INF = np.nan, np.inf
 
@@ -13,8 +13,8 @@ NAN, INF = np.nan, np.inf
 @pytest.fixture
 def kernel(place):
     name = "onednn" if place == plo.CPUPlace() else "cudnn"
-    if name not in plo.kernels("pool2d"):
-        pytest.skip(f"built without {name}")
+    if name not in plo.kernels("pool2d") or not is_installed(name):
+        pytest.skip(f"there is no {name}")
     return name
 
 

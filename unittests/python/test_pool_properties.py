@@ -10,6 +10,7 @@ from harness import (
     LIBRARIES,
     assert_rounds_to,
     assert_same_bits,
+    is_installed,
     kernels_on,
     runner,
     under_each_kernel,
@@ -75,7 +76,10 @@ def test_random_cases(place, rank):
         )
         ran |= check(type, place, sample, x, random)
     assert ran == {
-        (op, kernel) for op in (type, f"{type}_grad") for kernel in kernels_on(op, place)
+        (op, kernel)
+        for op in (type, f"{type}_grad")
+        for kernel in kernels_on(op, place)
+        if is_installed(kernel)
     }
 
 

@@ -14,7 +14,7 @@ using QuickTypes = Types<float, Float16, BFloat16>;
 
 inline constexpr int kFloatLanes = kLanes<float>;
 // In elements. Processors find these streams late: asking ahead takes a third off the time.
-inline constexpr int kAhead = 512;
+inline constexpr int kAhead = 512, kFarAhead = 1536;
 
 template <typename T, bool kIndex>
 class QuickMax {
@@ -139,7 +139,7 @@ inline float RowDivisor(const PoolingProblem& p, int64_t od, int64_t oh) {
 template <int kCount, typename T>
 PLO_INLINE auto ReadInBlock(const Reader<T>& tensor, int64_t at, int u, int lanes) {
   at += u * kFloatLanes;
-  tensor.Prefetch(at + kAhead);
+  tensor.PrefetchFar(at + kFarAhead);
   return kCount < 4 && u + 1 == kCount && lanes != kFloatLanes ? tensor.Read(at)
                                                                : tensor.ReadInside(at);
 }

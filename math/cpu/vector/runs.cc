@@ -22,7 +22,7 @@ PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, flo
   Unrolled<kChains>([&](int u) PLO_LAMBDA {
     const int64_t left = end - at - u * kFloatLanes;
     if (left <= 0) return;
-    input.Prefetch(at + u * kFloatLanes + kAhead);
+    input.PrefetchFar(at + u * kFloatLanes + kFarAhead);
     const IntVector real = Iota<IntVector>() < static_cast<int>(left);
     chains[u] = combine(chains[u], real ? input.Read(at + u * kFloatLanes) : fill, u);
   });

@@ -277,11 +277,12 @@ PLO_INLINE bool AnyLane(V mask) {
 #endif
 }
 
-// Any position will do.
-template <typename T>
+// Any position will do. With kFar it comes only as far as the L2 cache.
+template <bool kFar = false, typename T>
 PLO_INLINE void Prefetch(const T* data, int64_t at) {
   __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + at * sizeof(T)));
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + at * sizeof(T)), 0,
+      kFar ? 2 : 3);
 }
 
 // Reads vectors that may overhang the tensor; lanes outside it hold anything.
@@ -312,6 +313,7 @@ class Reader {
   }
 
   PLO_INLINE void Prefetch(int64_t at) const { cpu::Prefetch(data_, at); }
+  PLO_INLINE void PrefetchFar(int64_t at) const { cpu::Prefetch<true>(data_, at); }
 
   // Lane i gets element at + distances[i].
   PLO_INLINE Value Gather(int64_t at, Vector<LaneInt<T>> distances) const {
