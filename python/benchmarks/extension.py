@@ -1,5 +1,6 @@
 """Times building one op here and as a PyTorch C++ extension. See docs/performance.md."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -96,7 +97,9 @@ def seconds_to_load(program: str, source: Path) -> list[float]:
     """In new processes: with an empty cache, then with a full one."""
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-c", program, str(source), cache]
-        return [float(subprocess.check_output(command)) for _ in range(2)]
+        # PyTorch would put a compiler cache, if there is one, behind its own.
+        environment = os.environ | {"TORCH_NO_COMPILER_WRAPPER": "1", "CCACHE_DISABLE": "1"}
+        return [float(subprocess.check_output(command, env=environment)) for _ in range(2)]
 
 
 def main() -> None:
