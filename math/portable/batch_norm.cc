@@ -21,12 +21,16 @@ struct Forward {
         inverse_std(static_cast<Wide*>(a.saved_inverse_std)),
         epsilon(p.epsilon) {}
 
-  PLO_HOST_DEVICE void SetVariance(int64_t c, double variance) const {
-    inverse_std[c] = static_cast<Wide>(1 / std::sqrt(variance + epsilon));
+  PLO_HOST_DEVICE Wide InverseStd(double variance) const {
+    return static_cast<Wide>(1 / std::sqrt(variance + epsilon));
+  }
+
+  PLO_HOST_DEVICE void Normalize(int64_t i, int64_t c, Wide center, Wide inverse) const {
+    y[i] = Narrow<T>((x[i] - center) * (scale[c] * inverse) + bias[c]);
   }
 
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
-    y[i] = Narrow<T>((x[i] - mean[c]) * (scale[c] * inverse_std[c]) + bias[c]);
+    Normalize(i, c, mean[c], inverse_std[c]);
   }
 
   const T* x;
@@ -43,7 +47,21 @@ struct TakeRunning {
 
   PLO_HOST_DEVICE void operator()(int64_t c) const {
     to.mean[c] = mean[c];
-    to.SetVariance(c, variance[c]);
+    to.inverse_std[c] = to.InverseStd(variance[c]);
+  }
+};
+
+// Both steps at once, for a tensor so small that a launch costs more than a root per element.
+template <typename T>
+struct NormalizeByRunning {
+  static constexpr int64_t kMostElements = 1 << 20;
+
+  TakeRunning<T> running;
+  int64_t channels;
+
+  PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
+    if (i < channels) running(i);
+    running.to.Normalize(i, c, running.mean[c], running.to.InverseStd(running.variance[c]));
   }
 };
 
@@ -66,7 +84,7 @@ struct Moment {
   PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 1> sums) const {
     const double moment = count == 0 ? 0 : sums[0] / count;
     if constexpr (kVariance) {
-      to.SetVariance(c, moment);
+      to.inverse_std[c] = to.InverseStd(moment);
     } else {
       to.mean[c] = static_cast<Wide>(moment);
     }
@@ -134,9 +152,13 @@ void BatchNorm(Target target, const BatchNormProblem& p, const BatchNormArgs& ar
                 Moment<T, true>{forward, count, p.momentum, static_cast<Wide*>(args.variance_out)},
                 workspace);
     } else {
-      ForEach(target, p.view.length,
-              TakeRunning<T>{forward, static_cast<const Wide*>(args.mean),
-                             static_cast<const Wide*>(args.variance)});
+      const TakeRunning<T> running{forward, static_cast<const Wide*>(args.mean),
+                                   static_cast<const Wide*>(args.variance)};
+      if (target.device == Device::kCUDA && p.view.size() > 0 &&
+          p.view.size() <= NormalizeByRunning<T>::kMostElements) {
+        return ForEachAlong(target, p.view, NormalizeByRunning<T>{running, p.view.length});
+      }
+      ForEach(target, p.view.length, running);
     }
     ForEachAlong(target, p.view, forward);
   });
