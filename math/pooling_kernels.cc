@@ -98,6 +98,8 @@ const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels
     table.AddVectorKernels(cpu::PlanPoolingForward);
 #if PLO_WITH_CUDA
     table.Add("sliding", Device::kCUDA, cuda::PlanSlidingForward);
+    table.Add("global", Device::kCUDA, cuda::PlanGlobalForward);
+    table.Add("separable", Device::kCUDA, cuda::PlanSeparableForward);
     table.Add("reduce", Device::kCUDA, cuda::PlanReduceForward);
     table.Add("strip", Device::kCUDA, cuda::PlanStripForward);
     table.Add("generic", Device::kCUDA, cuda::PlanGenericForward);
@@ -120,6 +122,8 @@ const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKerne
     table.AddVectorKernels(cpu::PlanPoolingBackward);
 #if PLO_WITH_CUDA
     table.Add("sliding", Device::kCUDA, cuda::PlanSlidingBackward);
+    table.Add("global", Device::kCUDA, cuda::PlanGlobalBackward);
+    table.Add("separable", Device::kCUDA, cuda::PlanSeparableBackward);
     table.Add("strip", Device::kCUDA, cuda::PlanStripBackward);
     table.Add("generic", Device::kCUDA, cuda::PlanGenericBackward);
 #endif

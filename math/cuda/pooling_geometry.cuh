@@ -2,6 +2,7 @@
 
 // A problem as the tuned kernels see it: 32-bit coordinates, and multiplication for division.
 
+#include <numeric>
 #include <optional>
 
 #include "math/cuda/launch.cuh"
@@ -13,6 +14,12 @@ using TunedTypes = Types<float, Float16, BFloat16>;
 
 struct Interval {
   int begin, end;
+};
+
+// The windows that read one position: `count` of them, an axis's window_step apart.
+struct Readers {
+  int position, first, count;
+  int tap;  // In the first.
 };
 
 // Whether 0 <= i < limit.
@@ -34,12 +41,14 @@ struct FastAxis {
         pad(static_cast<int>(axis.pad_begin)),
         span(static_cast<int>(axis.span())),
         padded_end(static_cast<int>(axis.input + axis.pad_end)),
-        max_windows(static_cast<int>(axis.MaxWindows())),
+        window_step(dilation / std::gcd(stride, dilation)),
+        tap_step(stride / std::gcd(stride, dilation)),
         adaptive(axis.adaptive),
         by_input(axis.input),
         by_output(axis.output),
         by_stride(axis.stride),
-        by_dilation(axis.dilation) {}
+        by_dilation(axis.dilation),
+        by_window_step(window_step) {}
 
   // kPlain promises that the axis is neither adaptive nor dilated.
   template <bool kPlain = false>
@@ -53,14 +62,23 @@ struct FastAxis {
   }
 
   template <bool kPlain = false>
-  __device__ int Count(int o, bool exclusive) const {
+  __device__ int TapsBefore(int start, int position) const {
+    const int distance = max(position - start, 0);
+    return min(ksize, kPlain ? distance : by_dilation.Divide(distance + dilation - 1));
+  }
+
+  template <bool kPlain = false>
+  __device__ Interval RealTaps(int o) const {
     const int start = Start<kPlain>(o);
-    if (!kPlain && adaptive) return Limit(o) - start;
-    const auto taps_before = [&](int position) {
-      const int distance = max(position - start, 0);
-      return min(ksize, kPlain ? distance : by_dilation.Divide(distance + dilation - 1));
-    };
-    return exclusive ? taps_before(input) - taps_before(0) : taps_before(padded_end);
+    if (!kPlain && adaptive) return {0, Limit(o) - start};
+    return {TapsBefore<kPlain>(start, 0), TapsBefore<kPlain>(start, input)};
+  }
+
+  template <bool kPlain = false>
+  __device__ int Count(int o, bool exclusive) const {
+    if (!exclusive && (kPlain || !adaptive)) return TapsBefore<kPlain>(Start<true>(o), padded_end);
+    const Interval taps = RealTaps<kPlain>(o);
+    return taps.end - taps.begin;
   }
 
   __device__ Interval Windows(int i) const {
@@ -76,15 +94,36 @@ struct FastAxis {
     return {Windows(first).begin, Windows(first + count - 1).end};
   }
 
-  __device__ int TapAt(int o, int i) const {
-    int distance = i - Start(o);
-    if (dilation == 1) return distance;
-    return by_dilation.Take(distance) == 0 ? distance : -1;
+  __device__ Readers ReadersOf(int i) const {
+    const Interval windows = Windows(i);
+    const int distance = i - Start(windows.begin);
+    if (dilation == 1) return {i, windows.begin, windows.end - windows.begin, distance};
+    // Some windows step over the position. The highest tap that meets it belongs to the first.
+#pragma unroll 1
+    for (int tap = distance < 0 ? -1 : by_dilation.Divide(distance); tap >= 0; --tap) {
+      int later = distance - tap * dilation;
+      if (by_stride.Take(later) != 0) continue;
+      const int first = windows.begin + later;
+      return {i, first, by_window_step.Divide(max(windows.end - first + window_step - 1, 0)), tap};
+    }
+    return {i, 0, 0, 0};
   }
 
-  int input, output, ksize, stride, dilation, pad, span, padded_end, max_windows;
+  // The k-th of the readers, and the tap by which it reads.
+  __device__ int Window(const Readers& readers, int k) const {
+    return readers.first + k * window_step;
+  }
+  __device__ int Tap(const Readers& readers, int k) const {
+    return adaptive ? readers.position - Start(readers.first + k) : readers.tap - k * tap_step;
+  }
+
+  int MostReaders() const {
+    return static_cast<int>(Min(output, adaptive ? output / input + 2 : CeilDiv(ksize, tap_step)));
+  }
+
+  int input, output, ksize, stride, dilation, pad, span, padded_end, window_step, tap_step;
   bool adaptive;
-  Divider by_input, by_output, by_stride, by_dilation;
+  Divider by_input, by_output, by_stride, by_dilation, by_window_step;
 };
 
 struct FastProblem {

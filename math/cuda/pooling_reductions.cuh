@@ -6,82 +6,9 @@
 
 #include <cfloat>
 
-#include "math/cuda/pack.cuh"
-#include "math/cuda/pooling_geometry.cuh"
+#include "math/cuda/pooling_outputs.cuh"
 
 namespace plo::detail::cuda {
-
-struct ForwardCall {
-  FastProblem p;
-  PoolingForwardArgs args;
-};
-
-// Where results go: `count` rows of one column of the output, V channels each.
-struct Column {
-  __device__ Column(const FastProblem& p, int n, int od, int oh, int ow, int c, int count)
-      : n(n), od(od), oh(oh), ow(ow), c(c), count(count), index(p.OutputAt(n, od, oh, ow) + c) {}
-
-  int n, od, oh, ow, c, count;
-  int64_t index;  // Of the first.
-};
-
-// The slow path: calls redo(element, for_each_tap) for each element of the column, as a Column of
-// its own; for_each_tap(visit) calls visit(value, tap, position) in row-major order. It is inlined
-// and in 32 bits because a call to the reference would double the kernels' registers.
-template <typename T, int V, typename F>
-__device__ void ForEachElement(const ForwardCall& call, Column column, const F& redo) {
-  const FastProblem& p = call.p;
-#pragma unroll 1
-  for (int i = 0; i < column.count * V; ++i) {
-    const Column at(p, column.n, column.od, column.oh + i / V, column.ow, column.c + i % V, 1);
-    redo(at, [&](const auto& visit) {
-#pragma unroll 1
-      for (int row = 0; row < p.d.ksize * p.h.ksize; ++row) {
-        const int z = p.d.Start(at.od) + row / p.h.ksize * p.d.dilation;
-        const int y = p.h.Start(at.oh) + row % p.h.ksize * p.h.dilation;
-        if (!IsBelow(z, p.d.Limit(at.od)) || !IsBelow(y, p.h.Limit(at.oh))) continue;
-        const T* from = static_cast<const T*>(call.args.x) + p.InputAt(at.n, z, y, 0) + at.c;
-#pragma unroll 1
-        for (int kw = 0, x = p.w.Start(at.ow); kw < p.w.ksize; ++kw, x += p.w.dilation) {
-          if (!IsBelow(x, p.w.Limit(at.ow))) continue;
-          visit(Pack<T, 1>::Load(from + x * p.inner).Float(0), row * p.w.ksize + kw,
-                p.Position(z, y, x));
-        }
-      }
-    });
-  }
-}
-
-// Writes values_of(row, channel).
-template <int R, int V, typename Word, typename F>
-__device__ void WriteInts(const FastProblem& p, Word* tensor, Column column, const F& values_of) {
-  Word* first = tensor + column.index;
-#pragma unroll
-  for (int o = 0; o < R; ++o) {
-    int values[V];
-#pragma unroll
-    for (int i = 0; i < V; ++i) values[i] = values_of(o, i);
-    if (o < column.count) Pack<Word, V>::FromInts(values).Store(Advance(first, o, p.out_pitch));
-  }
-}
-
-// Writes the mask and the offsets, given the winner's tap number and position for each row and
-// channel.
-template <int R, int V, typename Tap, typename Position>
-__device__ void WriteWinners(const ForwardCall& call, Column column, const Tap& tap,
-                             const Position& position) {
-  const FastProblem& p = call.p;
-  if (p.exact.offset_bytes == 1) {
-    WriteInts<R, V>(p, static_cast<uint8_t*>(call.args.offsets), column, tap);
-  } else if (p.exact.offset_bytes == 2) {
-    WriteInts<R, V>(p, static_cast<uint16_t*>(call.args.offsets), column, tap);
-  }
-  if (p.exact.mask_bytes == 4) {
-    WriteInts<R, V>(p, static_cast<int32_t*>(call.args.mask), column, position);
-  } else if (p.exact.mask_bytes == 8) {
-    WriteInts<R, V>(p, static_cast<int64_t*>(call.args.mask), column, position);
-  }
-}
 
 // One register of values under comparison: a float, or a pair of 16-bit numbers with their tap
 // numbers in the halves of another.
@@ -99,6 +26,17 @@ struct Comparand {
   static __device__ uint32_t Greater(uint32_t a, uint32_t b) {
     if constexpr (kPaired) return __hgt2_mask(BitCast<Pair>(a), BitCast<Pair>(b));
     return __uint_as_float(a) > __uint_as_float(b) ? ~0U : 0U;
+  }
+
+  static __device__ uint32_t Equal(uint32_t a, uint32_t b) {
+    if constexpr (kPaired) return __heq2_mask(BitCast<Pair>(a), BitCast<Pair>(b));
+    return __uint_as_float(a) == __uint_as_float(b) ? ~0U : 0U;
+  }
+
+  // For tap numbers below 0x7c00, which are ordered as the float16 numbers with their bits are.
+  static __device__ uint32_t Sooner(uint32_t a, uint32_t b) {
+    if constexpr (kPaired) return __hlt2_mask(BitCast<__half2>(a), BitCast<__half2>(b));
+    return a < b ? ~0U : 0U;
   }
 
   static __device__ uint32_t Select(uint32_t where, uint32_t yes, uint32_t no) {
@@ -148,6 +86,7 @@ class MaxReduction {
     uint32_t tap[Word::kCount];
   };
   using State = std::conditional_t<kIndex, ValuesAndTaps, Values>;
+  using Scalar = MaxReduction<T, 1, kIndex>;
 
   explicit __device__ MaxReduction(const ForwardCall& call) : call_(call) {}
 
@@ -203,6 +142,30 @@ class MaxReduction {
     return state;
   }
 
+  // Like Append, for taps that need not all come later.
+  __device__ State Merge(State state, const State& other) {
+#pragma unroll
+    for (int i = 0; i < Word::kCount; ++i) {
+      uint32_t wins = Word::Greater(other.value[i], state.value[i]);
+      const uint32_t ties = Word::Equal(other.value[i], state.value[i]);
+      if constexpr (kIndex) {
+        wins |= ties & Word::Sooner(other.tap[i], state.tap[i]);
+        state.tap[i] = Word::Select(wins, other.tap[i], state.tap[i]);
+      } else {
+        found_ &= ~(ties & (other.value[i] ^ state.value[i]));  // Which zero came first?
+      }
+      state.value[i] = Word::Select(wins, other.value[i], state.value[i]);
+    }
+    return state;
+  }
+
+  static __device__ auto Channel(const State& state, int i) {
+    typename Scalar::State one;
+    one.value[0] = __float_as_uint(BitCast<Pack<T, V>>(state.value).Float(i));
+    if constexpr (kIndex) one.tap[0] = TapOf(state, i);
+    return one;
+  }
+
   // origin(row) is the position of that window's tap 0.
   template <bool kDeep, int R, typename Origin, typename Divisor>
   __device__ void Write(const State (&states)[R], Column column, const Origin& origin,
@@ -216,12 +179,10 @@ class MaxReduction {
       } else {
         pack = BitCast<Pack<T, V>>(states[o].value);
       }
-      if (o < column.count) pack.Store(Advance(out, o, call_.p.out_pitch));
+      if (o < column.count) pack.Store(Advance(out, o, column.step));
     }
     if constexpr (kIndex) {
-      const auto tap = [&](int o, int i) -> int {
-        return Word::kPaired ? (states[o].tap[i / 2] >> (i % 2 * 16)) & 0xffff : states[o].tap[i];
-      };
+      const auto tap = [&](int o, int i) { return TapOf(states[o], i); };
       WriteWinners<R, V>(call_, column, tap, [&](int o, int i) {
         return origin(o) + call_.p.template Distance<kDeep>(tap(o, i));
       });
@@ -260,6 +221,10 @@ class MaxReduction {
   }
 
  private:
+  static __device__ int TapOf(const ValuesAndTaps& state, int i) {
+    return Word::kPaired ? (state.tap[i / 2] >> (i % 2 * 16)) & 0xffff : state.tap[i];
+  }
+
   const ForwardCall& call_;
   uint32_t witness_ = 0;
   uint32_t found_ = ~0U;
@@ -275,6 +240,7 @@ class SumReduction {
   struct State {
     float sum[V];
   };
+  using Scalar = SumReduction<T, 1, kNorm>;
 
   explicit __device__ SumReduction(const ForwardCall& call)
       : call_(call), square_(kNorm && call.p.exact.norm_type == 2) {}
@@ -306,6 +272,14 @@ class SumReduction {
     return state;
   }
 
+  static __device__ State Merge(const State& state, const State& other) {
+    return Append(state, other);
+  }
+
+  static __device__ auto Channel(const State& state, int i) {
+    return typename Scalar::State{{state.sum[i]}};
+  }
+
   template <bool kDeep, int R, typename Origin, typename Divisor>
   __device__ void Write(const State (&states)[R], Column column, const Origin& /*origin*/,
                         const Divisor& divisor) {
@@ -314,8 +288,7 @@ class SumReduction {
       State state = states[o];
 #pragma unroll
       for (float& sum : state.sum) sum = Finish(sum, count, scale);
-      if (o < column.count)
-        Pack<T, V>::FromFloats(state.sum).Store(Advance(out, o, call_.p.out_pitch));
+      if (o < column.count) Pack<T, V>::FromFloats(state.sum).Store(Advance(out, o, column.step));
     };
     if (kNorm || call_.p.fixed_divisor != 0) {
 #pragma unroll

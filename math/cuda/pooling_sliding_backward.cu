@@ -151,17 +151,39 @@ int64_t SegmentOf(int64_t length, int64_t lines, int64_t ksize) {
   return EvenPiece(length, Max(CeilDiv(length, Max(320 / lines, 1)), Max(2 * ksize, 8)));
 }
 
+// At stride 1 and with one divisor, the average's gradient is an average of the output's.
+PlanOr<BackwardPlan> PlanAverage(const PoolingProblem& problem) {
+  PoolingProblem mirrored = problem;
+  mirrored.divisor_override =
+      problem.divisor_override != 0 ? problem.divisor_override : problem.taps();
+  if (FastProblem(problem, false).fixed_divisor == 0) return Decline("the divisor varies");
+  for (Axis* axis : {&mirrored.d, &mirrored.h, &mirrored.w}) {
+    if (axis->stride != 1 || axis->pad_begin >= axis->ksize || axis->pad_end >= axis->ksize) {
+      return Decline("the stride is not 1, or a window is all padding");
+    }
+    std::swap(axis->input, axis->output);
+    axis->pad_begin = axis->ksize - 1 - axis->pad_begin;
+    axis->pad_end = axis->ksize - 1 - axis->pad_end;
+  }
+  const auto forward = PlanSlidingForward(mirrored).plan();
+  if (!forward) return Decline("the window is too small or too large");
+  return OwnPlan<BackwardPlan>(problem, [forward](const PoolingBackwardArgs& args) {
+    forward->run({.x = args.out_grad, .out = args.x_grad, .stream = args.stream});
+  });
+}
+
 }  // namespace
 
 PlanOr<BackwardPlan> PlanSlidingBackward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
-  if (problem.type != PoolingType::kMax) return Decline("it takes only max pooling");
+  if (problem.type == PoolingType::kLp) return Decline("it does not take Lp pooling");
   if (!problem.d.IsAbsent()) return Decline("the input has three spatial axes");
   if (!problem.h.IsPlain() || !problem.w.IsPlain())
     return Decline("the window is adaptive or dilated");
   if (Max(problem.h.MaxWindows(), problem.w.MaxWindows()) < 4) {
     return Decline("under 4 windows cover a position on each axis");
   }
+  if (problem.type == PoolingType::kAvg) return PlanAverage(problem);
   if (problem.w.ksize > 256 || problem.offset_bytes > 2)
     return Decline("the window is over 256 wide");
 

@@ -38,39 +38,6 @@ __device__ void ReduceGroup(int ksize, const Fetch& fetch, const Open& open,
   }
 }
 
-// States in shared memory, in pieces of at most 16 bytes, each piece in an array of its own so that
-// neighbouring threads use neighbouring banks.
-template <typename State>
-class SharedStates {
-  using Piece = std::conditional_t<sizeof(State) == 4, uint32_t,
-                                   std::conditional_t<sizeof(State) == 8, uint2, uint4>>;
-  static constexpr int kPieces = sizeof(State) / sizeof(Piece);
-  struct Pieces {
-    Piece piece[kPieces];
-  };
-
- public:
-  __device__ SharedStates(void* memory, int count)
-      : pieces_(static_cast<Piece*>(memory)), count_(count) {}
-
-  __device__ void Set(int cell, const State& state) const {
-    const auto pieces = BitCast<Pieces>(state);
-#pragma unroll
-    for (int i = 0; i < kPieces; ++i) pieces_[i * count_ + cell] = pieces.piece[i];
-  }
-
-  __device__ State Get(int cell) const {
-    Pieces pieces;
-#pragma unroll
-    for (int i = 0; i < kPieces; ++i) pieces.piece[i] = pieces_[i * count_ + cell];
-    return BitCast<State>(pieces);
-  }
-
- private:
-  Piece* pieces_;
-  int count_;
-};
-
 struct Tiles {
   Strips blocks;  // [plane groups, 1, tile rows, tile columns, lane groups]
   Strips across;  // The pass along W: [planes, 1, input rows, column groups, lanes]
@@ -197,8 +164,11 @@ PlanOr<ForwardPlan> PlanSlidingForward(const PoolingProblem& problem) {
       return Decline("the window is not at most 128 taps a side at stride 1, undilated");
     }
   }
-  if (problem.w.ksize < 6 || problem.w.output < 4)
-    return Decline("rows are under 6 taps or 4 outputs");
+  // Strips unroll 5 x 5, but have no registers for its sums over a vector of channels.
+  const int least = problem.type == PoolingType::kAvg && HasWholeVectors(problem) ? 5 : 6;
+  if (problem.w.ksize < least || problem.w.output < 4) {
+    return Decline("rows are under {} taps or 4 outputs", least);
+  }
   if (!Strips::CanCount(problem.output_size() / 4)) return Decline("it would need too many blocks");
 
   return OwnPlan<ForwardPlan>(

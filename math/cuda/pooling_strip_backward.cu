@@ -1,6 +1,8 @@
 // The gradient as a gather: a thread owns kRows inputs down one column, for V channels, reads the
 // outputs whose windows cover them, and writes each sum once.
 
+#include <tuple>
+
 #include "math/cuda/pack.cuh"
 #include "math/cuda/pooling.h"
 #include "math/cuda/pooling_geometry.cuh"
@@ -205,19 +207,18 @@ struct AnyWindow {
   template <int V>
   static constexpr int kRows = V == 1 ? 8 : 4;
 
-  static bool Fits(const PoolingProblem& /*p*/) { return true; }
   static __host__ __device__ int FirstRow(const FastProblem& /*p*/) { return 0; }
 
   template <typename Gradient, int R, int V>
   static __device__ void AddSlab(const BackwardCall& call, const Patch& at, float (&sums)[R][V]) {
     const FastProblem& p = call.p;
-    const Interval columns = p.w.Windows(at.x);
-    Interval rows[R];
+    const Readers columns = p.w.ReadersOf(at.x);
+    Readers rows[R];
     int most = 0;
 #pragma unroll
     for (int r = 0; r < R; ++r) {
-      rows[r] = p.h.Windows(min(at.y + r, p.h.input - 1));
-      most = max(most, rows[r].end - rows[r].begin);
+      rows[r] = p.h.ReadersOf(min(at.y + r, p.h.input - 1));
+      most = max(most, rows[r].count);
     }
 #pragma unroll 1
     for (int i = 0; i < most; ++i) {
@@ -225,14 +226,13 @@ struct AnyWindow {
       int oh[R], kh[R], count[R];
 #pragma unroll
       for (int r = 0; r < R; ++r) {
-        oh[r] = min(rows[r].begin + i, p.h.output - 1);
-        kh[r] = rows[r].begin + i < rows[r].end ? p.h.TapAt(oh[r], at.y + r) : -1;
+        oh[r] = min(p.h.Window(rows[r], i), p.h.output - 1);
+        kh[r] = i < rows[r].count ? p.h.Tap(rows[r], i) : -1;
         count[r] = p.h.Count(oh[r], p.exact.exclusive);
       }
 #pragma unroll 1
-      for (int ow = columns.begin; ow < columns.end; ++ow) {
-        const int kw = p.w.TapAt(ow, at.x);
-        if (kw < 0) continue;
+      for (int j = 0; j < columns.count; ++j) {
+        const int ow = p.w.Window(columns, j), kw = p.w.Tap(columns, j);
         const auto column = Gradient::At(call, p.OutputAt(at.n, at.od, 0, ow) + at.c);
         const int others = p.d.Count(at.od, p.exact.exclusive) * p.w.Count(ow, p.exact.exclusive);
         typename Gradient::Source sources[R];
@@ -264,11 +264,10 @@ __global__ void __launch_bounds__(kThreads, Gradient::kChannels == 1 ? Window::k
   const int y = strip * kRows + Window::FirstRow(p), c = vector * V;
 
   float sums[kRows][V] = {};
-  const Interval slabs = kDeep ? p.d.Windows(z) : Interval{0, 1};
+  const Readers slabs = kDeep ? p.d.ReadersOf(z) : Readers{0, 0, 1, 0};
 #pragma unroll 1
-  for (int od = slabs.begin; od < slabs.end; ++od) {
-    const int kd = kDeep ? p.d.TapAt(od, z) : 0;
-    if (kd < 0) continue;
+  for (int i = 0; i < slabs.count; ++i) {
+    const int od = kDeep ? p.d.Window(slabs, i) : 0, kd = kDeep ? p.d.Tap(slabs, i) : 0;
     Window::template AddSlab<Gradient>(call, {n, z, y, x, c, od, kd * p.h.ksize * p.w.ksize}, sums);
   }
 
@@ -282,9 +281,13 @@ __global__ void __launch_bounds__(kThreads, Gradient::kChannels == 1 ? Window::k
   }
 }
 
-// Launches the first of the windows that fits.
+using OneRow = FixedWindow<1, 1, 1, 8, 4>;
+using FixedWindows = std::tuple<OneRow, FixedWindow<2, 2, 1, 8, 4>, FixedWindow<3, 2, 2, 8, 4>,
+                                FixedWindow<3, 1, 3, 7, 4>>;
+
+// Launches the first of the windows that fits, or else the one for any.
 template <typename Gradient, typename... Windows>
-void LaunchStrips(const BackwardCall& call) {
+void LaunchStrips(const BackwardCall& call, std::tuple<Windows...> /*windows*/ = {}) {
   const FastProblem& p = call.p;
   const auto launch = [&]<typename Window>() {
     constexpr int V = Gradient::kChannels;
@@ -298,16 +301,16 @@ void LaunchStrips(const BackwardCall& call) {
            {CeilDiv(strips.count, kThreads), kThreads}, call.args.stream, call, strips);
     return true;
   };
-  ((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...);
-}
-
-template <typename Gradient>
-void LaunchCommon(const BackwardCall& call) {
-  LaunchStrips<Gradient, FixedWindow<1, 1, 1, 8, 4>, FixedWindow<2, 2, 1, 8, 4>,
-               FixedWindow<3, 2, 2, 8, 4>, FixedWindow<3, 1, 3, 7, 4>, AnyWindow>(call);
+  if (((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...)) return;
+  launch.template operator()<AnyWindow>();
 }
 
 }  // namespace
+
+bool StripBackwardUnrolls(const PoolingProblem& problem) {
+  return std::apply([&](auto... windows) { return (windows.Fits(problem) || ...); },
+                    FixedWindows{});
+}
 
 PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
@@ -323,16 +326,17 @@ PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
     const PoolingProblem& p = fast.exact;
     VisitElements(p, args, [&]<typename T, int V>() {
       if (p.type == PoolingType::kAvg) {
-        VisitBool(fast.fixed_divisor != 0,
-                  [&]<bool kFixed>() { LaunchCommon<AverageGradient<T, V, kFixed>>(call); });
+        VisitBool(fast.fixed_divisor != 0, [&]<bool kFixed>() {
+          LaunchStrips<AverageGradient<T, V, kFixed>>(call, FixedWindows{});
+        });
       } else if (p.type == PoolingType::kLp) {
-        LaunchStrips<NormGradient<T, V>, AnyWindow>(call);
+        LaunchStrips<NormGradient<T, V>>(call);
       } else if (p.offset_bytes == 1) {
-        LaunchCommon<MaxGradient<T, V, uint8_t>>(call);
+        LaunchStrips<MaxGradient<T, V, uint8_t>>(call, FixedWindows{});
       } else if (p.offset_bytes == 2) {
-        LaunchStrips<MaxGradient<T, V, uint16_t>, FixedWindow<1, 1, 1, 8, 4>, AnyWindow>(call);
+        LaunchStrips<MaxGradient<T, V, uint16_t>>(call, std::tuple<OneRow>{});
       } else {
-        LaunchStrips<MaxGradient<T, V, uint32_t>, AnyWindow>(call);
+        LaunchStrips<MaxGradient<T, V, uint32_t>>(call);
       }
     });
   });

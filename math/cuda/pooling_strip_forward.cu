@@ -1,6 +1,8 @@
 // A thread makes kRows outputs down one column, for V channels. Neighbouring threads take
 // neighbouring channels and then columns, so the L1 cache serves the overlap between their windows.
 
+#include <tuple>
+
 #include "math/cuda/pooling.h"
 #include "math/cuda/pooling_reductions.cuh"
 
@@ -69,8 +71,6 @@ struct AnyWindow {
   template <int V>
   static constexpr int kRows = V == 1 ? 4 : 2;
 
-  static bool Fits(const PoolingProblem& /*p*/) { return true; }
-
   template <bool kDeep, typename Reduction, typename T, typename State, int R>
   static __device__ void AppendSlab(Reduction& reduction, const FastProblem& p, const T* slab,
                                     int oh, int ow, int first_tap, State (&best)[R]) {
@@ -120,6 +120,7 @@ __global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
   constexpr int kRows = Window::template kRows<V>;
   constexpr bool kPlain = Window::kPlain;
   const FastProblem& p = call.p;
+  const uint32_t working = V > 4 ? __ballot_sync(~0U, strips.IsMine()) : 0;
   if (!strips.IsMine()) return;
   const Strips::Place at = strips.Mine<kDeep>();
   const int oh = at.row * kRows, ow = at.column, c = at.vector * V;
@@ -141,17 +142,22 @@ __global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
   for (int o = 0; o < kRows; ++o)
     best[o] = Reduction::Renumbered(best[o], -o * Window::kTapsPerRow);
 
-  const Column column(p, at.n, at.slab, oh, ow, c, min(kRows, p.h.output - oh));
+  Column column(p, at.n, at.slab, oh, ow, c, min(kRows, p.h.output - oh));
+  if (p.exact.mask_bytes == 8 && strips.vectors.divisor() % 2 == 0) column.in_pairs = working;
   reduction.template Write<kDeep>(
       best, column,
       [&](int o) { return p.Position(z, p.h.Start<kPlain>(oh + o), p.w.Start<kPlain>(ow)); },
       [&](int o) { return p.Divisor<kPlain>(at.slab, oh + o, ow); });
+  if (column.in_pairs != 0) __syncwarp(working);  // Redo overwrites what a neighbour stored.
   if (reduction.unsound()) Reduction::Redo(call, column);
 }
 
-// Launches the first of the windows that fits.
+using FixedWindows = std::tuple<FixedWindow<2, 2, 2, 4, 2>, FixedWindow<3, 2, 3, 4, 2>,
+                                FixedWindow<3, 1, 3, 7, 4>, FixedWindow<5, 1, 5, 5, 4>>;
+
+// Launches the first of the windows that fits, or else the one for any.
 template <typename Reduction, typename... Windows>
-void LaunchStrips(const ForwardCall& call) {
+void LaunchStrips(const ForwardCall& call, std::tuple<Windows...> /*windows*/ = {}) {
   const FastProblem& p = call.p;
   const auto launch = [&]<typename Window>() {
     constexpr int V = Reduction::kChannels;
@@ -163,10 +169,16 @@ void LaunchStrips(const ForwardCall& call) {
            {CeilDiv(strips.count, kThreads), kThreads}, call.args.stream, call, strips);
     return true;
   };
-  ((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...);
+  if (((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...)) return;
+  launch.template operator()<AnyWindow>();
 }
 
 }  // namespace
+
+bool StripForwardUnrolls(const PoolingProblem& problem) {
+  return std::apply([&](auto... windows) { return (windows.Fits(problem) || ...); },
+                    FixedWindows{});
+}
 
 PlanOr<ForwardPlan> PlanStripForward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
@@ -179,13 +191,11 @@ PlanOr<ForwardPlan> PlanStripForward(const PoolingProblem& problem) {
     const ForwardCall call{fast, args};
     VisitElements(fast.exact, args, [&]<typename T, int V>() {
       if (fast.exact.type == PoolingType::kLp) {
-        LaunchStrips<SumReduction<T, V, true>, AnyWindow>(call);
+        LaunchStrips<SumReduction<T, V, true>>(call);
         return;
       }
-      VisitMaxOrAverage<T, V>(fast.exact, [&]<typename Reduction>() {
-        LaunchStrips<Reduction, FixedWindow<2, 2, 2, 4, 2>, FixedWindow<3, 2, 3, 4, 2>,
-                     FixedWindow<3, 1, 3, 7, 4>, FixedWindow<5, 1, 5, 5, 4>, AnyWindow>(call);
-      });
+      VisitMaxOrAverage<T, V>(
+          fast.exact, [&]<typename Reduction>() { LaunchStrips<Reduction>(call, FixedWindows{}); });
     });
   });
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 from report import load_layers
 
-LISTS = {"networks": "pooling.json", "other": "pooling-other.json"}
+LISTS = {"networks": "pooling.json", "other": "pooling-other.json", "unseen": "pooling-unseen.json"}
 PASSES = ("infer", "index", "train")
 EXTRA_PASS = "index+grad"
 

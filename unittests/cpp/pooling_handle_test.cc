@@ -42,10 +42,14 @@ std::vector<Case> Cases() {
       {{21, 19}, {{13, 7}, {1}, {6, 3}}},
       {{12, 14}, {{5}, {1}, {2}}},
       {{90, 100}, {{6}, {1}, {2}}},
+      {{19, 22}, {{7}}},
       {{300}, {{9}, {1}, {4}}},
       {{20, 23}, {{17, 16}, {1}, {8}}},
       {{13, 10}, {.ksize = {5, 17}, .adaptive = true}},
       {{40, 37}, {.ksize = {3}, .adaptive = true}},
+      {{23, 31}, {{7, 4}, {3, 2}, {3, 1}}},
+      {{14, 17}, {.ksize = {3}, .strides = {2}, .paddings = {2}, .dilations = {2, 3}}},
+      {{5, 9, 11}, {.ksize = {2, 4, 3}, .adaptive = true}},
       {{7, 7}, {.global_pooling = true}},
       {{50, 61}, {.global_pooling = true}},
   };
@@ -113,10 +117,9 @@ void ExpectNear(const std::vector<float>& actual, const std::vector<float>& expe
 template <typename T>
 void Compare(Device device, const Case& given, int64_t channels, PoolingType type,
              std::set<std::string>& ran) {
-  // On the CPU, many planes take another path than few.
-  const bool many =
-      channels == 1 && device == Device::kCPU && detail::CountElements(given.spatial) < 2000;
-  std::vector<int64_t> shape = {many ? 9 : 2};
+  // Many planes take other paths than few.
+  const bool many = channels == 1 && detail::CountElements(given.spatial) < 2000;
+  std::vector<int64_t> shape = {many ? 9 : (device == Device::kCUDA ? 3 : 2)};
   shape.insert(shape.end(), given.spatial.begin(), given.spatial.end());
   shape.push_back(channels);
   PoolingOptions options{.dtype = DTypeOf<T>(),

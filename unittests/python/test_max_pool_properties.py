@@ -116,16 +116,22 @@ def test_no_batch_or_no_channels(place, shape):
     assert (out.shape, mask.shape, gradient.shape) == (upstream.shape, upstream.shape, shape)
 
 
-def test_a_gradient_without_offsets_reads_x(place):
+@pytest.mark.parametrize(
+    ("attrs", "declining"),
+    [
+        ({"ksize": 7, "paddings": 1}, {"global"}),
+        ({"global_pooling": True}, {"sliding", "separable"}),
+    ],
+)
+def test_a_gradient_without_offsets_reads_x(place, attrs, declining):
     random = np.random.default_rng(0)
     x = random.standard_normal((2, 3, 20, 21)).astype(np.float32)
-    attrs = {"ksize": 7, "paddings": 1}
     _, mask = oracle.max_pool(x, attrs)
     upstream = random.standard_normal(mask.shape).astype(np.float32)
     type = "max_pool2d_with_index_grad"
     run = runner(type, place, x, attrs, None, upstream)
     results = dict(under_each_kernel(type, place, run))
-    assert len(results) == len(kernels_on(type, place))
+    assert set(results) == set(kernels_on(type, place)) - declining
     for kernel, (gradient,) in results.items():
         np.testing.assert_allclose(
             gradient, oracle.scatter(x.shape, mask, upstream), atol=1e-5, err_msg=kernel
