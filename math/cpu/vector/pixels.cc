@@ -19,6 +19,7 @@ struct Chunk {
   const TapRow *rows, *rows_end;
   int64_t at;
   int tap, count;
+  int64_t ahead = 0;  // From here to the chunk that follows.
 };
 
 // With kLong, a window goes in chunks, each across all the channels. That keeps the reads close
@@ -32,14 +33,20 @@ template <typename Policy, bool kLong>
   const Columns<T> columns(p, tile.w);
   const int64_t inner = p.inner, step = p.w.dilation * inner;
   const Range channels = tile.inner;
+  const bool dense = step == channels.size();
   const Reader<T> input(args.x, p.input_size());
   auto* const totals = static_cast<State*>(scratch);
   Policy policy(p, args);
 
   const auto reduce = [&]<int kCount>(const Chunk& chunk, int64_t c, int lanes,
                                       State(&states)[kCount]) PLO_LAMBDA {
-    const auto read = [&](int64_t at, int u)
-                          PLO_LAMBDA { return ReadInBlock<kCount>(input, at, u, lanes); };
+    // A block of channels strides through a chunk, but asks for the next chunk in memory order.
+    const int64_t lead = chunk.ahead + (dense ? c * chunk.count : c);
+    const int64_t stride = dense ? kCount * kFloatLanes : step;
+    int64_t wanted = chunk.rows->at + chunk.at + lead;
+    const auto read = [&](int64_t at, int u) PLO_LAMBDA {
+      return ReadInBlock<kCount>(input, at, u, lanes, kLong ? wanted - at : kFarAhead);
+    };
     FloatVector sums[kCount];
     const TapRow* row = chunk.rows;
     int64_t at = row->at + chunk.at + c;
@@ -49,6 +56,7 @@ template <typename Policy, bool kLong>
     while (true) {
       for (; left > 0; --left) {
         at += step;
+        wanted += stride;
         ++tap;
         Unrolled<kCount>([&](int u) PLO_LAMBDA {
           const FloatVector value = read(at, u);
@@ -58,6 +66,7 @@ template <typename Policy, bool kLong>
       }
       if (++row == chunk.rows_end) break;
       at = row->at + chunk.at + c - step;
+      wanted = row->at + chunk.at + lead - stride;
       tap = row->tap + chunk.tap - 1;
       left = chunk.count;
     }
@@ -117,8 +126,14 @@ template <typename Policy, bool kLong>
             for (const TapRow* row = rows.data(); row < rows_end; row += height) {
               const TapRow* stop = std::min<const TapRow*>(row + height, rows_end);
               for (int tap = begin; tap < end; tap += most) {
-                pool({row, stop, start + tap * step, tap, std::min(most, end - tap)},
-                     row == rows.data() && tap == begin, stop == rows_end && tap + most >= end);
+                const bool ends_row = tap + most >= end, last = ends_row && stop == rows_end;
+                const int64_t ahead =
+                    !ends_row ? most * step
+                              : (last ? rows[0].at + end * step : stop->at + begin * step) -
+                                    row->at - tap * step;
+                pool({row, stop, start + tap * step, tap, std::min(most, end - tap),
+                      ahead >= 0 ? Max(ahead, kFarAhead) : ahead},
+                     row == rows.data() && tap == begin, last);
               }
             }
           }

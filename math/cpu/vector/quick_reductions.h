@@ -137,9 +137,10 @@ inline float RowDivisor(const PoolingProblem& p, int64_t od, int64_t oh) {
 // Vector u of a block of kCount, whose last has so many lanes. Only one that overhangs its channels
 // can overhang the tensor.
 template <int kCount, typename T>
-PLO_INLINE auto ReadInBlock(const Reader<T>& tensor, int64_t at, int u, int lanes) {
+PLO_INLINE auto ReadInBlock(const Reader<T>& tensor, int64_t at, int u, int lanes,
+                            int64_t ahead = kFarAhead) {
   at += u * kFloatLanes;
-  tensor.PrefetchFar(at + kFarAhead);
+  tensor.PrefetchFar(at + ahead);
   return kCount < 4 && u + 1 == kCount && lanes != kFloatLanes ? tensor.Read(at)
                                                                : tensor.ReadInside(at);
 }

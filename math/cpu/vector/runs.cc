@@ -30,14 +30,15 @@ PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, flo
 }
 
 // The sums of kCount planes, each spread over the lanes whose number modulo kCount is its own.
-template <int kCount, typename F>
+// sum_of(first) gives that for kLeaf planes.
+template <int kCount, int kLeaf, typename F>
 PLO_INLINE FloatVector SumPlanes(int64_t first, const F& sum_of) {
-  if constexpr (kCount == 1) {
+  if constexpr (kCount == kLeaf) {
     return sum_of(first);
   } else {
     constexpr int kHalf = kCount / 2;
-    const FloatVector a = SumPlanes<kHalf>(first, sum_of),
-                      b = SumPlanes<kHalf>(first + kHalf, sum_of);
+    const FloatVector a = SumPlanes<kHalf, kLeaf>(first, sum_of),
+                      b = SumPlanes<kHalf, kLeaf>(first + kHalf, sum_of);
     const IntVector upper = (Iota<IntVector>() & kHalf) != 0;
     return (upper ? b : a) + SwapLanes<kHalf>(upper ? a : b);
   }
@@ -52,15 +53,23 @@ void AverageShort(const PoolingProblem& p, const PoolingForwardArgs& args, Range
   const auto divisor = static_cast<float>(p.divisor_override != 0 ? p.divisor_override : length);
   // The last vector ends with the plane, and so repeats some elements.
   const IntVector fresh = Iota<IntVector>() >= static_cast<int>(kFloatLanes - (length - whole));
-  const auto sum_of = [&](int64_t n) PLO_LAMBDA {
-    const int64_t at = Min(n, last) * length;
-    FloatVector sum = fresh ? input.ReadInside(at + length - kFloatLanes) : 0;
-    for (int64_t i = 0; i < whole; i += kFloatLanes)
-      sum += ReadInBlock<1>(input, at + i, 0, kFloatLanes);
-    return sum;
+  // Four planes go through one loop, which is too short to predict well.
+  const auto sums_of_four = [&](int64_t n) PLO_LAMBDA {
+    int64_t at[4];
+    FloatVector sums[4];
+    Unrolled<4>([&](int u) PLO_LAMBDA {
+      at[u] = Min(n + u, last) * length;
+      sums[u] = fresh ? input.ReadInside(at[u] + length - kFloatLanes) : 0;
+    });
+    for (int64_t i = 0; i < whole; i += kFloatLanes) {
+      Unrolled<4>([&](int u) PLO_LAMBDA { sums[u] += input.ReadInside(at[u] + i); });
+    }
+    for (int64_t i = 0; i < 4 * length; i += 64 / sizeof(T))
+      input.PrefetchFar(at[0] + kFarAhead + i);
+    return SumPlanes<4, 1>(0, [&](int64_t u) PLO_LAMBDA { return sums[u]; });
   };
   for (int64_t n = planes.begin; n < planes.end; n += kFloatLanes) {
-    Store(static_cast<T*>(args.out) + n, SumPlanes<kFloatLanes>(n, sum_of) / divisor,
+    Store(static_cast<T*>(args.out) + n, SumPlanes<kFloatLanes, 4>(n, sums_of_four) / divisor,
           static_cast<int>(Min(planes.end - n, kFloatLanes)));
   }
 }
