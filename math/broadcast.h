@@ -37,9 +37,9 @@ class Stretch {
   int64_t size_, full_size_;
 };
 
-enum class Arithmetic : uint8_t { kAdd, kMultiply };
+enum class Arithmetic : uint8_t { kAdd, kMultiply, kDivide };
 
-// Integers wrap. `out` may be x or y, if that is not stretched.
+// Integers wrap, and cannot be divided. `out` may be x or y, if that is not stretched.
 void Combine(Target target, Arithmetic arithmetic, DType dtype, const void* x,
              const Stretch& x_stretch, const void* y, const Stretch& y_stretch, void* out);
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "math/activations.h"
 #include "math/dtype.h"
 #include "math/flags.h"
 #include "math/functor_plan.h"
@@ -40,6 +41,10 @@ struct ConvProblem {
   bool channels_last = false, filter_channels_last = false;
   bool bias = false;  // One value per channel is added to the result, x or y.
   Flags flags;
+  // After the bias, when y is computed: a tensor like y is added, and the sum is clipped.
+  bool residual = false;
+  Bounds bounds;
+  bool keeps_filter = false;  // The caller will pass the filter in the plan's form, if it has one.
 
   PLO_HOST_DEVICE int64_t taps() const { return d.ksize * h.ksize * w.ksize; }
   PLO_HOST_DEVICE int64_t x_plane() const { return d.input * h.input * w.input; }
@@ -85,10 +90,14 @@ struct ConvArgs {
   void* result;
   void* workspace;
   Stream stream;
+  const void* residual = nullptr;
 };
 
 using ConvPlan = FunctorPlan<ConvArgs>;
 using ConvPlanner = std::function<PlanOr<ConvPlan>(const ConvProblem&)>;
+
+// Whether computing y is enough quicker channels-last to pay for a copy into that layout.
+bool FavoursChannelsLast(const ConvProblem& problem, Device device);
 
 // The family's kernels in this build, on this processor.
 const std::vector<KernelRow<ConvPlanner>>& ConvKernels();

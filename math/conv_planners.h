@@ -1,6 +1,7 @@
 #pragma once
 
-// The kernels behind ConvKernels(). None meets an empty tensor, and only oneDNN's a bias.
+// The kernels behind ConvKernels(). None meets an empty tensor or a residual, and only those that
+// say so a bias or bounds.
 
 #include "math/conv.h"
 #include "math/cpu/isa.h"
@@ -12,7 +13,8 @@ PlanOr<ConvPlan> PlanPlainConv(const ConvProblem& problem, Device device);
 
 namespace cpu {
 
-// One input and one output per group, in float32 and the 16-bit types.
+// One input and one output per group, in float32 and the 16-bit types. Takes a bias and bounds when
+// it computes y.
 PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem, Isa isa);
 
 // Every case: windows gathered in bounded tiles, then matrix products.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "math/input_form.h"
 #include "math/integer.h"
 #include "math/kernel_selection.h"
 
@@ -16,11 +17,15 @@ template <typename Args>
 struct FunctorPlan {
   std::function<void(const Args&)> run;
   size_t workspace_size = 0;
+  // If the problem offers to keep an input, and the kernel then wants it in another form.
+  std::shared_ptr<const InputForm> form;
 };
 
 template <typename Args, typename Run>
-PlanOr<FunctorPlan<Args>> PlanOf(Run run, size_t workspace_size = 0) {
-  return std::make_shared<FunctorPlan<Args>>(FunctorPlan<Args>{std::move(run), workspace_size});
+PlanOr<FunctorPlan<Args>> PlanOf(Run run, size_t workspace_size = 0,
+                                 std::shared_ptr<const InputForm> form = nullptr) {
+  return std::make_shared<FunctorPlan<Args>>(
+      FunctorPlan<Args>{std::move(run), workspace_size, std::move(form)});
 }
 
 // Shares a workspace out, in parts that keep its alignment.

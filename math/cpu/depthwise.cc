@@ -105,23 +105,30 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& p, Isa isa) {
       scratch.Add((job.image_size / lanes + DepthwiseJob::kGroup) * sizeof(DepthwiseJob::Spot));
   layout.Add(shares * scratch.size());
   const auto turned = layout.Add((of_filter ? shares : 1) * turned_size * sizeof(float));
+  const auto for_each_weight = [=](const auto& visit) {
+    Types<float, Float16, BFloat16>::Visit(p.dtype, [&]<typename T>() {
+      for (int64_t c = 0; c < p.groups; ++c) {
+        for (int64_t tap = 0; tap < p.taps(); ++tap)
+          visit(T{}, c * p.taps() + tap, tap * pitch + c);
+      }
+    });
+  };
+  const auto turn = [=](const void* filter, void* to, Stream) {
+    auto* weights = static_cast<float*>(to);
+    std::fill_n(weights, turned_size, 0);
+    for_each_weight([&]<typename T>(T, int64_t element, int64_t cell) {
+      weights[cell] = static_cast<const T*>(filter)[element];
+    });
+  };
+  const auto form = std::make_shared<InputForm>(
+      InputForm{Format("depthwise {}", pitch), turned_size * sizeof(float), turn});
 
   const auto run = [=, kernel = KernelsFor(isa).depthwise](const ConvArgs& args) {
-    auto* weights = turned.In<float>(args.workspace);
-    const auto for_each_weight = [&](const auto& visit) {
-      Types<float, Float16, BFloat16>::Visit(p.dtype, [&]<typename T>() {
-        for (int64_t c = 0; c < p.groups; ++c) {
-          for (int64_t tap = 0; tap < p.taps(); ++tap)
-            visit(T{}, c * p.taps() + tap, tap * pitch + c);
-        }
-      });
-    };
-    std::fill_n(weights, (of_filter ? shares : 1) * turned_size, 0);
-    if (!of_filter) {
-      for_each_weight([&]<typename T>(T, int64_t element, int64_t cell) {
-        weights[cell] = static_cast<const T*>(args.filter)[element];
-      });
-    }
+    // Only the filter's gradient writes there.
+    auto* weights = p.keeps_filter ? static_cast<float*>(const_cast<void*>(args.filter))
+                                   : turned.In<float>(args.workspace);
+    if (of_filter) std::fill_n(weights, shares * turned_size, 0);
+    if (!of_filter && !p.keeps_filter) turn(args.filter, weights, nullptr);
     ParallelFor(shares, shares, [&](int64_t begin, int64_t end, int) {
       for (int64_t share = begin; share < end; ++share) {
         void* memory = static_cast<std::byte*>(args.workspace) + share * scratch.size();
@@ -141,7 +148,7 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& p, Isa isa) {
       static_cast<T*>(args.result)[element] = Narrow<T>(sum);
     });
   };
-  return PlanOf<ConvArgs>(run, layout.size());
+  return PlanOf<ConvArgs>(run, layout.size(), p.keeps_filter ? form : nullptr);
 }
 
 }  // namespace plo::detail::cpu

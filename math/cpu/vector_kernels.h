@@ -21,6 +21,7 @@ struct VectorKernels {
   void (*to_planes)(const Turn&, size_t word, const void* pixels, void* planes);
   void (*gemm)(const GemmJob&, void* scratch);
   void (*depthwise)(const DepthwiseJob&, const ConvArgs&, const Tile&, DepthwiseScratch&);
+  void (*sigmoid)(const float* x, float* out, int64_t count);
 };
 
 }  // namespace plo::detail::cpu

@@ -53,14 +53,18 @@ Locator PlaceOf(const Stretch& stretch, bool repeats) {
   return locator;
 }
 
-template <typename T, bool kMultiply>
+template <typename T, Arithmetic kArithmetic>
 struct CombineBody {
   const T *x, *y;
   T* out;
 
   PLO_HOST_DEVICE void Apply(int64_t i, int64_t in_x, int64_t in_y) const {
     const auto a = static_cast<Wrapping<T>>(x[in_x]), b = static_cast<Wrapping<T>>(y[in_y]);
-    out[i] = Narrow<T>(kMultiply ? a * b : a + b);
+    if constexpr (kArithmetic == Arithmetic::kDivide) {
+      out[i] = Narrow<T>(a / b);
+    } else {
+      out[i] = Narrow<T>(kArithmetic == Arithmetic::kMultiply ? a * b : a + b);
+    }
   }
   PLO_HOST_DEVICE void operator()(int64_t i) const { Apply(i, i, i); }
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const { Apply(i, i, c); }
@@ -131,23 +135,33 @@ AxisView Stretch::AsAxis() const {
 
 void Combine(Target target, Arithmetic arithmetic, DType dtype, const void* x,
              const Stretch& x_stretch, const void* y, const Stretch& y_stretch, void* out) {
-  if (y_stretch.IsIdentity() && !x_stretch.IsIdentity()) {
+  if (y_stretch.IsIdentity() && !x_stretch.IsIdentity() && arithmetic != Arithmetic::kDivide) {
     Combine(target, arithmetic, dtype, y, y_stretch, x, x_stretch, out);
     return;
   }
+  const auto combine = [&]<typename T, Arithmetic kArithmetic>() {
+    using Body = CombineBody<T, kArithmetic>;
+    const Body body{static_cast<const T*>(x), static_cast<const T*>(y), static_cast<T*>(out)};
+    if (x_stretch.IsIdentity() && y_stretch.IsIdentity()) {
+      ForEach(target, y_stretch.size(), body);
+    } else if (x_stretch.IsIdentity() && y_stretch.IsAxis()) {
+      ForEachAlong(target, y_stretch.AsAxis(), body);
+    } else {
+      ForEach(target, x_stretch.full_size(),
+              Located<Body>{body, SourceOf(x_stretch), SourceOf(y_stretch)});
+    }
+  };
+  if (arithmetic == Arithmetic::kDivide) {
+    Floats::Visit(dtype,
+                  [&]<typename T>() { combine.template operator()<T, Arithmetic::kDivide>(); });
+    return;
+  }
   Numbers::Visit(dtype, [&]<typename T>() {
-    VisitBool(arithmetic == Arithmetic::kMultiply, [&]<bool kMultiply>() {
-      using Body = CombineBody<T, kMultiply>;
-      const Body body{static_cast<const T*>(x), static_cast<const T*>(y), static_cast<T*>(out)};
-      if (y_stretch.IsIdentity()) {
-        ForEach(target, y_stretch.size(), body);
-      } else if (x_stretch.IsIdentity() && y_stretch.IsAxis()) {
-        ForEachAlong(target, y_stretch.AsAxis(), body);
-      } else {
-        ForEach(target, x_stretch.full_size(),
-                Located<Body>{body, SourceOf(x_stretch), SourceOf(y_stretch)});
-      }
-    });
+    if (arithmetic == Arithmetic::kMultiply) {
+      combine.template operator()<T, Arithmetic::kMultiply>();
+    } else {
+      combine.template operator()<T, Arithmetic::kAdd>();
+    }
   });
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "math/elementwise.h"
 #include "math/portable/loops.h"
@@ -33,17 +34,23 @@ struct GatherBody {
 template <typename Word>
 void GatherOnCpu(const GatherBody<Word>& body, int64_t count) {
   const int64_t length = body.shape[0], stride = body.strides[0];
-  cpu::ParallelFor(count, cpu::ThreadsFor(static_cast<double>(count)),
-                   [&](int64_t begin, int64_t end, int) {
-                     for (int64_t at = begin; at < end;) {
-                       const int64_t run = Min(length - at % length, end - at);
-                       const Word* from = body.from + body.Locate(at);
-                       Word* to = body.to + at;
-                       if (stride == 1) std::copy_n(from, run, to);
-                       for (int64_t i = 0; stride != 1 && i < run; ++i) to[i] = from[i * stride];
-                       at += run;
-                     }
-                   });
+  const int64_t rows = Max(body.shape[1], 1), pitch = body.strides[1];
+  const auto gather = [&](int64_t begin, int64_t end, int) {
+    // Short rows, such as an image's three channels, cannot each pay for a Locate.
+    for (int64_t at = begin; at < end;) {
+      int64_t column = at % length;
+      const Word* row = body.from + body.Locate(at - column);
+      for (int64_t left = rows - at / length % rows; left > 0 && at < end; --left, row += pitch) {
+        const int64_t run = Min(length - column, end - at);
+        const Word* from = row + std::exchange(column, 0) * stride;
+        Word* to = body.to + at;
+        if (stride == 1) std::copy_n(from, run, to);
+        for (int64_t i = 0; stride != 1 && i < run; ++i) to[i] = from[i * stride];
+        at += run;
+      }
+    }
+  };
+  cpu::ParallelFor(count, cpu::ThreadsFor(static_cast<double>(count)), gather);
 }
 
 template <typename Word>

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "math/input_form.h"
 #include "paddle_lite_ops/framework/kernel.h"
 #include "paddle_lite_ops/framework/program.h"
 
@@ -16,6 +17,7 @@ struct Value {
   enum class Home : uint8_t {
     kFeed,    // The feed numbered `at`.
     kScope,   // The scope's tensor called `name`.
+    kKept,    // The scope's value numbered `at`, in the form that it keeps.
     kArena,   // `at` bytes into the run's arena.
     kResult,  // A tensor of its own: it is fetched, or goes into the scope as `name`.
     kUnused,
@@ -25,11 +27,12 @@ struct Value {
   Home home = Home::kArena;
   size_t at = 0;
   std::string name;
-  bool updated = false;  // Changed in place.
-  bool aligned = false;  // A kernel needs it aligned to 16 bytes.
+  bool updated = false;                   // Changed in place.
+  bool aligned = false;                   // A kernel needs it aligned to 16 bytes.
+  std::shared_ptr<const InputForm> form;  // What the bytes are, if a kernel's own form.
 };
 
-// One kernel; or, without one, a copy of reads[0] into writes[0], perhaps in another order.
+// One kernel; or, without one, a copy of reads[0] into writes[0], perhaps in another order or form.
 struct Step {
   std::vector<int> reads, writes;
   std::shared_ptr<const KernelPlan> kernel;

@@ -36,6 +36,8 @@ class Walk {
       std::optional<Tensor>& tensor = tensors_[i];
       if (value.home == Home::kFeed) tensor = Here(*feeds[value.at], value);
       if (value.home == Home::kScope) tensor = FromScope(value);
+      if (value.home == Home::kKept)
+        tensor = FromScope(plan.values[value.at]).InForm(*value.form, context);
       if (value.home == Home::kResult) {
         PLO_ENFORCE(value.name.empty() || scope != nullptr,
                     "'{}' is persistent, so the run needs a scope", value.name);
@@ -44,6 +46,16 @@ class Walk {
       addresses_[i] = tensor ? tensor->data() : InArena(value.at);
     }
   }
+
+  // Last, and after a failure too, so that no form of a half-updated value stays.
+  ~Walk() {
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      if (const auto& tensor = tensors_[i]; tensor && plan_.values[i].updated)
+        tensor->ForgetForms();
+    }
+  }
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
 
   std::vector<Tensor> Finish() {
     for (const Step& step : plan_.steps) {
@@ -108,6 +120,10 @@ class Walk {
   void Take(const Step& step) const {
     if (!step.kernel) {
       const int from = step.reads[0], to = step.writes[0];
+      if (const auto& form = plan_.values[to].form) {
+        form->convert(addresses_[from], addresses_[to], context_.stream);
+        return;
+      }
       detail::CopyDense(plan_.values[from].info, addresses_[from], plan_.values[to].info.order(),
                         addresses_[to], context_);
       return;

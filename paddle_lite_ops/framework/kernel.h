@@ -130,6 +130,7 @@ class KernelContext : public detail::AttrReader {
 namespace detail {
 
 class Planner;
+struct InputForm;
 
 }  // namespace detail
 
@@ -151,13 +152,20 @@ class KernelPlan {
   void AlignInputs() { aligns_inputs_ = true; }
   // This plan writes that private output. If none does, the gradient's kernel finds it absent.
   void ProvideOutput(std::string slot) { provided_outputs_.push_back(std::move(slot)); }
+  // That input or output is channels-last, whatever shape inference said. Fetches do not show it.
+  void PutChannelsLast(std::string slot) { channels_last_.push_back(std::move(slot)); }
+  // The input's data arrives in this form, which a persistent value keeps until it changes.
+  void ConvertInput(std::string slot, std::shared_ptr<const detail::InputForm> form) {
+    forms_.emplace_back(std::move(slot), std::move(form));
+  }
 
  private:
   friend class detail::Planner;
 
   size_t workspace_size_ = 0;
   bool aligns_inputs_ = false;
-  std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_;
+  std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_, channels_last_;
+  std::vector<std::pair<std::string, std::shared_ptr<const detail::InputForm>>> forms_;
 };
 
 using KernelChoice = PlanOr<KernelPlan>;

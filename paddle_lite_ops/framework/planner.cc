@@ -50,6 +50,7 @@ class Planner {
     bool fed = false;
     std::optional<TensorInfo> info;
     int value = -1;
+    std::optional<TensorInfo> promised;  // What it would be had no kernel chosen a memory order.
   };
 
   static bool Lists(const std::vector<std::string>& slots, const SlotInfo& slot) {
@@ -151,17 +152,23 @@ class Planner {
     return attrs;
   }
 
-  void AddOp(const OpDesc& op, bool runs) {
+  Inference Infer(const OpDesc& op, bool as_promised) {
     Slots<VarInfo> given(op.inputs.size());
     for (size_t slot = 0; slot < given.size(); ++slot) {
       for (const Var input : op.inputs[slot]) {
         const TensorInfo& info = InfoOf(input);
+        const VarState& state = vars_[input.id];
         // The forward kernel may not have written it.
-        if (op.op->inputs[slot].is_private && vars_[input.id].value < 0) continue;
-        given[slot].push_back(info.ToVarInfo());
+        if (op.op->inputs[slot].is_private && state.value < 0) continue;
+        given[slot].push_back((as_promised ? state.promised.value_or(info) : info).ToVarInfo());
       }
     }
-    const Inference inferred = InferShapes(*op.op, op.attrs, std::move(given));
+    return InferShapes(*op.op, op.attrs, std::move(given));
+  }
+
+  void AddOp(const OpDesc& op, bool runs) {
+    const Inference inferred = Infer(op, false);
+    const Slots<VarInfo> promised = orders_chosen_ ? Infer(op, true).outputs : inferred.outputs;
     Step step{.bound = {op.op, SeededAttrs(op), place_, Slots<Binding>(op.inputs.size()),
                         Slots<Binding>(op.outputs.size()), flags_},
               .source = op.source};
@@ -181,7 +188,9 @@ class Planner {
                     "{} has the shape {}, but '{}' was declared with {}",
                     SpeakOf(op.op->outputs[slot].name), info.shape(), desc.name, declared);
         step.bound.outputs[slot].push_back({info, state.need == Need::kData && !state.fed});
-        if (!state.info) state.info = info;
+        if (state.info) continue;
+        state.info = info;
+        if (!desc.persistent) state.promised.emplace(promised[slot][i]);
       }
     }
     if (!runs) return;
@@ -190,10 +199,29 @@ class Planner {
         SelectKernel(op.op->type, kernels, place_.device, ForcedKernel(op.op->type, kernels),
                      KernelRequest(step.bound));
     step.workspace_size = step.kernel->workspace_size();
+    TakeChosenOrders(op, step);
     BindInputs(op, step);
     BindOutputs(op, step);
     plan_.steps.push_back(std::move(step));
     KeepPersistentOutputs(op);
+  }
+
+  void TakeChosenOrders(const OpDesc& op, Step& step) {
+    const auto turn = [&](const SlotInfo& slot, Binding& binding) {
+      if (!Lists(step.kernel->channels_last_, slot)) return false;
+      binding.info = {binding.info.shape(), binding.info.dtype(), MemoryOrder::kChannelsLast};
+      return orders_chosen_ = true;
+    };
+    for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
+      for (Binding& binding : step.bound.inputs[slot]) turn(op.op->inputs[slot], binding);
+    }
+    for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+      for (size_t i = 0; i < op.outputs[slot].size(); ++i) {
+        Binding& binding = step.bound.outputs[slot][i];
+        VarState& state = vars_[op.outputs[slot][i].id];
+        if (turn(op.op->outputs[slot], binding) && !state.fed) state.info = binding.info;
+      }
+    }
   }
 
   void BindInputs(const OpDesc& op, Step& step) {
@@ -205,9 +233,24 @@ class Planner {
         binding.value = ValueOf(op.inputs[slot][i]);
         if (plan_.values[binding.value].info != binding.info) binding.value = Reordered(binding);
         if (step.kernel->aligns_inputs_) plan_.values[binding.value].aligned = true;
+        for (const auto& [name, form] : step.kernel->forms_) {
+          if (name == declared.name)
+            binding.value = InForm(op.inputs[slot][i], binding.value, form);
+        }
         step.reads.push_back(binding.value);
       }
     }
+  }
+
+  // Kept between runs if it comes from the scope and this program leaves it alone.
+  int InForm(Var var, int from, const std::shared_ptr<const InputForm>& form) {
+    const TensorInfo bytes({static_cast<int64_t>(form->bytes)}, DType::kUInt8);
+    const bool kept = plan_.values[from].home == Home::kScope && program_.var(var).updates.empty();
+    const int to =
+        kept ? AddValue({bytes, Home::kKept, static_cast<size_t>(from)}) : AddCopy(from, bytes);
+    plan_.values[to].aligned = true;
+    plan_.values[to].form = form;
+    return to;
   }
 
   int ValueOf(Var var) const {
@@ -272,9 +315,9 @@ class Planner {
 
   // A result never aliases a feed or the scope.
   int Fetch(Var var) {
-    const TensorInfo info = InfoOf(var);
+    const TensorInfo made = InfoOf(var), info = vars_[var.id].promised.value_or(made);
     int value = ValueOf(var);
-    if (plan_.values[value].home != Home::kArena) value = AddCopy(value, info);
+    if (plan_.values[value].home != Home::kArena || info != made) value = AddCopy(value, info);
     plan_.values[value].home = Home::kResult;
     return value;
   }
@@ -285,6 +328,7 @@ class Planner {
   std::shared_ptr<const Registry> registry_;
   std::vector<VarState> vars_;
   std::map<int, int> reordered_;
+  bool orders_chosen_ = false;
   ExecutionPlan plan_;
 };
 

@@ -1,8 +1,11 @@
 #include "paddle_lite_ops/framework/tensor.h"
 
+#include <algorithm>
+#include <list>
 #include <mutex>
 
 #include "math/elementwise.h"
+#include "math/input_form.h"
 #include "math/pooling.h"
 #include "paddle_lite_ops/platform/cuda.h"
 
@@ -25,6 +28,8 @@ struct Tensor::Storage {
   Stream stream;  // The last to write.
   std::shared_ptr<void> stream_owner;
   bool shared = false;
+  bool exposed = false;                             // Another library may write it at any time.
+  std::list<std::pair<std::string, Tensor>> forms;  // The most recently used first.
 };
 
 Tensor::Tensor(TensorInfo info, const RunContext& context)
@@ -32,7 +37,9 @@ Tensor::Tensor(TensorInfo info, const RunContext& context)
       storage_(std::make_shared<Storage>(context.Allocate(bytes()), context)) {}
 
 Tensor::Tensor(TensorInfo info, std::shared_ptr<void> data, const RunContext& context)
-    : TensorInfo(std::move(info)), storage_(std::make_shared<Storage>(std::move(data), context)) {}
+    : TensorInfo(std::move(info)), storage_(std::make_shared<Storage>(std::move(data), context)) {
+  storage_->exposed = true;
+}
 
 Tensor Tensor::FromView(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
                         DType dtype, std::shared_ptr<void> data, const RunContext& context) {
@@ -99,6 +106,43 @@ Tensor Tensor::CopyTo(const RunContext& context, MemoryOrder order) const {
     math::ThrowDeferredError();
   }
   return copy;
+}
+
+Tensor Tensor::InForm(const detail::InputForm& form, const RunContext& context) const {
+  constexpr size_t kMaxForms = 3;
+  auto& forms = storage_->forms;
+  // Memory is released outside the lock, and none is borrowed: an owner may take locks of its own.
+  decltype(storage_->forms) dropped;
+  const std::scoped_lock lock(storage_->mutex);
+  const auto found =
+      std::ranges::find(forms, form.name, [](auto& entry) -> auto& { return entry.first; });
+  if (found != forms.end()) {
+    forms.splice(forms.begin(), forms, found);
+    found->second.ShareWith(context);
+    return found->second;
+  }
+  Tensor made({{static_cast<int64_t>(form.bytes)}, DType::kUInt8},
+              {context.place, context.stream, nullptr, context.stream_owner});
+  form.convert(data(), made.data(), context.stream);
+  if (storage_->exposed) return made;
+  // During a graph's capture nothing has been written yet.
+  if (context.place.is_cuda() && !detail::WatchStream(context.stream)) return made;
+  forms.emplace_front(form.name, made);
+  if (forms.size() > kMaxForms) dropped.splice(dropped.end(), forms, std::prev(forms.end()));
+  return made;
+}
+
+void Tensor::MarkExposed() const {
+  std::unique_lock lock(storage_->mutex);
+  storage_->exposed = true;
+  lock.unlock();
+  ForgetForms();
+}
+
+void Tensor::ForgetForms() const {
+  decltype(storage_->forms) dropped;
+  const std::scoped_lock lock(storage_->mutex);
+  dropped.swap(storage_->forms);
 }
 
 void detail::CopyDense(const TensorInfo& from_info, const void* from, MemoryOrder to_order,

@@ -7,6 +7,11 @@
 #include "paddle_lite_ops/platform/context.h"
 
 namespace plo {
+namespace detail {
+
+struct InputForm;
+
+}  // namespace detail
 
 // Dense memory on a place. Copies of a Tensor share it.
 class Tensor : public TensorInfo {
@@ -34,6 +39,12 @@ class Tensor : public TensorInfo {
   // A new tensor on the context's place. On the CPU it is complete when this returns.
   Tensor CopyTo(const RunContext& context) const;
   Tensor CopyTo(const RunContext& context, MemoryOrder order) const;
+
+  // The contents in a kernel's form. A few forms are kept with the memory, unless it is wrapped or
+  // exposed to another library. Whoever else writes the contents must then forget them.
+  Tensor InForm(const detail::InputForm& form, const RunContext& context) const;
+  void MarkExposed() const;
+  void ForgetForms() const;
 
  private:
   struct Storage;

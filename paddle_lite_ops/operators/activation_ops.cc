@@ -1,5 +1,7 @@
 // Ops that map each element on its own.
 
+#include "math/cpu/sigmoid.h"
+#include "paddle_lite_ops/operators/bounds_attrs.h"
 #include "paddle_lite_ops/operators/portable_kernel.h"
 
 namespace plo::detail {
@@ -64,6 +66,64 @@ void RunScale(const KernelContext& c) {
         after ? bias : -0.0, out.data(), out.numel());
 }
 
+void DeclareClip(OpMaker& op) {
+  DeclareUnary(op, "X, kept within bounds. NaN stays NaN, and the gradient at a bound is 0.");
+  AddBounds(op);
+  op.AddGradOp().Reads("Out").ReadsGrad("Out");
+}
+
+void RunClip(const KernelContext& c) {
+  const OutputTensor out = c.Output("Out");
+  Clip(TargetOf(c), out.dtype(), ReadBounds(c), c.Input("X").data(), out.data(), out.numel());
+}
+
+void RunClipGrad(const KernelContext& c) {
+  const OutputTensor out = c.Output("X@GRAD");
+  ClipGrad(TargetOf(c), out.dtype(), ReadBounds(c), c.Input("Out").data(),
+           c.Input("Out@GRAD").data(), out.data(), out.numel());
+}
+
+void DeclareFunction(OpMaker& op, Function function, const char* comment) {
+  DeclareUnary(op, comment);
+  if (function == Function::kPow) op.AddAttr<double>("factor", "The exponent.").SetDefault(1);
+  op.AddGradOp().Reads("X").ReadsGrad("Out");
+}
+
+template <Function kFunction, bool kGradient>
+void RunFunction(const KernelContext& c) {
+  const OutputTensor out = c.Output(kGradient ? "X@GRAD" : "Out");
+  Apply(TargetOf(c), out.dtype(), kFunction,
+        kFunction == Function::kPow ? c.Attr<double>("factor") : 0, c.Input("X").data(),
+        kGradient ? c.Input("Out@GRAD").data() : nullptr, out.data(), out.numel());
+}
+
+class VectorSigmoid : public KernelPlan {
+ public:
+  static KernelTable Kernels() {
+    KernelTable table;
+    for (const cpu::Isa isa : cpu::UsableIsas()) {
+      table.push_back({Format("eigen_{}", cpu::NameOf(isa)), Device::kCPU,
+                       -static_cast<int>(table.size()),
+                       [isa](const KernelRequest& request) -> KernelChoice {
+                         if (request.dtype() != DType::kFloat32)
+                           return Decline("it takes only float32");
+                         return std::make_shared<VectorSigmoid>(isa);
+                       }});
+    }
+    return table;
+  }
+
+  explicit VectorSigmoid(cpu::Isa isa) : isa_(isa) {}
+
+  void Run(const KernelContext& c) const override {
+    const OutputTensor out = c.Output("Out");
+    cpu::Sigmoid(isa_, c.Input("X").data<float>(), out.data<float>(), out.numel());
+  }
+
+ private:
+  cpu::Isa isa_;
+};
+
 void DeclareCast(OpMaker& op) {
   op.AddComment(
       "Converts to another dtype.\n\n"
@@ -80,10 +140,28 @@ void DeclareCast(OpMaker& op) {
   op.AddGradOp().ReadsGrad("Out");
 }
 
+#define PLO_REGISTER_FUNCTION(type, function, comment)                                      \
+  REGISTER_OP(type, [](OpMaker& op) { DeclareFunction(op, Function::function, comment); }); \
+  PLO_REGISTER_KERNEL_TABLE(type, PortableKernels(RunFunction<Function::function, false>)); \
+  PLO_REGISTER_KERNEL_TABLE(type##_grad, PortableKernels(RunFunction<Function::function, true>))
+
+PLO_REGISTER_FUNCTION(abs, kAbs, "The absolute value. The gradient at 0 is 0.");
+PLO_REGISTER_FUNCTION(erf, kErf, "The error function.");
+PLO_REGISTER_FUNCTION(exp, kExp, "e to the power of X.");
+PLO_REGISTER_FUNCTION(log, kLog, "The natural logarithm.");
+PLO_REGISTER_FUNCTION(pow, kPow, "X to a constant power.");
+PLO_REGISTER_FUNCTION(sigmoid, kSigmoid, "1 / (1 + exp(-X)).");
+PLO_REGISTER_FUNCTION(sqrt, kSqrt, "The square root.");
+PLO_REGISTER_FUNCTION(tanh, kTanh, "The hyperbolic tangent.");
+PLO_REGISTER_KERNEL_TABLE(sigmoid, VectorSigmoid::Kernels());
+
+REGISTER_OP(clip, DeclareClip);
 REGISTER_OP(relu, DeclareRelu);
 REGISTER_OP(leaky_relu, DeclareLeakyRelu);
 REGISTER_OP(scale, DeclareScale);
 REGISTER_OP(cast, DeclareCast);
+PLO_REGISTER_KERNEL_TABLE(clip, PortableKernels(RunClip));
+PLO_REGISTER_KERNEL_TABLE(clip_grad, PortableKernels(RunClipGrad));
 PLO_REGISTER_KERNEL_TABLE(relu, PortableKernels(Relu));
 PLO_REGISTER_KERNEL_TABLE(relu_grad, PortableKernels(ReluGrad));
 PLO_REGISTER_KERNEL_TABLE(leaky_relu, PortableKernels(LeakyRelu));

@@ -125,6 +125,12 @@ void InferConv(ShapeContext& c, ConvKind kind) {
         kind.transposed ? GrownSize(c, window, i, first + i) : ShrunkSize(c, window, first + i);
     ++i;
   }
+  if (kind.fused && c.HasInput("Residual")) {
+    c.RequireDType("Residual", {input.dtype()});
+    c.Require(SameShape(c.Input("Residual").shape(), shape), "Residual",
+              "must have the shape of Output, {}", shape);
+    c.RequireOrder("Residual", input.order());
+  }
   c.SetOutput("Output", shape, input.dtype(), input.order());
 }
 

@@ -13,6 +13,7 @@ struct ConvKind {
   size_t rank;
   bool transposed = false;
   bool depthwise = false;  // Only the default of groups differs.
+  bool fused = false;      // Has a residual and a clip, and its kernels choose the layouts.
 };
 
 void InferConv(ShapeContext& c, ConvKind kind);

@@ -1,5 +1,6 @@
 #include "math/broadcast.h"
 #include "math/conv.h"
+#include "paddle_lite_ops/operators/bounds_attrs.h"
 #include "paddle_lite_ops/operators/conv_geometry.h"
 #include "paddle_lite_ops/operators/portable_kernel.h"
 #include "paddle_lite_ops/operators/window_attrs.h"
@@ -24,6 +25,9 @@ void AddConvSlots(OpMaker& op, ConvKind kind) {
         .AsDispensable()
         .AsShapeOnly()
         .InEitherOrder();
+  }
+  if (kind.fused) {
+    op.AddInput("Residual", "Shaped like Output, and added to it.").AsDispensable().InEitherOrder();
   }
   op.AddOutput("Output", "The result, in the memory order of Input.");
 }
@@ -71,6 +75,69 @@ void DeclareConv(OpMaker& op) {
   op.SetInferShape([](ShapeContext& c) { InferConv(c, kKind); });
   op.AddGradOp().Reads("Input").Reads("Filter").ReadsGrad("Output");
 }
+
+template <ConvKind kKind>
+void DeclareFusedConv(OpMaker& op) {
+  op.AddComment(Format(
+      "conv{}d, then a residual and a clip, for inference.\n\n"
+      "A persistable Filter stays in the form that the kernel wants until it is set or updated. "
+      "Within a program, tensors stay in the memory order that the kernel likes best.",
+      kKind.rank));
+  AddConvSlots(op, kKind);
+  AddConvAttrs(op, kKind);
+  AddBounds(op);
+  op.SetInferShape([](ShapeContext& c) { InferConv(c, kKind); });
+  op.SetGradMaker([](GradContext& g) {
+    const Var upstream = UnclippedGradient(g, "Output");
+    AttributeMap attrs = g.Attrs();
+    std::erase_if(attrs,
+                  [](const auto& attr) { return attr.first == "min" || attr.first == "max"; });
+    VarMap inputs = {{"Output@GRAD", {upstream}}};
+    for (const char* slot : {"Input", "Filter", "Bias"}) inputs[slot] = g.Inputs(slot);
+    VarMap gradients = g.Append(Format("conv{}d_grad", kKind.rank), inputs, attrs);
+    gradients["Residual@GRAD"] = {upstream};
+    for (const char* slot : {"Input", "Filter", "Bias", "Residual"}) {
+      if (!g.Inputs(slot).empty()) g.SetInputGrad(slot, gradients.at(GradSlot(slot))[0]);
+    }
+  });
+}
+
+class FusedConvKernel : public KernelPlan {
+ public:
+  static KernelChoice Plan(const KernelRequest& request, ConvKind kind,
+                           const ConvPlanner& planner) {
+    ConvProblem problem = MakeConvProblem(request, kind, request.Output("Output"));
+    problem.bias = request.HasInput("Bias");
+    problem.residual = request.HasInput("Residual");
+    problem.bounds = ReadBounds(request);
+    problem.keeps_filter = true;
+    const bool turns =
+        !problem.channels_last && FavoursChannelsLast(problem, request.place().device);
+    problem.channels_last = problem.channels_last || turns;
+    const auto answer = planner(problem);
+    if (!answer.plan()) return Decline("{}", answer.reason());
+    return std::make_shared<FusedConvKernel>(answer.plan(), turns);
+  }
+
+  FusedConvKernel(std::shared_ptr<const ConvPlan> plan, bool turns) : plan_(std::move(plan)) {
+    AlignInputs();
+    SetWorkspaceSize(plan_->workspace_size);
+    if (plan_->form) ConvertInput("Filter", plan_->form);
+    if (!turns) return;
+    for (const char* slot : {"Input", "Residual", "Output"}) PutChannelsLast(slot);
+  }
+
+  void Run(const KernelContext& c) const override {
+    const auto given = [&](const char* slot) {
+      return c.HasInput(slot) ? c.Input(slot).data() : nullptr;
+    };
+    plan_->run({given("Input"), given("Filter"), nullptr, given("Bias"), c.Output("Output").data(),
+                c.workspace(), c.stream(), given("Residual")});
+  }
+
+ private:
+  std::shared_ptr<const ConvPlan> plan_;
+};
 
 class ConvKernel : public KernelPlan {
  public:
@@ -132,7 +199,8 @@ class ConvKernel : public KernelPlan {
 KernelTable Kernels(ConvKind kind, bool gradient) {
   return ImportKernels(ConvKernels(),
                        [=](const KernelRequest& request, const ConvPlanner& planner) {
-                         return ConvKernel::Plan(request, kind, gradient, planner);
+                         return kind.fused ? FusedConvKernel::Plan(request, kind, planner)
+                                           : ConvKernel::Plan(request, kind, gradient, planner);
                        });
 }
 
@@ -149,6 +217,14 @@ PLO_REGISTER_CONV(conv1d_transpose, .rank = 1, .transposed = true);
 PLO_REGISTER_CONV(conv2d_transpose, .rank = 2, .transposed = true);
 PLO_REGISTER_CONV(conv3d_transpose, .rank = 3, .transposed = true);
 PLO_REGISTER_CONV(depthwise_conv2d_transpose, .rank = 2, .transposed = true, .depthwise = true);
+
+#define PLO_REGISTER_FUSED_CONV(type, axes)                                     \
+  REGISTER_OP(type, DeclareFusedConv<ConvKind{.rank = (axes), .fused = true}>); \
+  PLO_REGISTER_KERNEL_TABLE(type, Kernels({.rank = (axes), .fused = true}, false))
+
+PLO_REGISTER_FUSED_CONV(fused_conv1d, 1);
+PLO_REGISTER_FUSED_CONV(fused_conv2d, 2);
+PLO_REGISTER_FUSED_CONV(fused_conv3d, 3);
 
 }  // namespace
 }  // namespace plo::detail

@@ -13,7 +13,6 @@ std::vector<Size> Aligned(const AttrReader& attrs, const std::vector<Size>& shap
 }
 
 void InferBinary(ShapeContext& c) {
-  c.RequireDType("X", Numbers::List());
   const VarInfo x = c.Input("X"), y = c.Input("Y");
   c.RequireDType("Y", {x.dtype()});
   const auto [least, rank] = std::minmax({x.shape().size(), y.shape().size()});
@@ -39,11 +38,12 @@ void InferBinary(ShapeContext& c) {
 
 template <Arithmetic kArithmetic>
 void DeclareBinary(OpMaker& op) {
+  constexpr bool kDivides = kArithmetic == Arithmetic::kDivide;
   op.AddComment(
-      Format("The {} of two tensors, element by element. Sizes of 1 are broadcast, and "
-             "integers wrap around.",
-             kArithmetic == Arithmetic::kAdd ? "sum" : "product"));
-  op.AddInput("X", "A tensor of numbers.").InEitherOrder();
+      Format("The {} of two tensors, element by element. Sizes of 1 are broadcast{}.",
+             kDivides ? "quotient" : (kArithmetic == Arithmetic::kAdd ? "sum" : "product"),
+             kDivides ? "" : ", and integers wrap around"));
+  op.AddInput("X", kDivides ? "A floating-point tensor." : "A tensor of numbers.").InEitherOrder();
   op.AddInput("Y", "Another, of the same dtype.").InEitherOrder();
   op.AddOutput("Out", "The result.");
   op.AddAttr<int>("axis",
@@ -51,9 +51,13 @@ void DeclareBinary(OpMaker& op) {
                   "together, as in NumPy.")
       .EqualGreaterThan(-1)
       .SetDefault(-1);
-  op.SetInferShape(InferBinary);
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("X", kDivides ? Floats::List() : Numbers::List());
+    InferBinary(c);
+  });
   GradOpMaker& gradient = op.AddGradOp().ReadsGrad("Out");
   if (kArithmetic == Arithmetic::kMultiply) gradient.Reads("X").Reads("Y");
+  if (kDivides) gradient.Reads("Y").Reads("Out");
 }
 
 Stretch StretchOf(const KernelRequest& request, const TensorInfo& operand, const TensorInfo& out) {
@@ -86,18 +90,25 @@ class BinaryGradPlan : public KernelPlan {
 
   void Run(const KernelContext& c) const override {
     const InputTensor upstream = c.Input("Out@GRAD");
+    const DType dtype = upstream.dtype();
     for (size_t i = 0; i < 2; ++i) {
       if (!c.HasOutput(kGradients[i])) continue;
       void* gradient = c.Output(kGradients[i]).data();
       const void* full = upstream.data();
-      if (kArithmetic == Arithmetic::kMultiply) {
-        void* product = operands_[i].IsIdentity() ? gradient : product_.In(c.workspace());
-        Combine(TargetOf(c), kArithmetic, upstream.dtype(), full, whole_,
-                c.Input(kSlots[1 - i]).data(), operands_[1 - i], product);
-        full = product;
+      if (kArithmetic != Arithmetic::kAdd) {
+        void* terms = operands_[i].IsIdentity() ? gradient : terms_.In(c.workspace());
+        const size_t other = kArithmetic == Arithmetic::kDivide ? 1 : 1 - i;
+        Combine(TargetOf(c), kArithmetic, dtype, full, whole_, c.Input(kSlots[other]).data(),
+                operands_[other], terms);
+        if (kArithmetic == Arithmetic::kDivide && i == 1) {
+          Combine(TargetOf(c), Arithmetic::kMultiply, dtype, terms, whole_, c.Input("Out").data(),
+                  whole_, terms);
+          Scale(TargetOf(c), dtype, terms, -0.0, -1, -0.0, terms, upstream.numel());
+        }
+        full = terms;
       }
       if (full != gradient)
-        SumCopies(TargetOf(c), upstream.dtype(), full, operands_[i], gradient, c.workspace());
+        SumCopies(TargetOf(c), dtype, full, operands_[i], gradient, c.workspace());
     }
   }
 
@@ -110,22 +121,27 @@ class BinaryGradPlan : public KernelPlan {
                   StretchOf(request, request.Input("Y"), out)} {
     bool sums = false;
     for (size_t i = 0; i < 2; ++i) {
-      if (!request.WantsOutput(kGradients[i])) SkipInput(kSlots[1 - i]);
+      if (kArithmetic != Arithmetic::kDivide && !request.WantsOutput(kGradients[i]))
+        SkipInput(kSlots[1 - i]);
       sums = sums || (request.WantsOutput(kGradients[i]) && !operands_[i].IsIdentity());
     }
     WorkspaceLayout layout;
     layout.Add(std::max(operands_[0].SumWorkspace(), operands_[1].SumWorkspace()));
-    product_ = layout.Add(sums && kArithmetic == Arithmetic::kMultiply ? out.bytes() : 0);
+    terms_ = layout.Add(sums && kArithmetic != Arithmetic::kAdd ? out.bytes() : 0);
     SetWorkspaceSize(layout.size());
   }
 
   Stretch whole_;
   std::array<Stretch, 2> operands_;
-  WorkspaceLayout::Part product_;
+  WorkspaceLayout::Part terms_;
 };
 
 REGISTER_OP(elementwise_add, DeclareBinary<Arithmetic::kAdd>);
 REGISTER_OP(elementwise_mul, DeclareBinary<Arithmetic::kMultiply>);
+REGISTER_OP(elementwise_div, DeclareBinary<Arithmetic::kDivide>);
+PLO_REGISTER_KERNEL_TABLE(elementwise_div, PortableKernels<BinaryPlan<Arithmetic::kDivide>>());
+PLO_REGISTER_KERNEL_TABLE(elementwise_div_grad,
+                          PortableKernels<BinaryGradPlan<Arithmetic::kDivide>>());
 PLO_REGISTER_KERNEL_TABLE(elementwise_add, PortableKernels<BinaryPlan<Arithmetic::kAdd>>());
 PLO_REGISTER_KERNEL_TABLE(elementwise_add_grad,
                           PortableKernels<BinaryGradPlan<Arithmetic::kAdd>>());

@@ -1,6 +1,5 @@
-#include <cmath>
-#include <cstring>
-
+#include "paddle_lite_ops/operators/borrowed_shape.h"
+#include "paddle_lite_ops/operators/fill_value.h"
 #include "paddle_lite_ops/operators/portable_kernel.h"
 
 namespace plo::detail {
@@ -11,18 +10,6 @@ void AddValue(OpMaker& op) {
       .SetDefault(0);
 }
 
-void RequireValueFits(const ShapeContext& c, DType dtype) {
-  const auto value = c.Attr<double>("value");
-  AllTypes::Visit(dtype, [&]<typename T>() {
-    if constexpr (std::is_integral_v<T>) {
-      using Limits = std::numeric_limits<T>;
-      c.Require(value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
-                    value < std::ldexp(1.0, Limits::digits),
-                "value", "must be a whole number that {} holds", dtype);
-    }
-  });
-}
-
 void DeclareFillConstant(OpMaker& op) {
   op.AddComment("A tensor of one value. Having no input, it always appends to a program.");
   op.AddOutput("Out", "The tensor.");
@@ -30,9 +17,24 @@ void DeclareFillConstant(OpMaker& op) {
   AddValue(op);
   op.AddAttr<DType>("dtype", "The dtype.").SetDefault(DType::kFloat32);
   op.SetInferShape([](ShapeContext& c) {
-    RequireValueFits(c, c.Attr<DType>("dtype"));
+    RequireValueFits(c, "value", c.Attr<DType>("dtype"));
     const auto sizes = c.Attr<std::vector<int64_t>>("shape");
     c.SetOutput("Out", Shape(sizes.begin(), sizes.end()), c.Attr<DType>("dtype"));
+  });
+}
+
+void DeclareFillAs(OpMaker& op) {
+  op.AddComment("A tensor of one value, with sizes that come from other tensors.");
+  op.AddOutput("Out", "The tensor.");
+  op.AddAttr<std::vector<int64_t>>("shape", "The sizes, before their factors.").EqualGreaterThan(0);
+  AddBorrowedSizes(op);
+  AddValue(op);
+  op.AddAttr<DType>("dtype", "The dtype.").SetDefault(DType::kFloat32);
+  op.SetInferShape([](ShapeContext& c) {
+    RequireValueFits(c, "value", c.Attr<DType>("dtype"));
+    Shape shape;
+    for (const Shape& factors : BorrowedFactors(c)) shape.push_back(ProductOf(factors));
+    c.SetOutput("Out", shape, c.Attr<DType>("dtype"));
   });
 }
 
@@ -49,7 +51,7 @@ void DeclareFillAnyLike(OpMaker& op) {
   op.SetInferShape([](ShapeContext& c) {
     const VarInfo& x = c.Input("X");
     const DType dtype = c.HasAttr("dtype") ? c.Attr<DType>("dtype") : x.dtype();
-    RequireValueFits(c, dtype);
+    RequireValueFits(c, "value", dtype);
     c.SetOutput("Out", x.shape(), dtype, x.order());
   });
 }
@@ -64,12 +66,8 @@ template <bool kHasValue>
 class FillPlan : public KernelPlan {
  public:
   explicit FillPlan(const KernelRequest& request) {
-    if constexpr (kHasValue) {
-      AllTypes::Visit(request.Output("Out").dtype(), [&]<typename T>() {
-        const T value = Narrow<T>(request.Attr<double>("value"));
-        memcpy(&bits_, &value, sizeof(T));
-      });
-    }
+    if constexpr (kHasValue)
+      bits_ = BitsOf(request.Attr<double>("value"), request.Output("Out").dtype());
   }
 
   void Run(const KernelContext& c) const override {
@@ -82,9 +80,11 @@ class FillPlan : public KernelPlan {
 };
 
 REGISTER_OP(fill_constant, DeclareFillConstant);
+REGISTER_OP(fill_as, DeclareFillAs);
 REGISTER_OP(fill_any_like, DeclareFillAnyLike);
 REGISTER_OP(fill_zeros_like, DeclareFillZerosLike);
 PLO_REGISTER_KERNEL_TABLE(fill_constant, PortableKernels<FillPlan<true>>());
+PLO_REGISTER_KERNEL_TABLE(fill_as, PortableKernels<FillPlan<true>>());
 PLO_REGISTER_KERNEL_TABLE(fill_any_like, PortableKernels<FillPlan<true>>());
 PLO_REGISTER_KERNEL_TABLE(fill_zeros_like, PortableKernels<FillPlan<false>>());
 

@@ -1,5 +1,7 @@
 // Ops that only move elements.
 
+#include "math/join.h"
+#include "paddle_lite_ops/operators/borrowed_shape.h"
 #include "paddle_lite_ops/operators/portable_kernel.h"
 #include "paddle_lite_ops/operators/shape_rules.h"
 
@@ -35,6 +37,46 @@ void DeclareReshape(OpMaker& op) {
         "shape", "The sizes. 0 keeps that of the same axis of X, and one -1 takes the rest.")
       .EqualGreaterThan(-1);
   op.SetInferShape(InferReshape);
+  op.AddGradOp().ReadsGrad("Out");
+}
+
+void InferReshapeAs(ShapeContext& c) {
+  const auto sizes = c.Attr<std::vector<int64_t>>("shape");
+  c.Require(std::ranges::count(sizes, -1) <= 1, "shape", "must have at most one -1");
+  const auto rest = std::ranges::find(sizes, -1);
+  // The sizes that X shares with the factors cancel, as in reshape.
+  Shape left = c.Input("X").shape(), shape;
+  Dim want = 1, shared = 1;
+  for (const Shape& factors : BorrowedFactors(c)) {
+    shape.push_back(ProductOf(factors));
+    for (const Dim& factor : factors) {
+      const auto same =
+          std::ranges::find_if(left, [&](auto& size) { return size.IsSameAs(factor); });
+      if (same != left.end()) {
+        shared *= factor;
+        left.erase(same);
+      } else if (!factor.IsSameAs(-1)) {
+        want *= factor;
+      }
+    }
+  }
+  const Dim have = ProductOf(left), divisor = Max(want, 1);
+  c.Require(rest == sizes.end() ? have == want || shared == 0 : want > 0 && have % divisor == 0,
+            "X", "must have the elements of the shape {}", shape);
+  if (rest != sizes.end()) shape[rest - sizes.begin()] = have / divisor;
+  c.SetOutput("Out", shape, c.Input("X").dtype());
+}
+
+void DeclareReshapeAs(OpMaker& op) {
+  op.AddComment(
+      "A reshape to sizes that come from other tensors, and so may be unknown until the run.");
+  op.AddInput("X", "Any tensor.");
+  op.AddOutput("Out", "A copy.");
+  op.AddAttr<std::vector<int64_t>>(
+        "shape", "The sizes, before their factors. One -1 takes the rest, and 0 means 0.")
+      .EqualGreaterThan(-1);
+  AddBorrowedSizes(op);
+  op.SetInferShape(InferReshapeAs);
   op.AddGradOp().ReadsGrad("Out");
 }
 
@@ -82,20 +124,20 @@ class ConcatPlan : public KernelPlan {
   }
 
   void Run(const KernelContext& c) const override {
-    const int64_t pitch = view_.length * view_.inner;
-    int64_t at = 0;
-    for (size_t i = 0; i < c.InputCount("X"); ++i) {
+    std::vector<JoinedPart> parts(c.InputCount("X"));
+    for (size_t i = 0; i < parts.size(); ++i) {
       const InputTensor part = c.Input("X", i);
-      const int64_t width = part.shape()[axis_] * view_.inner;
-      if constexpr (!kGradient) {
-        CopyRows(TargetOf(c), view_.outer, width, part.data(), width,
-                 static_cast<std::byte*>(c.Output("Out").data()) + at, pitch);
-      } else if (c.HasOutput("X@GRAD", i)) {
-        CopyRows(TargetOf(c), view_.outer, width,
-                 static_cast<const std::byte*>(c.Input("Out@GRAD").data()) + at, pitch,
-                 c.Output("X@GRAD", i).data(), width);
+      parts[i] = {part.data(), part.shape()[axis_] * view_.inner};
+    }
+    if constexpr (kGradient) {
+      const auto* from = static_cast<const std::byte*>(c.Input("Out@GRAD").data());
+      for (size_t i = 0; i < parts.size(); from += parts[i++].width) {
+        if (!c.HasOutput("X@GRAD", i)) continue;
+        CopyRows(TargetOf(c), view_.outer, parts[i].width, from, view_.length * view_.inner,
+                 c.Output("X@GRAD", i).data(), parts[i].width);
       }
-      at += width;
+    } else {
+      JoinRows(TargetOf(c), view_.outer, parts, c.Output("Out").data());
     }
   }
 
@@ -105,9 +147,12 @@ class ConcatPlan : public KernelPlan {
 };
 
 REGISTER_OP(reshape, DeclareReshape);
+REGISTER_OP(reshape_as, DeclareReshapeAs);
 REGISTER_OP(concat, DeclareConcat);
 PLO_REGISTER_KERNEL_TABLE(reshape, PortableKernels(CopyXToOut));
 PLO_REGISTER_KERNEL_TABLE(reshape_grad, PortableKernels(CopyGradientBack));
+PLO_REGISTER_KERNEL_TABLE(reshape_as, PortableKernels(CopyXToOut));
+PLO_REGISTER_KERNEL_TABLE(reshape_as_grad, PortableKernels(CopyGradientBack));
 PLO_REGISTER_KERNEL_TABLE(concat, PortableKernels<ConcatPlan<false>>());
 PLO_REGISTER_KERNEL_TABLE(concat_grad, PortableKernels<ConcatPlan<true>>());
 

@@ -130,6 +130,7 @@ Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool ho
 }
 
 py::capsule ToDlpack(const Tensor& tensor, bool versioned, bool copied) {
+  tensor.MarkExposed();
   return versioned ? Export<dlpack::Versioned>(tensor, copied)
                    : Export<dlpack::Legacy>(tensor, copied);
 }

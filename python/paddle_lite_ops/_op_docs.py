@@ -68,7 +68,8 @@ def _annotation(attr: AttrInfo) -> str:
 
 def _stub(info: OpInfo) -> str:
     annotations = {
-        slot.keyword: "Sequence[Any]" if slot.duplicable else "Any" for slot in info.inputs
+        slot.keyword: f"Sequence[Any]{' | None' * slot.dispensable}" if slot.duplicable else "Any"
+        for slot in info.inputs
     }
     annotations |= {attr.name: _annotation(attr) for attr in info.attrs}
     annotations |= {"name": "str | None", "stream": "object"}

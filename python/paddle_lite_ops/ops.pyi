@@ -4,6 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 def __getattr__(name: str) -> Callable[..., Any]: ...
+def abs(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def abs_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 
 class _AdamResult(NamedTuple):
     paramout: Any
@@ -27,6 +40,17 @@ def adam(
     name: str | None = None,
     stream: object = None,
 ) -> _AdamResult: ...
+def affine_channel(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    *,
+    data_layout: str = "NCHW",
+    min: float | None = None,
+    max: float | None = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def arg_max(
     x: Any,
     *,
@@ -100,6 +124,24 @@ def cast_grad(
     *,
     out_dtype: object,
     in_dtype: object = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def clip(
+    x: Any,
+    *,
+    min: float | None = None,
+    max: float | None = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def clip_grad(
+    x: Any,
+    out: Any,
+    out_grad: Any,
+    *,
+    min: float | None = None,
+    max: float | None = None,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -444,6 +486,29 @@ def elementwise_add_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _ElementwiseAddGradResult: ...
+def elementwise_div(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwiseDivGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_div_grad(
+    x: Any,
+    y: Any,
+    out: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwiseDivGradResult: ...
 def elementwise_mul(
     x: Any,
     y: Any,
@@ -466,11 +531,47 @@ def elementwise_mul_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _ElementwiseMulGradResult: ...
+def erf(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def erf_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def exp(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def exp_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def fill_any_like(
     x: Any,
     *,
     value: float = 0.0,
     dtype: object = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def fill_as(
+    like: Sequence[Any] | None = None,
+    *,
+    shape: int | Sequence[int],
+    factors: int | Sequence[int] = (),
+    value: float = 0.0,
+    dtype: object = "float32",
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -485,6 +586,65 @@ def fill_constant(
 def fill_zeros_like(
     x: Any,
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def flatten_mask(
+    mask: Any,
+    like: Any,
+    *,
+    column_major: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def fused_conv1d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    residual: Any = None,
+    *,
+    strides: int | Sequence[int] = (1,),
+    paddings: int | Sequence[int] = (0,),
+    dilations: int | Sequence[int] = (1,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCL",
+    min: float | None = None,
+    max: float | None = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def fused_conv2d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    residual: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1),
+    paddings: int | Sequence[int] = (0, 0),
+    dilations: int | Sequence[int] = (1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCHW",
+    min: float | None = None,
+    max: float | None = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def fused_conv3d(
+    input: Any,
+    filter: Any,
+    bias: Any = None,
+    residual: Any = None,
+    *,
+    strides: int | Sequence[int] = (1, 1, 1),
+    paddings: int | Sequence[int] = (0, 0, 0),
+    dilations: int | Sequence[int] = (1, 1, 1),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    min: float | None = None,
+    max: float | None = None,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -510,6 +670,42 @@ def leaky_relu_grad(
     out_grad: Any,
     *,
     alpha: float = 0.02,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def log(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def log_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def lrn(
+    x: Any,
+    *,
+    data_format: str = "NCHW",
+    n: int = 5,
+    k: float = 2.0,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def lrn_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    data_format: str = "NCHW",
+    n: int = 5,
+    k: float = 2.0,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -694,6 +890,25 @@ def momentum(
     name: str | None = None,
     stream: object = None,
 ) -> _MomentumResult: ...
+def pad(
+    x: Any,
+    *,
+    paddings: int | Sequence[int],
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def pad_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    paddings: int | Sequence[int],
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def pool1d(
     x: Any,
     *,
@@ -826,6 +1041,21 @@ def pool3d_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def pow(
+    x: Any,
+    *,
+    factor: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def pow_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    factor: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def relu(
     x: Any,
     *,
@@ -844,6 +1074,25 @@ def reshape(
     x: Any,
     *,
     shape: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def reshape_as(
+    x: Any,
+    like: Sequence[Any] | None = None,
+    *,
+    shape: int | Sequence[int],
+    factors: int | Sequence[int] = (),
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def reshape_as_grad(
+    x: Any,
+    like: Sequence[Any] | None,
+    out_grad: Any,
+    *,
+    shape: int | Sequence[int],
+    factors: int | Sequence[int] = (),
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -868,6 +1117,19 @@ def sgd(
     param: Any,
     grad: Any,
     learningrate: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sigmoid(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sigmoid_grad(
+    x: Any,
+    out_grad: Any,
     *,
     name: str | None = None,
     stream: object = None,
@@ -916,9 +1178,63 @@ def softmax_with_cross_entropy_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _SoftmaxWithCrossEntropyGradResult: ...
+def sqrt(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sqrt_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def strided_slice(
+    x: Any,
+    *,
+    axes: int | Sequence[int],
+    starts: int | Sequence[int],
+    ends: int | Sequence[int],
+    strides: int | Sequence[int] | None = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def strided_slice_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    axes: int | Sequence[int],
+    starts: int | Sequence[int],
+    ends: int | Sequence[int],
+    strides: int | Sequence[int] | None = None,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def sum(
     x: Sequence[Any],
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def tanh(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def tanh_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def transpose(
+    x: Any,
+    *,
+    axis: int | Sequence[int],
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...

@@ -117,6 +117,35 @@ def built_in_cases():
         "fill_any_like",
     ):
         yield type, [images], {}
+    for type in ("abs", "erf", "exp", "sigmoid", "tanh"):
+        yield type, [images], {}
+    for type, attrs in (("log", {}), ("sqrt", {}), ("pow", {"factor": -1.5})):
+        yield type, [1 + abs(images)], attrs
+    whole = np.round(4 * images)  # Stays clear of the bounds.
+    bounds = {"min": -2.5, "max": 3.5}
+    yield "clip", [whole], bounds
+    yield "affine_channel", [whole, *np.float32([[1, -2, 3, 1], [0, 1, -1, 2]])], bounds
+    yield "lrn", [images], {"n": 4, "alpha": 0.3}
+    yield "lrn", [images], {"n": 3, "alpha": 0.3, "beta": 0.6, "data_format": "NHWC"}
+    yield "transpose", [images], {"axis": [0, 3, 1, 2]}
+    cuts = {"axes": [-1, 1], "starts": [-2, 1], "ends": [-99, 99], "strides": [-2, 1]}
+    yield "strided_slice", [images], cuts
+    for mode in ("constant", "replicate", "reflect", "circular"):
+        yield "pad", [images], {"paddings": [0, 0, 0, 0, 1, 0, 2, 7], "mode": mode, "pad_value": 3}
+    yield "flatten_mask", [np.arange(48).reshape(2, 4, 2, 3) % 30, images], {"column_major": True}
+    yield "reshape_as", [images, [noise(2, 3)]], {"shape": [2, -1], "factors": [0, 0, 0]}
+    yield "fill_as", [[images]], {"shape": [2, 3], "factors": [0, 0, 0, 0, 0, 3], "value": 7}
+    for rank in (1, 2, 3):
+        x, residual = (np.round(noise(2, 4, *[size] * rank)) for size in (4, 3))
+        for inputs in (4, 1):
+            filter, bias = np.round(noise(4, inputs, *[2] * rank)), np.float32([1, 0, -1, 2])
+            yield (
+                f"fused_conv{rank}d",
+                [x, filter, bias, residual],
+                bounds | {"groups": 4 // inputs},
+            )
+    yield "elementwise_div", [images, 1 + abs(noise(4))], {"axis": 1}
+    yield "elementwise_div", [noise(2, 1, 5), 1 + abs(noise(2, 3, 5))], {}
     yield "scale", [images], {"scale": 3, "bias": 1}
     for dtype in ("float64", "float16", "bfloat16"):
         yield "cast", [images], {"out_dtype": dtype}

@@ -37,6 +37,7 @@ struct Api {
   PLO_IMPORT(dnnl_pooling_backward_primitive_desc_create);
   PLO_IMPORT(dnnl_memory_desc_create_with_strides);
   PLO_IMPORT(dnnl_memory_desc_equal);
+  PLO_IMPORT(dnnl_memory_desc_query);
   PLO_IMPORT(dnnl_primitive_desc_query);
   PLO_IMPORT(dnnl_reorder_primitive_desc_create);
   PLO_IMPORT(dnnl_convolution_forward_primitive_desc_create);

@@ -31,11 +31,31 @@ Operand Describe(const ConvProblem& p, Sizes sizes, Sizes strides, int64_t step,
                  sizes.data(), TypeOf(p.dtype), wanted)};
 }
 
+// Tells layouts of one tensor apart. Empty for a kind whose description oneDNN does not give.
+std::string NameOf(const_dnnl_memory_desc_t layout) {
+  const auto ask = [&]<typename T>(dnnl_query_t what, T answer) {
+    Check(GetApi().dnnl_memory_desc_query(layout, what, static_cast<void*>(&answer)));
+    return answer;
+  };
+  if (ask(dnnl_query_format_kind, dnnl_format_kind_undef) != dnnl_blocked) return "";
+  const int rank = ask(dnnl_query_ndims_s32, 0), blocks = ask(dnnl_query_inner_nblks_s32, 0);
+  std::string name = "onednn";
+  for (const auto& [what, count] : {std::pair(dnnl_query_padded_dims, rank),
+                                    {dnnl_query_strides, rank},
+                                    {dnnl_query_inner_blks, blocks},
+                                    {dnnl_query_inner_idxs, blocks}}) {
+    const dnnl_dim_t* values = *ask(what, static_cast<const dnnl_dims_t*>(nullptr));
+    name += ToText(Sizes(values, values + count));
+  }
+  return name;
+}
+
 class Convolution {
  public:
   explicit Convolution(const ConvProblem& p) : Convolution(p, Operands(p)) {}
 
   size_t workspace_size() const { return layout_.size(); }
+  const std::shared_ptr<const InputForm>& filter_form() const { return filter_form_; }
 
   void Run(const ConvArgs& args) const {
     const std::byte* scratch = scratch_.In(args.workspace);
@@ -85,10 +105,26 @@ class Convolution {
       const Primitive& reorder = bound.reorder.emplace(
           Create(api.dnnl_primitive_desc_destroy, api.dnnl_reorder_primitive_desc_create, from,
                  Engine(), to, Engine(), UserScratchpad().get()));
+      if (i == 1 && p.keeps_filter && KeepFilter(reorder)) {
+        bound.reorder.reset();
+        continue;
+      }
       scratch = std::max(scratch, reorder.BytesOf(DNNL_ARG_SCRATCHPAD));
       bound.part = layout_.Add(primitive_.BytesOf(bound.argument));
     }
     scratch_ = layout_.Add(scratch);
+  }
+
+  bool KeepFilter(const Primitive& reorder) {
+    const std::string name = NameOf(reorder.LayoutOf(DNNL_ARG_TO));
+    if (name.empty() || reorder.BytesOf(DNNL_ARG_SCRATCHPAD) != 0) return false;
+    const auto convert = [reorder, threads = GetNumThreads()](const void* from, void* to, Stream) {
+      const ThreadCountGuard guard(std::min(threads, GetNumThreads()));
+      reorder.Run({{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+    };
+    filter_form_ =
+        std::make_shared<InputForm>(InputForm{name, reorder.BytesOf(DNNL_ARG_TO), convert});
+    return true;
   }
 
   static std::array<Operand, 3> Operands(const ConvProblem& p) {
@@ -153,6 +189,7 @@ class Convolution {
   size_t result_;
   bool bias_;
   std::array<Bound, 3> bound_;
+  std::shared_ptr<const InputForm> filter_form_;
   WorkspaceLayout layout_;
   WorkspaceLayout::Part scratch_;
 };
@@ -184,7 +221,7 @@ PlanOr<ConvPlan> PlanConv(const ConvProblem& p) {
   return PlanWith<ConvPlan>(p.dtype, [&] {
     const Convolution convolution(p);
     return ConvPlan{[convolution](const ConvArgs& args) { convolution.Run(args); },
-                    convolution.workspace_size()};
+                    convolution.workspace_size(), convolution.filter_form()};
   });
 }
 

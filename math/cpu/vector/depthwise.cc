@@ -75,13 +75,16 @@ class TileWork {
     T* result = static_cast<T*>(args_.result) + RowOf(&Side::results, 0, 0);
     const int most = MostLanes();
     const std::span distances(job_.tap_distances);
+    const Floats bias = Bias();
+    const auto low = Broadcast<Floats>(Narrow<T>(p_.bounds.low)),
+               high = Broadcast<Floats>(Narrow<T>(p_.bounds.high));
     for (const Spot *spots = scratch_.spots, *end = spots + scratch_.spot_count; spots < end;
          spots += kGroup) {
       const float* windows[kGroup];
       Floats sums[kGroup];
       Unrolled<kGroup>([&](int i) {
         windows[i] = image_ + spots[i].window;
-        sums[i] = Floats{};
+        sums[i] = bias;
         Prefetch(result, spots[i].element + kWidth);
       });
       const Floats* weight = weights_;
@@ -91,9 +94,17 @@ class TileWork {
         ++weight;
       }
       Unrolled<kGroup>([&](int i) {
-        Store(result + spots[i].element, sums[i], std::min(spots[i].lanes, most));
+        const Floats raised = Larger(low, sums[i]);
+        Store(result + spots[i].element, high < raised ? high : raised,
+              std::min(spots[i].lanes, most));
       });
     }
+  }
+
+  Floats Bias() const {
+    if (!p_.bias) return Floats{};
+    if (job_.along_channels) return Reader<T>(args_.bias, p_.groups).Read(tile_.inner.begin);
+    return Broadcast<Floats>(static_cast<const T*>(args_.bias)[tile_.inner.begin]);
   }
 
   void AddToTaps() const {

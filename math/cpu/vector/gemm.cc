@@ -21,8 +21,27 @@ struct Blocking : Eigen::internal::level3_blocking<T, T> {
   }
 };
 
+// One row uses each element of b once, so packing b would only add a pass.
+template <typename T, int kOrder>
+void MultiplyRow(const GemmJob& job) {
+  using Eigen::Index;
+  using Matrix = Eigen::internal::const_blas_data_mapper<T, Index, kOrder>;
+  using Row = Eigen::internal::const_blas_data_mapper<
+      T, Index, kOrder == Eigen::RowMajor ? Eigen::ColMajor : Eigen::RowMajor>;
+  Eigen::internal::general_matrix_vector_product<Index, T, Matrix, kOrder, false, T, Row, false>::
+      run(job.n, job.k, Matrix(static_cast<const T*>(job.b.data), job.b.pitch),
+          Row(static_cast<const T*>(job.a.data), 1), static_cast<T*>(job.c), 1,
+          static_cast<T>(job.alpha));
+}
+
 template <typename T>
 void Multiply(const GemmJob& job, void* scratch) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (job.m == 1 && (!job.a.transposed || job.a.pitch == 1)) {
+      (job.b.transposed ? MultiplyRow<T, Eigen::RowMajor> : MultiplyRow<T, Eigen::ColMajor>)(job);
+      return;
+    }
+  }
   Blocking<T> blocking(job, static_cast<T*>(scratch));
   VisitBool(job.a.transposed, [&]<bool kTurnA>() {
     VisitBool(job.b.transposed, [&]<bool kTurnB>() {

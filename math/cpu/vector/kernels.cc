@@ -3,6 +3,7 @@
 namespace cpu = plo::detail::cpu;
 
 const cpu::VectorKernels PLO_KERNELS_SYMBOL = {
-    cpu::PoolStrips,   cpu::PoolTile,         cpu::ScatterTile,  cpu::SpreadTile, cpu::PoolPixels,
-    cpu::PoolRuns,     cpu::PoolSliding,      cpu::GatherPixels, cpu::FillRuns,   cpu::TurnToPixels,
-    cpu::TurnToPlanes, cpu::MultiplyMatrices, cpu::DepthwiseTile};
+    cpu::PoolStrips,    cpu::PoolTile,     cpu::ScatterTile,  cpu::SpreadTile,
+    cpu::PoolPixels,    cpu::PoolRuns,     cpu::PoolSliding,  cpu::GatherPixels,
+    cpu::FillRuns,      cpu::TurnToPixels, cpu::TurnToPlanes, cpu::MultiplyMatrices,
+    cpu::DepthwiseTile, cpu::SigmoidRun};

@@ -36,4 +36,6 @@ void MultiplyMatrices(const GemmJob& job, void* scratch);
 void DepthwiseTile(const DepthwiseJob& job, const ConvArgs& args, const Tile& tile,
                    DepthwiseScratch& scratch);
 
+void SigmoidRun(const float* x, float* out, int64_t count);
+
 }  // namespace plo::detail::cpu

@@ -67,7 +67,7 @@ PlanOr<ConvPlan> WithConverted(const PlanOr<ConvPlan>& inner, const void* ConvAr
       plan->run(args);
     }
   };
-  return PlanOf<ConvArgs>(run, layout.size());
+  return PlanOf<ConvArgs>(run, layout.size(), inner.plan()->form);
 }
 
 // The filter must have the images' layout.
@@ -84,8 +84,16 @@ PlanOr<ConvPlan> PlanFilterLayout(const ConvProblem& p) {
     CopyStrided(target, size, {p.y_channels(), major, minor},
                 {p.filter().row * size, size, major * size}, from, to);
   };
-  return WithConverted(PlanPieces(alike), &ConvArgs::filter, p.pass == ConvPass::kFilter,
-                       p.filter_size() * size, transpose);
+  const size_t bytes = p.filter_size() * size;
+  const PlanOr<ConvPlan> inner = PlanPieces(alike);
+  if (!p.keeps_filter || !inner.plan()) {
+    return WithConverted(inner, &ConvArgs::filter, p.pass == ConvPass::kFilter, bytes, transpose);
+  }
+  const auto convert = [transpose](const void* from, void* to, Stream stream) {
+    transpose({Device::kCUDA, stream}, from, to, true);
+  };
+  return PlanOf<ConvArgs>(inner.plan()->run, inner.plan()->workspace_size,
+                          std::make_shared<InputForm>(InputForm{"cudnn", bytes, convert}));
 }
 
 // Both sides must be padded alike. Otherwise x is padded, or cut, to just what the windows cover.
