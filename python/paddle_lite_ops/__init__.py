@@ -1,5 +1,8 @@
 """A small operator framework with fast, exact and deterministic pooling."""
 
+import importlib as _importlib
+import typing as _typing
+
 from . import conventions, cpp_extension, layers, ops, optimizer, testing
 from ._executor import (
     Executor,
@@ -11,6 +14,7 @@ from ._executor import (
     set_num_threads,
 )
 from ._parameters import append_backward, create_parameter
+from ._passes import for_inference
 from ._place import CPUPlace, CUDAPlace
 from ._program import (
     Program,
@@ -24,6 +28,17 @@ from ._program import (
 from ._registry import kernels, list_ops, load_op_library, op_info, use_kernel
 from ._saving import load, save
 from ._tensor import Tensor
+
+if _typing.TYPE_CHECKING:
+    from . import onnx as onnx
+else:
+
+    def __getattr__(name: str) -> object:
+        # It loads a package that is optional, so it waits for its first use.
+        if name == "onnx":
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 
@@ -43,6 +58,7 @@ __all__ = [
     "default_main_program",
     "default_startup_program",
     "empty_cache",
+    "for_inference",
     "get_num_threads",
     "global_scope",
     "gradients",

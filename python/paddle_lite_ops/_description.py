@@ -1,5 +1,6 @@
 """A program as plain data, from which it can be built again. Clones and saved files use it."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _core
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 Description = dict[str, Any]
 
 
-def _names(slots: dict[str, list[str]]) -> list[str]:
+def names_in(slots: dict[str, list[str]]) -> list[str]:
     return [name for names in slots.values() for name in names]
 
 
@@ -87,6 +88,28 @@ def rebuild(description: Description, program: "Program") -> None:
     program.outputs = description["outputs"]
 
 
+def renamed(description: Description, names: Mapping[str, str]) -> Description:
+    def new(old: list[str]) -> list[str]:
+        return [names.get(name, name) for name in old]
+
+    return description | {
+        "variables": [
+            variable
+            | {"name": new([variable["name"]])[0], "gradient_of": new(variable["gradient_of"])}
+            for variable in description["variables"]
+        ],
+        "ops": [
+            op
+            | {
+                side: {slot: new(old) for slot, old in op[side].items()}
+                for side in ("inputs", "outputs")
+            }
+            for op in description["ops"]
+        ],
+        "outputs": new(description["outputs"]),
+    }
+
+
 def without_training(description: Description) -> Description:
     """Drops gradients, updates and what depends on them, and sets every `is_test`."""
     slots = _output_slots(description["ops"])
@@ -97,7 +120,7 @@ def without_training(description: Description) -> Description:
     }
     kept, lost, orphans = [], set[str](), set[str]()
     for op in description["ops"]:
-        reads, writes = _names(op["inputs"]), _names(op["outputs"])
+        reads, writes = names_in(op["inputs"]), names_in(op["outputs"])
         is_update = any(
             slots[op["type"], slot]["in_place_of"]
             and not slots[op["type"], slot]["intermediate"]
@@ -111,12 +134,12 @@ def without_training(description: Description) -> Description:
             # In-place intermediates, such as running statistics, exist only in training.
             updates = [slot for slot in op["outputs"] if slots[op["type"], slot]["in_place_of"]]
             gone = {slot: op["outputs"][slot] for slot in updates}
-            lost.update(set(_names(gone)) - persistent)
+            lost.update(set(names_in(gone)) - persistent)
             outputs = {slot: names for slot, names in op["outputs"].items() if slot not in gone}
             kept.append(op | {"attrs": op["attrs"] | {"is_test": True}, "outputs": outputs})
         else:
             kept.append(op)
-    used = {name for op in kept for name in _names(op["inputs"]) + _names(op["outputs"])}
+    used = {name for op in kept for name in names_in(op["inputs"]) + names_in(op["outputs"])}
     dropped = (orphans | lost) - used
     return description | {
         "ops": kept,

@@ -54,6 +54,15 @@ class Scope(MutableMapping[str, Any]):
     def __deepcopy__(self, _memo: object) -> "Scope":
         return self.__copy__()
 
+    def _holds_another(self, name: str, value: NDArray[Any]) -> bool:
+        if name not in self:
+            return False
+        held = self[name]
+        return (held.shape, held.dtype) != (
+            value.shape,
+            value.dtype,
+        ) or held.tobytes() != value.tobytes()
+
     def _take_all(self, other: "Scope") -> None:
         """Shares the other's tensors, without copying."""
         for name in other:

@@ -158,12 +158,15 @@ class Program:
 
         With `for_test` it has no gradient or optimizer ops, and uses running statistics.
         """
-        description, clone = _description.describe(self), Program()
-        _description.rebuild(
-            _description.without_training(description) if for_test else description, clone
-        )
+        description = _description.describe(self)
+        return self._derive(_description.without_training(description) if for_test else description)
+
+    def _derive(self, description: _description.Description) -> "Program":
+        """A program that takes this one's Variables, where it has their names."""
+        clone = Program()
+        _description.rebuild(description, clone)
         names = (variable["name"] for variable in description["variables"])
-        clone._origins = {name: self._origin(name) for name in names if clone._core.has(name)}
+        clone._origins = {name: self._origin(name) for name in names if self._core.has(name)}
         clone._ancestors, clone._startup = self._ancestors | {self._token}, self._startup
         clone._has_own_seed = self._has_own_seed
         return clone

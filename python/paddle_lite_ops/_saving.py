@@ -129,12 +129,8 @@ def load(path: _Path, scope: Scope | None = None, overwrite: bool = False) -> Pr
             f"{label}: its program is not one that this release can build: {error}"
         ) from None
 
-    def differs(name: str) -> bool:
-        old, new = scope[name], values[name]
-        return (old.shape, old.dtype, old.tobytes()) != (new.shape, new.dtype, new.tobytes())
-
     if not overwrite and (
-        taken := [name for name in sorted(values) if name in scope and differs(name)]
+        taken := [name for name in sorted(values) if scope._holds_another(name, values[name])]
     ):
         raise ValueError(
             f"load: the scope already has another value for {taken[0]!r}"

@@ -1,0 +1,196 @@
+"""What an ONNX op's builder works with, and the table of builders."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core, _op_function
+from .._program import Program, Variable
+from .._registry import op_info
+from ._sizes import NeedsInputs, Size, needs_sizes, sizes_of
+
+Array = NDArray[Any]
+Value = Variable | Array  # An array is a constant, or holds sizes.
+
+# A builder takes a Builder, the node's inputs by position and its attributes by keyword, and returns
+# its output or a tuple of them. An attribute that is not among its keywords is not supported.
+BUILDERS: dict[str, Callable[..., Any]] = {}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def builds(op_type: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        BUILDERS[op_type] = function
+        return function
+
+    return register
+
+
+def shape_of(value: Value) -> tuple[int, ...]:
+    return value.shape or ()
+
+
+def rank_of(value: Value) -> int:
+    return len(shape_of(value))
+
+
+def dtype_in(value: Value) -> np.dtype[Any]:
+    return np.dtype(np.int64 if value.dtype == object else value.dtype)
+
+
+def axes_of(axes: Iterable[int], rank: int) -> list[int]:
+    """Counts negative axes from the end."""
+    listed = list(axes)
+    if not all(-rank <= axis < rank for axis in listed):
+        raise ValueError(f"an axis must be from {-rank} to {rank - 1}, got {listed}")
+    counted = [axis % rank for axis in listed]
+    if len(set(counted)) < len(counted):
+        raise ValueError(f"no axis may be named twice, got {listed}")
+    return counted
+
+
+def constant_in(value: Value, label: str = "an operand", *, sizes: bool = False) -> Array:
+    """For what is only ever folded. With `sizes` it may hold unknown ones."""
+    if isinstance(value, Variable):
+        raise NotImplementedError(
+            f"{label} that {'are' if label.endswith('s') else 'is'} not constant"
+        )
+    if value.dtype == object and not sizes:
+        raise needs_sizes(f"{label} from")
+    return value
+
+
+class Builder:
+    """Appends ops to a program. Those that read only constants run at once instead."""
+
+    def __init__(self, opset: int, reserved: Iterable[str]) -> None:
+        self.program, self.opset = Program(), opset
+        self.values: dict[str, Array] = {}
+        self.stem = ""  # For the names of the current node's variables.
+        self.wanted: list[bool] = []  # For each output of the current node, whether it is read.
+        self._taken = set(reserved)
+        self._constants: dict[int, tuple[Array, str]] = {}
+        self._functions: dict[str, Callable[..., Any]] = {}
+
+    def wants(self, output: int) -> bool:
+        return any(self.wanted[output : output + 1])
+
+    def name_constant(self, array: Array, name: str) -> None:
+        self._constants.setdefault(id(array), (array, name))
+
+    def variable(self, value: Value) -> Variable:
+        if isinstance(value, Variable):
+            return value
+        if value.dtype == object:
+            raise needs_sizes("a tensor of")
+        if id(value) not in self._constants:
+            self.name_constant(value, self._new_name())
+        name = self._constants[id(value)][1]
+        if name not in self.values:
+            self.program.global_block().create_var(name, value.shape, value.dtype, persistable=True)
+            self.values[name] = value
+        return self.program.var(name)
+
+    def op(self, type: str, *inputs: Value | list[Value] | None, **attrs: Any) -> Any:
+        """As the function of that name in `ops`."""
+        slots = [given if isinstance(given, list) else [given] for given in inputs]
+        if all(
+            value is None or (isinstance(value, np.ndarray) and value.dtype != object)
+            for slot in slots
+            for value in slot
+        ):
+            if type not in self._functions:
+                self._functions[type] = _op_function.make(type)
+            return self._functions[type](*inputs, **attrs)
+        return self.append(type, slots, attrs)
+
+    def append(
+        self, type: str, slots: Sequence[Sequence[Value | None]], attrs: dict[str, Any]
+    ) -> Any:
+        info, core = op_info(type), self.program._core
+        inputs = {
+            slot.name: [self.variable(value)._id for value in values if value is not None]
+            for slot, values in zip(info.inputs, slots, strict=False)
+        }
+        made = core.append(type, inputs, {}, attrs, self._new_name(), "")
+        results = [
+            Variable(self.program, made[slot.name][0])
+            for slot in info.outputs
+            if not slot.intermediate
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def known(self, value: Value, label: str, *, sizes: bool = False) -> Array:
+        """An input that the program needs as an attribute, and so could take from a model's input."""
+        if isinstance(value, Variable) and value in self.program.inputs:
+            message = f"{label} from the input {value.name!r}, not a constant"
+            raise NeedsInputs(message, frozenset([value.name]))
+        return constant_in(value, label, sizes=sizes)
+
+    def integers(self, value: Value | Sequence[int], label: str) -> list[int]:
+        """From an input, or the attribute that older opsets had instead."""
+        if isinstance(value, Sequence):
+            return list(value)
+        return [int(entry) for entry in self.known(value, label).flat]
+
+    def number(self, value: Value, label: str) -> float:
+        if any(size not in (1, -1) for size in shape_of(value)):
+            raise NotImplementedError(f"{label} of more than one number")
+        return float(self.known(value, label).item())
+
+    def cast(self, x: Value, dtype: object) -> Value:
+        wanted = _core.to_dtype(dtype)
+        return x if x.dtype == wanted else self.op("cast", x, out_dtype=wanted)
+
+    def reshape(self, x: Value, sizes: Sequence[Size | int]) -> Value:
+        """One size may be -1, and 0 means 0."""
+        own = sizes_of(x)
+        if own == list(sizes):
+            return x
+        numbers = [size for size in sizes if not isinstance(size, Size)]
+        if isinstance(x, np.ndarray) and len(numbers) == len(sizes):
+            return x.reshape(numbers)
+        kept = [
+            0 if isinstance(size, Size) and own[axis : axis + 1] == [size] else size
+            for axis, size in enumerate(sizes)
+        ]
+        if 0 not in numbers and not any(isinstance(size, Size) for size in kept):
+            result: Value = self.append("reshape", [[x]], {"shape": kept})
+            return result
+        lenders, attrs = _borrowed(sizes)
+        borrowing: Value = self.append("reshape_as", [[x], lenders], attrs)
+        return borrowing
+
+    def fill(self, sizes: Sequence[Size | int], value: Array) -> Value:
+        lenders, attrs = _borrowed(sizes)
+        if not lenders:
+            return np.broadcast_to(value.reshape(()), attrs["shape"])
+        attrs |= {"value": float(value.item()), "dtype": value.dtype}
+        if value.dtype.kind in "iu" and attrs["value"] != value.item():
+            raise needs_sizes("so large an integer in a tensor with")
+        result: Value = self.append("fill_as", [lenders], attrs)
+        return result
+
+    def _new_name(self) -> str:
+        number = 0
+        while (name := f"{self.stem}:{number}") in self._taken:
+            number += 1
+        self._taken.add(name)
+        return name
+
+
+def _borrowed(sizes: Sequence[Size | int]) -> tuple[list[Variable], dict[str, Any]]:
+    """The input Like and the attributes that spell these sizes."""
+    lenders: dict[Variable, int] = {}
+    factors = [
+        entry
+        for axis, size in enumerate(sizes)
+        if isinstance(size, Size)
+        for lender, lent in size.axes
+        for entry in (axis, lenders.setdefault(lender, len(lenders)), lent)
+    ]
+    shape = [size.constant if isinstance(size, Size) else int(size) for size in sizes]
+    return list(lenders), {"shape": shape, "factors": factors}

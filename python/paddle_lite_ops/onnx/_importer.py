@@ -1,0 +1,313 @@
+"""From a model's graph to a program, through the table of builders."""
+
+import inspect
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from .. import _core, _description
+from .._executor import Scope
+from .._passes import run_passes
+from .._passes.graph import Graph
+from .._program import Program, Variable, sizes_of
+from . import _arithmetic_ops, _layer_ops, _shape_ops, _window_ops  # noqa: F401
+from ._builder import BUILDERS, Array, Builder, Value
+from ._model import STANDARD_DOMAINS, Model
+from ._sizes import NeedsInputs, settled
+
+# The builders follow the specification up to here.
+NEWEST_OPSET = 29
+# Opsets before 6 marked the inputs that could be overwritten; it has no bearing on results.
+_HINTS = {"consumed_inputs"}
+_STATISTICS = ("Mean", "Variance")
+
+
+def _needed_nodes(graph: Any) -> tuple[list[tuple[int, Any]], set[str]]:
+    """The numbered nodes that the outputs depend on, and the values that are read."""
+
+    def reads(node: Any) -> Iterator[str]:
+        yield from node.input
+        for attribute in node.attribute:
+            for inner in (attribute.g, *attribute.graphs):
+                yield from itertools.chain(*map(reads, inner.node))
+
+    read, nodes = {output.name for output in graph.output}, []
+    for number, node in reversed(list(enumerate(graph.node))):
+        if any(name and name in read for name in node.output):
+            read.update(reads(node))
+            nodes.append((number, node))
+    return nodes[::-1], read - {""}
+
+
+class _Importer:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        made = [name for node in model.graph.node for name in node.output]
+        self.builder = Builder(model.opset, [*model.inputs, *model.initializers, *made])
+        self.nodes, self.read = _needed_nodes(model.graph)
+        # None stands for what depends on something unsupported.
+        self.values: dict[str, Value | None] = {}
+        self.sources: list[str] = []
+        self.unsupported: dict[str, list[str]] = {}
+        self.needs: set[str] | None = set()  # None once knowing the inputs would not be enough.
+        self.checker = onnx.checker.C.CheckerContext()
+        self.checker.ir_version = model.ir_version
+        self.checker.opset_imports = {"": model.opset}
+
+    def refuse(self, what: str, where: str, error: Exception | None = None) -> None:
+        self.unsupported.setdefault(what, []).append(where)
+        waits = isinstance(error, NeedsInputs) and self.needs is not None
+        self.needs = {*(self.needs or ()), *getattr(error, "values", ())} if waits else None
+
+    def define(self, name: str, value: Value | None) -> None:
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"a value's name must be text, got {name!r}")
+        if name in self.values:
+            raise ValueError(f"{name!r} is defined twice")
+        self.values[name] = value
+        if isinstance(value, np.ndarray):
+            self.builder.name_constant(value, name)
+
+    def look_up(self, name: str) -> Value | None:
+        if name not in self.values:
+            raise ValueError(f"{name!r} is used before anything defines it")
+        return self.values[name]
+
+    def add_inputs(
+        self, shapes: Mapping[str, Sequence[int | None]], constants: Mapping[str, Array]
+    ) -> None:
+        for name in shapes.keys() - self.model.inputs.keys():
+            raise ValueError(f"it has no input {name!r}, only {', '.join(self.model.inputs)}")
+        for name, array in constants.items():
+            self.define(name, array)
+        for name, tensor in self.model.initializers.items():
+            if name in self.read and name not in constants:
+                self.define(name, self.model.array(tensor))
+        for name, declared in self.model.inputs.items():
+            if name in constants:
+                continue
+            self.define(name, None)
+            shape = declared.shape
+            if name in shapes:
+                shape = _narrowed(name, shape, sizes_of(shapes[name], "input_shapes"))
+            if declared.dtype is None or not _is_supported(declared.dtype):
+                self.refuse(f"an input of {declared.dtype or 'no tensor type'}", repr(name))
+            elif shape is None:
+                what = "an input of unknown rank (input_shapes can fix it)"
+                self.refuse(what, repr(name), NeedsInputs(what))
+            else:
+                program = self.builder.program
+                number = program._core.add_data(name, shape, declared.dtype)
+                self.values[name] = Variable(program, number)
+
+    def add_node(self, number: int, node: Any) -> None:
+        where = repr(node.name) if node.name else f"node {number}"
+        try:
+            results = self.build(node, where)
+            for name, result in itertools.zip_longest(node.output, results[: len(node.output)]):
+                if name:
+                    self.define(name, result)
+        except (ValueError, LookupError, ArithmeticError, onnx.checker.ValidationError) as error:
+            reason = str(error).strip().split("\n")[0]
+            raise ValueError(f"{node.op_type} at {where}: {reason}") from None
+        self.note_source(f"{node.op_type} {where} of {self.model.label}")
+
+    def note_source(self, source: str) -> None:
+        self.sources += [source] * (self.builder.program._core.size()[0] - len(self.sources))
+
+    def build(self, node: Any, where: str) -> Sequence[Value | None]:
+        """Gives no results for a node that cannot be built."""
+        function = self.find_builder(node, where)
+        if function is None:
+            return ()
+        attrs = {
+            attribute.name: self.attribute(attribute)
+            for attribute in node.attribute
+            if attribute.name not in _HINTS
+        }
+        self.check(node)
+        inputs = [self.look_up(name) if name else None for name in node.input]
+        if any(name and value is None for name, value in zip(node.input, inputs, strict=True)):
+            return ()
+        self.builder.stem = next(filter(None, node.output))
+        self.builder.wanted = [name in self.read for name in node.output]
+        try:
+            with np.errstate(all="ignore"):
+                results = function(self.builder, *inputs, **attrs)
+            results = results if isinstance(results, tuple) else (results,)
+            if any(self.builder.wanted[len(results) :]):
+                raise NotImplementedError(f"more than {len(results)} of its outputs")
+        except (NotImplementedError, TypeError) as error:
+            self.refuse(f"{node.op_type} with {error}", where, error)
+            return ()
+        return [one if isinstance(one, Variable | None) else settled(one) for one in results]
+
+    def find_builder(self, node: Any, where: str) -> Any:
+        if node.domain not in STANDARD_DOMAINS:
+            return self.refuse(f"{node.domain}.{node.op_type}", where)
+        if node.op_type not in BUILDERS:
+            return self.refuse(node.op_type, where)
+        parameters = inspect.signature(BUILDERS[node.op_type]).parameters.values()
+        taken = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY} | _HINTS
+        unknown = [attribute.name for attribute in node.attribute if attribute.name not in taken]
+        for name in unknown:
+            self.refuse(f"{node.op_type} with the attribute {name}", where)
+        if self.model.opset > NEWEST_OPSET and _changed_since(node.op_type, self.model.opset):
+            return self.refuse(f"{node.op_type} of opset {self.model.opset}", where)
+        return None if unknown else BUILDERS[node.op_type]
+
+    def check(self, node: Any) -> None:
+        """Against the op's schema, so that builders can rely on counts and types."""
+        bare = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
+        for attribute in node.attribute:
+            # A tensor has been checked by reading it, and may be external.
+            if attribute.HasField("t"):
+                empty = onnx.helper.make_tensor("", onnx.TensorProto.FLOAT, [0], [])
+                bare.attribute.add(name=attribute.name, type=attribute.type, t=empty)
+            else:
+                bare.attribute.append(attribute)
+        onnx.checker.check_node(bare, self.checker)
+
+    def attribute(self, attribute: Any) -> Any:
+        value = onnx.helper.get_attribute_value(attribute)
+        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+            return self.model.array(value)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def name_results(self) -> dict[str, str]:
+        """The model's names for the program's variables. An output is a variable of its own."""
+        names = {name: name for name in self.model.inputs}
+        for name in dict.fromkeys(self.model.outputs):
+            value = self.look_up(name)
+            if value is None or name in names:
+                continue
+            if not isinstance(value, Variable) or value.name in names:
+                self.builder.stem = name
+                try:
+                    # A constant must leave its name to the output.
+                    source = value.view() if isinstance(value, np.ndarray) else value
+                    copy = {"out_dtype": self.builder.variable(source).dtype}
+                    value = self.builder.append("cast", [[source]], copy)
+                except (NotImplementedError, TypeError) as error:
+                    self.refuse(f"an output with {error}", repr(name), error)
+                    continue
+            names[value.name] = name
+        self.note_source(f"the outputs of {self.model.label}")
+        for name in names.values():
+            if name in self.builder.values:
+                names = names | {name: f"{name}:value"}
+        for name, value in self.values.items():
+            if isinstance(value, Variable) and name not in self.model.outputs:
+                names.setdefault(value.name, name)
+        return names
+
+    def raise_unsupported(self) -> None:
+        if not self.unsupported:
+            return
+        listed = "; ".join(f"{what} at {', '.join(at)}" for what, at in self.unsupported.items())
+        message = f"cannot load {self.model.label}: not supported: {listed}"
+        if self.needs is None:
+            raise NotImplementedError(message)
+        raise NeedsInputs(message, frozenset(self.needs))
+
+
+def _changed_since(op_type: str, opset: int) -> bool:
+    if opset > onnx.defs.onnx_opset_version():
+        return True
+    return bool(onnx.defs.get_schema(op_type, opset).since_version > NEWEST_OPSET)
+
+
+def _is_supported(dtype: np.dtype[Any]) -> bool:
+    try:
+        _core.to_dtype(dtype)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _narrowed(name: str, declared: list[int] | None, given: list[int]) -> list[int]:
+    if declared is None:
+        return given
+    pairs = list(zip(declared, given, strict=False))
+    if len(declared) != len(given) or any(min(pair) >= 0 and pair[0] != pair[1] for pair in pairs):
+        raise ValueError(f"the input {name!r} has the shape {declared}, which {given} does not fit")
+    return [max(pair) for pair in pairs]
+
+
+def _mark_parameters(graph: Graph) -> list[_description.Description]:
+    """The variables, with the floating-point weights as parameters."""
+    fixed = {
+        name for op in graph.ops for slot in _STATISTICS for name in op["inputs"].get(slot, ())
+    }
+    return [
+        variable | {"kind": "parameter"}
+        if name not in fixed
+        and (value := graph.values.get(name)) is not None
+        and value.dtype.kind not in "iub"
+        and value.ndim > 0
+        else variable
+        for name, variable in graph.variables.items()
+    ]
+
+
+def _free_names(graph: Graph, scope: Scope) -> dict[str, str]:
+    """For each value, a name under which the scope holds nothing, or the very same."""
+    names, taken = {}, set(graph.variables)
+    for name, value in graph.values.items():
+        others = (f"{name}#{number}" for number in itertools.count(2))
+        names[name] = next(
+            candidate
+            for candidate in itertools.chain([name], (one for one in others if one not in taken))
+            if not scope._holds_another(candidate, value)
+        )
+        taken.add(names[name])
+    return names
+
+
+def _rebuilt(description: _description.Description) -> Program:
+    program = Program()
+    _description.rebuild(description, program)
+    return program
+
+
+def import_model(
+    model: Model,
+    scope: Scope,
+    shapes: Mapping[str, Sequence[int | None]],
+    constants: Mapping[str, Array],
+    *,
+    optimize: bool = True,
+) -> Program:
+    """`shapes` narrows the shapes of inputs, and `constants` takes the place of some."""
+    importer = _Importer(model)
+    with model.explaining():
+        importer.add_inputs(shapes, constants)
+        for number, node in importer.nodes:
+            importer.add_node(number, node)
+        names = importer.name_results()
+    importer.raise_unsupported()
+
+    description = _description.renamed(_description.describe(importer.builder.program), names)
+    for op, source in zip(description["ops"], importer.sources, strict=True):
+        op["source"] = source
+    description["outputs"] = model.outputs
+    graph = Graph(_rebuilt(description), description)
+    graph.values = {names.get(name, name): value for name, value in importer.builder.values.items()}
+    del importer  # Frees each weight as soon as a pass has replaced it.
+    if optimize:
+        run_passes(graph)
+        description = graph.describe()
+    else:
+        graph.prune()
+        description = graph.describe() | {"variables": _mark_parameters(graph)}
+
+    names = _free_names(graph, scope)
+    program, staged = _rebuilt(_description.renamed(description, names)), Scope()
+    while graph.values:
+        name, value = graph.values.popitem()
+        staged[names[name]] = value
+    scope._take_all(staged)
+    return program

@@ -1,0 +1,213 @@
+"""Builders for products, normalizations and reductions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._parameters import widened
+from ._arithmetic_ops import add, multiply, subtract
+from ._builder import (
+    BUILDERS,
+    Builder,
+    Value,
+    axes_of,
+    builds,
+    constant_in,
+    dtype_in,
+    rank_of,
+    shape_of,
+)
+from ._sizes import product, sizes_of
+from ._window_ops import pool_axes
+
+
+@builds("MatMul")
+def matmul(b: Builder, x: Value, y: Value) -> Any:
+    return b.op("matmul", x, y)
+
+
+# Before opset 7 `broadcast` had to be set for a smaller c; it does not change a result.
+@builds("Gemm")
+def gemm(
+    b: Builder,
+    x: Value,
+    y: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    broadcast: int = 0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Any:
+    if rank_of(y) != 2 or (rank_of(x) != 2 and b.opset < 29):
+        raise ValueError(f"it takes matrices, got the shapes {shape_of(x)} and {shape_of(y)}")
+    out = b.op("matmul", x, y, transpose_X=bool(transA), transpose_Y=bool(transB), alpha=alpha)
+    if c is None or beta == 0:
+        return out
+    return add(b, out, c if beta == 1 else b.op("scale", c, scale=beta))
+
+
+# `momentum` concerns only training.
+@builds("BatchNormalization")
+def batch_normalization(
+    b: Builder,
+    x: Value,
+    *statistics: Value,
+    epsilon: float = 1e-5,
+    is_test: int = 0,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> Any:
+    if training_mode or (b.opset < 7 and not is_test) or any(b.wanted[1:]):
+        raise NotImplementedError("training mode")
+    if not spatial and rank_of(x) > 2:
+        raise NotImplementedError("spatial=0")
+    wide = [b.cast(value, widened(dtype_in(x))) for value in statistics]
+    return b.op("batch_norm", x, *wide, epsilon=epsilon, is_test=True)
+
+
+# `seed` and the ratio concern only training.
+@builds("Dropout")
+def dropout(
+    b: Builder,
+    x: Value,
+    rate: Value | None = None,
+    training: Value | None = None,
+    *,
+    is_test: int = 0,
+    ratio: float = 0.5,
+    seed: int = 0,
+) -> Any:
+    trains = (
+        not is_test if b.opset < 7 else training is not None and b.number(training, "training_mode")
+    )
+    if trains and (ratio if rate is None else b.number(rate, "ratio")) != 0:
+        raise NotImplementedError("training mode")
+    if not b.wants(1):
+        return x
+    return x, b.fill(sizes_of(x), np.ones((), bool if b.opset >= 10 else dtype_in(x)))
+
+
+@builds("LRN")
+def lrn(
+    b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+) -> Any:
+    return b.op("lrn", x, n=size, k=bias, alpha=alpha / max(size, 1), beta=beta)
+
+
+def _standardized(
+    b: Builder, x: Value, axes: Sequence[int], epsilon: float
+) -> tuple[Value, Value, Value]:
+    """Also the mean and the inverse of the deviation; all in float32 at least."""
+    x = b.cast(x, widened(dtype_in(x)))
+    mean = pool_axes(b, x, axes, pooling_type="avg")
+    centred = subtract(b, x, mean)
+    variance = pool_axes(b, multiply(b, centred, centred), axes, pooling_type="avg")
+    inverse = b.op("pow", b.op("scale", variance, bias=epsilon), factor=-0.5)
+    return multiply(b, centred, inverse), mean, inverse
+
+
+@builds("InstanceNormalization")
+def instance_normalization(
+    b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
+) -> Value:
+    wide = [b.cast(value, widened(dtype_in(x))) for value in (scale, bias)]
+    standard, _, _ = _standardized(b, x, range(2, rank_of(x)), epsilon)
+    return b.cast(b.op("affine_channel", standard, *wide), dtype_in(x))
+
+
+@builds("LayerNormalization")
+def layer_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    if stash_type != 1:
+        raise NotImplementedError("a stash_type other than float32")
+    axes = range(axes_of([axis], rank_of(x))[0], rank_of(x))
+    standard, *statistics = _standardized(b, x, axes, epsilon)
+    out = multiply(b, b.cast(standard, dtype_in(x)), scale)
+    return out if bias is None else add(b, out, bias), *(
+        b.cast(one, "float32") for one in statistics
+    )
+
+
+def _class_axes(b: Builder, x: Value, axis: int | None) -> range:
+    """Before opset 13, all the axes from that one on."""
+    (first,) = axes_of([(1 if b.opset < 13 else -1) if axis is None else axis], rank_of(x))
+    return range(first, rank_of(x) if b.opset < 13 else first + 1)
+
+
+@builds("Softmax")
+def softmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
+    axes, sizes = _class_axes(b, x, axis), sizes_of(x)
+    if len(axes) == 1:
+        return b.op("softmax", x, axis=axes[0])
+    rows = b.reshape(x, [*sizes[: axes[0]], product(sizes[axes[0] :])])
+    return b.reshape(b.op("softmax", rows), sizes)
+
+
+@builds("LogSoftmax")
+def log_softmax(b: Builder, x: Value, *, axis: int | None = None) -> Value:
+    axes, wide = _class_axes(b, x, axis), b.cast(x, widened(dtype_in(x)))
+    shifted = subtract(b, wide, pool_axes(b, wide, axes, pooling_type="max"))
+    sums = pool_axes(b, b.op("exp", shifted), axes, pooling_type="avg", divisor_override=1)
+    return b.cast(subtract(b, shifted, b.op("log", sums)), dtype_in(x))
+
+
+@builds("ArgMax")
+def arg_max(
+    b: Builder, x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Any:
+    if not select_last_index:
+        return b.op("arg_max", x, axis=axis, keepdims=bool(keepdims))
+    (axis,) = axes_of([axis], rank_of(x))
+    length = int(b.known(np.array(sizes_of(x)[axis]), "select_last_index on an axis"))
+    turned = b.op("strided_slice", x, axes=[axis], starts=[-1], ends=[-length - 1], strides=[-1])
+    return subtract(b, np.array(length - 1), arg_max(b, turned, axis=axis, keepdims=keepdims))
+
+
+def _reduction(of_constants: Callable[..., Any], **attrs: Any) -> Callable[..., Value]:
+    """With the attributes of the pooling that does it, if there is one."""
+
+    def build(
+        b: Builder,
+        x: Value,
+        given: Value | None = None,
+        *,
+        axes: Sequence[int] = (),
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Value:
+        chosen = axes_of(b.integers(axes if given is None else given, "axes"), rank_of(x))
+        if not chosen and noop_with_empty_axes:
+            return x
+        chosen = chosen or list(range(rank_of(x)))
+        if not attrs or (isinstance(x, np.ndarray) and dtype_in(x).kind in "iu"):
+            array = constant_in(x, sizes=not attrs)
+            return np.asarray(
+                of_constants(array, tuple(chosen), keepdims=bool(keepdims)), array.dtype
+            )
+        if any(shape_of(x)[axis] == 0 for axis in chosen):
+            raise NotImplementedError("an empty axis")
+        out = pool_axes(b, x, chosen, **attrs)
+        kept = [size for axis, size in enumerate(sizes_of(out)) if keepdims or axis not in chosen]
+        return b.reshape(out, kept)
+
+    return build
+
+
+BUILDERS.update(
+    ReduceMax=_reduction(np.max, pooling_type="max"),
+    ReduceMean=_reduction(np.mean, pooling_type="avg"),
+    ReduceProd=_reduction(np.prod),
+    ReduceSum=_reduction(np.sum, pooling_type="avg", divisor_override=1),
+)

@@ -1,0 +1,156 @@
+"""A parsed model: its file, its declarations and its tensors."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from .. import _core
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def dtype_of(element_type: int | str) -> np.dtype[Any]:
+    """From a TensorProto.DataType, or its name."""
+    try:
+        if isinstance(element_type, str):
+            element_type = onnx.TensorProto.DataType.Value(element_type.upper())
+        if element_type == onnx.TensorProto.BFLOAT16:
+            return _core.to_dtype(ml_dtypes.bfloat16)
+        dtype: np.dtype[Any] = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+    except (KeyError, ValueError):
+        raise ValueError(f"there is no element type {element_type!r}") from None
+    return dtype
+
+
+@dataclass(frozen=True)
+class Input:
+    dtype: np.dtype[Any] | None  # None if it is no tensor.
+    shape: list[int] | None  # With -1 for open sizes; None if even the rank is open.
+
+
+def _input_of(declared: Any) -> Input:
+    if not declared.type.HasField("tensor_type"):
+        return Input(None, None)
+    tensor = declared.type.tensor_type
+    sizes = [
+        max(dim.dim_value, -1) if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim
+    ]
+    return Input(dtype_of(tensor.elem_type), sizes if tensor.HasField("shape") else None)
+
+
+class Model:
+    def __init__(self, proto: Any, label: str = "the model", folder: Path | None = None) -> None:
+        self.label, self._folder = label, folder
+        with self.explaining():
+            if not proto.HasField("graph") or proto.ir_version < 1:
+                raise ValueError("it is not an ONNX model, or is truncated: it has no graph")
+            versions = [use.version for use in proto.opset_import if use.domain in STANDARD_DOMAINS]
+            if not proto.opset_import and proto.ir_version >= 3:
+                raise ValueError("it is truncated or damaged: it names no opset")
+            if not proto.graph.output:
+                raise ValueError("its graph has no outputs")
+            self.opset: int = max(versions, default=1)
+            self.ir_version: int = proto.ir_version
+            self.graph = _inlined(proto).graph
+            self.initializers = {tensor.name: tensor for tensor in self.graph.initializer}
+            self.initializers |= {one.values.name: one for one in self.graph.sparse_initializer}
+            declared = {given.name: _input_of(given) for given in self.graph.input}
+        # The inputs that have an initializer are optional.
+        self.defaults = {name: declared[name] for name in declared if name in self.initializers}
+        self.inputs = {name: declared[name] for name in declared if name not in self.initializers}
+        self.outputs: list[str] = [output.name for output in self.graph.output]
+
+    @staticmethod
+    def read(path: str | os.PathLike[str]) -> "Model":
+        content, proto = Path(path).read_bytes(), onnx.ModelProto()
+        label = repr(os.fspath(path))
+        if not content:
+            raise ValueError(f"cannot load {label}: it is empty")
+        try:
+            proto.ParseFromString(content)
+        except DecodeError:
+            # A model starts with its version, field 1.
+            fault = "truncated or damaged" if content[0] == 8 else "not an ONNX model"
+            raise ValueError(f"cannot load {label}: it is {fault}") from None
+        return Model(proto, label, Path(path).absolute().parent)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(f"cannot load {self.label}: {error}") from None
+
+    def array(self, tensor: Any) -> NDArray[Any]:
+        """The values of a TensorProto or a SparseTensorProto."""
+        if isinstance(tensor, onnx.SparseTensorProto):
+            return self._densified(tensor)
+        dtype, shape = dtype_of(tensor.data_type), list(tensor.dims)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            data = self._external_bytes(tensor)
+            tensor = onnx.TensorProto(name=tensor.name, dims=shape, data_type=tensor.data_type)
+            tensor.raw_data = data
+        try:
+            if min(shape, default=0) < 0:
+                raise ValueError
+            array: NDArray[Any] = onnx.numpy_helper.to_array(tensor)
+        except (ValueError, TypeError):
+            raise ValueError(
+                f"the data of the tensor {tensor.name!r} does not fit {dtype}{shape}"
+            ) from None
+        if dtype.kind == "O":
+            return array.astype(str)
+        # Older releases of onnx give bfloat16 as float32, or as its bits.
+        return array.view(dtype) if array.itemsize == dtype.itemsize else array.astype(dtype)
+
+    def _densified(self, sparse: Any) -> NDArray[Any]:
+        values, indices = self.array(sparse.values), self.array(sparse.indices)
+        dense = np.zeros(sparse.dims, values.dtype)
+        try:
+            (dense.reshape(-1) if indices.ndim == 1 else dense)[
+                indices if indices.ndim == 1 else tuple(indices.T)
+            ] = values
+        except IndexError:
+            raise ValueError(f"the indices of {sparse.values.name!r} are out of range") from None
+        return dense
+
+    def _external_bytes(self, tensor: Any) -> bytes:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        subject = f"the external data of {tensor.name!r}, {location!r},"
+        if self._folder is None:
+            raise ValueError(f"{subject} is not loaded, and the model's folder is not known")
+        folder = Path(os.path.realpath(self._folder))
+        path = Path(os.path.realpath(folder / location))
+        if os.path.isabs(location) or not path.is_relative_to(folder):
+            raise ValueError(f"{subject} is outside the model's folder")
+        if not path.is_file():
+            raise ValueError(f"{subject} is missing from {os.fspath(self._folder)!r}")
+        numbers = [entries.get(key, "0") for key in ("offset", "length")]
+        if not all(number.isdecimal() for number in numbers):
+            raise ValueError(f"{subject} has an offset or a length that is no count of bytes")
+        (offset, length), size = map(int, numbers), path.stat().st_size
+        if offset + length > size:
+            raise ValueError(f"{subject} is truncated: it has {size} of {offset + length} bytes")
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length if "length" in entries else -1)
+
+
+def _inlined(proto: Any) -> Any:
+    if not proto.functions:
+        return proto
+    try:
+        return onnx.inliner.inline_local_functions(proto)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise ValueError(f"its functions cannot be expanded: {error}") from None
