@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from . import __version__, _core, _op_docs, _scaffold, _toolchain
+from . import __version__, _core, _op_docs, _run_command, _scaffold, _toolchain
 from ._registry import kernels, list_ops, op_info
 
 _PATHS = {"include": _toolchain.INCLUDE, "lib": _toolchain.LIBRARIES, "cmake": _toolchain.CMAKE}
@@ -69,11 +69,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     ops = commands.add_parser("ops", help="list the ops, or describe one")
     ops.add_argument("type", nargs="?", metavar="TYPE")
     ops.set_defaults(run=_ops)
+    run = commands.add_parser("run", help="run an ONNX model or a saved program")
+    _run_command.add_arguments(run)
+    run.set_defaults(run=_run_command.run_command)
     arguments = parser.parse_args(argv)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `plo ops | head` ends quietly.
     try:
         arguments.run(arguments)
-    except (ValueError, RuntimeError, OSError) as error:
-        print(f"plo: {error}", file=sys.stderr)
+    except (ValueError, TypeError, RuntimeError, OSError, MemoryError, ImportError) as error:
+        print(
+            "plo:", *map(str.strip, (str(error) or "out of memory").splitlines()), file=sys.stderr
+        )
         return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0
