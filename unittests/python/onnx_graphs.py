@@ -20,7 +20,3 @@ def run_in_onnx_runtime(model, feed):
     options.log_severity_level, options.intra_op_num_threads = 4, 2
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feed)
-
-
-def noise(*shape, dtype="float32"):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)

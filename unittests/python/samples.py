@@ -1,4 +1,4 @@
-"""Seeded random pooling cases. Each family aims at some kernels' loop boundaries."""
+"""Seeded random arrays and pooling cases. Each family aims at some kernels' loop boundaries."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,10 @@ WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 72]
 
 def integers(random, low, high, count):
     return [int(n) for n in random.integers(low, high + 1, count)]
+
+
+def noise(*shape, dtype="float32"):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
 def _last_wide(random, rank, high, scale=1):

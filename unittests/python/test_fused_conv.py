@@ -7,8 +7,7 @@ import pytest
 
 import paddle_lite_ops as plo
 from harness import assert_rounds_to, is_installed, kernels_on, kernels_run, under_each_kernel
-from onnx_graphs import noise
-from samples import FLOATS
+from samples import FLOATS, noise
 from test_conv_properties import FAMILIES, draw
 
 

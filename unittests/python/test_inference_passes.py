@@ -7,8 +7,8 @@ import pytest
 
 import paddle_lite_ops as plo
 from harness import kernels_run
-from onnx_graphs import noise
 from paddle_lite_ops import layers, ops
+from samples import noise
 
 
 def constant(value):

@@ -146,7 +146,17 @@ def test_any_other_case_passes_or_is_refused(place, op):
             except Exception as error:
                 raise AssertionError(name) from error
             passed += 1
-    only_folded = op in ("Ceil", "Equal", "Floor", "Gather", "Mod", "ReduceProd", "Where")
+    only_folded = op in (
+        "Ceil",
+        "Equal",
+        "Floor",
+        "Gather",
+        "Max",
+        "Min",
+        "Mod",
+        "ReduceProd",
+        "Where",
+    )
     assert passed or (only_folded and place != plo.CPUPlace())
 
 

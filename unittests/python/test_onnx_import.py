@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 
 import paddle_lite_ops as plo
 from harness import kernels_run
-from onnx_graphs import make_model, noise, run_in_onnx_runtime
+from onnx_graphs import make_model, run_in_onnx_runtime
+from samples import noise
 
 
 @pytest.fixture
@@ -198,6 +199,8 @@ ON_UNKNOWN_SIZES = {
         y = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (p, i, s)""",
     "unpool by its window": """p, i = MaxPool <kernel_shape = [2, 1]> (x)
         y = MaxUnpool <kernel_shape = [2, 1]> (p, i)""",
+    "relu6": """zero = Constant <value = float[1, 1, 1, 1, 1] {0}> ()  six = Constant <value_float = 0.6> ()
+        a = Max(zero, x)  y = Min(a, six)""",
     "lrn": "y = LRN <size = 3, alpha = 0.5> (x)",
     "lp": "y = GlobalLpPool <p = 3> (x)",
 }
@@ -316,6 +319,12 @@ def test_one_error_lists_all_that_is_unsupported(load):
         "Reshape with a shape from the input 'shape', not a constant at '/g'",
     ]
     assert not scope
+
+
+def test_an_integer_is_not_rounded_on_its_way_to_an_attribute(load):
+    model = make_model("(int64[2] x) => (y) { y = Pad(x, p, v) }", p=[1, 1], v=2**53 + 1)
+    with pytest.raises(NotImplementedError, match="constant_value that float64 cannot hold"):
+        load(model)
 
 
 def test_an_opset_from_the_future_is_refused(load):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import paddle_lite_ops as plo
-from onnx_graphs import noise, run_in_onnx_runtime
+from onnx_graphs import run_in_onnx_runtime
+from samples import noise
 
 for package in ("torchvision", "onnxscript"):
     pytest.importorskip(package)

@@ -11,8 +11,9 @@ import onnx
 import pytest
 
 import paddle_lite_ops as plo
-from onnx_graphs import make_model, noise
+from onnx_graphs import make_model
 from paddle_lite_ops import _cli, _core
+from samples import noise
 
 X, FILTER = noise(2, 3, 6, 6), noise(4, 3, 3, 3)
 EXPECTED = np.maximum(plo.ops.conv2d(X, FILTER), 0)

@@ -8,8 +8,7 @@ import pytest
 
 import paddle_lite_ops as plo
 from harness import assert_rounds_to, assert_same_bits, differentiate, runner, under_each_kernel
-from onnx_graphs import noise
-from samples import FLOATS, Sample, integers
+from samples import FLOATS, Sample, integers, noise
 
 FUNCTIONS = {
     "abs": (np.abs, np.sign),

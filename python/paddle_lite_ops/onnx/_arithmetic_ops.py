@@ -20,6 +20,11 @@ def _lined_up(b: Builder, x: Value, y: Value, broadcast: int, axis: int | None) 
     return b.reshape(y, sizes_of(y) + [1] * (rank_of(x) - first - rank_of(y)))
 
 
+def _of_rank(b: Builder, x: Value, rank: int) -> Value:
+    """As broadcasting against one number with that many axes leaves it."""
+    return b.reshape(x, [*[1] * (rank - rank_of(x)), *sizes_of(x)])
+
+
 def add(b: Builder, x: Value, y: Value) -> Any:
     if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         return np.asarray(x + y)
@@ -51,8 +56,7 @@ def _divide(b: Builder, x: Value, y: Value) -> Any:
 def _power(b: Builder, x: Value, y: Value) -> Any:
     if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         return np.power(constant_in(x, "a base"), constant_in(y, "an exponent")).astype(x.dtype)
-    powers = b.op("pow", x, factor=b.number(y, "an exponent"))
-    return b.reshape(powers, [*[1] * (rank_of(y) - rank_of(x)), *sizes_of(powers)])
+    return _of_rank(b, b.op("pow", x, factor=b.number(y, "an exponent")), rank_of(y))
 
 
 def _equal(b: Builder, x: Value, y: Value) -> Array:
@@ -136,6 +140,29 @@ def clip(
     min = min if low is None else b.number(low, "min")
     max = max if high is None else b.number(high, "max")
     return x if min is None and max is None else b.op("clip", x, min=min, max=max)
+
+
+def _extreme(of_constants: np.ufunc, bound: str) -> Callable[..., Any]:
+    """Some exporters spell a clip as Max and Min."""
+
+    def build(b: Builder, *operands: Value) -> Any:
+        x, *others = sorted(operands, key=lambda value: isinstance(value, np.ndarray))
+        if not others:
+            return x
+        limit = np.asarray(
+            functools.reduce(of_constants, [constant_in(one, "a second operand") for one in others])
+        )
+        if isinstance(x, np.ndarray):
+            return of_constants(constant_in(x), limit)
+        number = b.number(limit, "a second operand")
+        if math.isnan(number):
+            raise NotImplementedError("a constant NaN")
+        return _of_rank(b, b.op("clip", x, **{bound: number}), limit.ndim)
+
+    return build
+
+
+BUILDERS.update(Max=_extreme(np.maximum, "min"), Min=_extreme(np.minimum, "max"))
 
 
 @builds("LeakyRelu")

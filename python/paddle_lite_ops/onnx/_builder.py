@@ -139,7 +139,7 @@ class Builder:
     def number(self, value: Value, label: str) -> float:
         if any(size not in (1, -1) for size in shape_of(value)):
             raise NotImplementedError(f"{label} of more than one number")
-        return float(self.known(value, label).item())
+        return _as_attribute(self.known(value, label), label)
 
     def cast(self, x: Value, dtype: object) -> Value:
         wanted = _core.to_dtype(dtype)
@@ -168,9 +168,7 @@ class Builder:
         lenders, attrs = _borrowed(sizes)
         if not lenders:
             return np.broadcast_to(value.reshape(()), attrs["shape"])
-        attrs |= {"value": float(value.item()), "dtype": value.dtype}
-        if value.dtype.kind in "iu" and attrs["value"] != value.item():
-            raise needs_sizes("so large an integer in a tensor with")
+        attrs |= {"value": _as_attribute(value, "a value"), "dtype": value.dtype}
         result: Value = self.append("fill_as", [lenders], attrs)
         return result
 
@@ -180,6 +178,13 @@ class Builder:
             number += 1
         self._taken.add(name)
         return name
+
+
+def _as_attribute(array: Array, label: str) -> float:
+    number = array.item()
+    if isinstance(number, int) and float(number) != number:
+        raise NotImplementedError(f"{label} that float64 cannot hold")
+    return float(number)
 
 
 def _borrowed(sizes: Sequence[Size | int]) -> tuple[list[Variable], dict[str, Any]]:
