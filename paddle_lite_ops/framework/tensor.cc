@@ -7,9 +7,18 @@
 #include "math/elementwise.h"
 #include "math/input_form.h"
 #include "math/pooling.h"
+#include "paddle_lite_ops/framework/tensor_allocator.h"
 #include "paddle_lite_ops/platform/cuda.h"
 
 namespace plo {
+namespace {
+
+std::shared_ptr<void> AllocateTensor(const TensorInfo& info, const RunContext& context) {
+  if (auto* whole = dynamic_cast<detail::TensorAllocator*>(context.allocator)) whole->Expect(info);
+  return context.Allocate(info.bytes());
+}
+
+}  // namespace
 
 struct Tensor::Storage {
   Storage(std::shared_ptr<void> memory, const RunContext& context)
@@ -34,7 +43,7 @@ struct Tensor::Storage {
 
 Tensor::Tensor(TensorInfo info, const RunContext& context)
     : TensorInfo(std::move(info)),
-      storage_(std::make_shared<Storage>(context.Allocate(bytes()), context)) {}
+      storage_(std::make_shared<Storage>(AllocateTensor(*this, context), context)) {}
 
 Tensor::Tensor(TensorInfo info, std::shared_ptr<void> data, const RunContext& context)
     : TensorInfo(std::move(info)), storage_(std::make_shared<Storage>(std::move(data), context)) {

@@ -11,6 +11,14 @@ bool IsNumpy(const py::handle& value, const char* type) {
   return py::isinstance(value, py::module_::import("numpy").attr(type));
 }
 
+// Valid while the string lives.
+std::string_view TextOf(const py::handle& string) {
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
+  if (text == nullptr) throw py::error_already_set();
+  return {text, static_cast<size_t>(size)};
+}
+
 // The name of a NumPy or PyTorch dtype, or of a scalar type such as numpy.float32.
 std::optional<std::string> DTypeName(const py::handle& value) {
   if (IsNumpy(value, "dtype") || PyType_Check(value.ptr())) {
@@ -26,7 +34,7 @@ std::optional<std::string> DTypeName(const py::handle& value) {
 std::optional<Attribute> ToScalar(const py::handle& value) {
   if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
   if (PyFloat_Check(value.ptr())) return PyFloat_AsDouble(value.ptr());
-  if (PyUnicode_Check(value.ptr())) return value.cast<std::string>();
+  if (PyUnicode_Check(value.ptr())) return std::string(TextOf(value));
   if (PyLong_Check(value.ptr())) {
     int overflow = 0;
     const int64_t integer = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
@@ -61,10 +69,25 @@ std::optional<Attribute> ToList(const py::handle& sequence) {
   return detail::MakeList(items);
 }
 
+// The usual list or tuple, without an Attribute for each entry.
+std::optional<Attribute> ToIntegers(PyObject* sequence) {
+  std::vector<int64_t> integers(PySequence_Fast_GET_SIZE(sequence));
+  for (size_t i = 0; i < integers.size(); ++i) {
+    PyObject* item = PySequence_Fast_GET_ITEM(sequence, i);
+    int overflow = 0;
+    if (!PyLong_CheckExact(item)) return std::nullopt;
+    integers[i] = PyLong_AsLongLongAndOverflow(item, &overflow);
+    if (overflow != 0) return std::nullopt;
+  }
+  return integers;
+}
+
 std::optional<Attribute> ToAttribute(const py::handle& value) {
-  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) || PyRange_Check(value.ptr())) {
+  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) {
+    if (auto integers = ToIntegers(value.ptr())) return integers;
     return ToList(value);
   }
+  if (PyRange_Check(value.ptr())) return ToList(value);
   if (auto scalar = ToScalar(value)) return scalar;
   return IsNumpy(value, "ndarray") ? ToAttribute(value.attr("tolist")()) : std::nullopt;
 }
@@ -74,7 +97,7 @@ std::optional<Attribute> ToAttribute(const py::handle& value) {
 AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs) {
   AttributeMap converted;
   for (const auto& [key, value] : attrs) {
-    const std::string name = py::str(key);
+    std::string name(TextOf(py::str(key)));
     const detail::AttrInfo& declared = op.attrs[op.AttrIndex(name)];
     if (value.is_none()) continue;
     std::optional<Attribute> attribute;
@@ -88,9 +111,17 @@ AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs) {
                   std::string(py::repr(value)));
       declared.RejectType(py::module_::import("reprlib").attr("repr")(value).cast<std::string>());
     }
-    converted.emplace(name, std::move(*attribute));
+    converted.emplace(std::move(name), std::move(*attribute));
   }
   return converted;
+}
+
+AttributeMap ToAttributesOfCall(const detail::OpInfo& op, const py::dict& attrs) {
+  try {
+    return ToAttributes(op, attrs);
+  } catch (const Error&) {
+    detail::RethrowFromOp(op.type);
+  }
 }
 
 py::object FromAttribute(const Attribute& value) {

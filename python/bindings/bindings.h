@@ -7,12 +7,16 @@
 
 #include "paddle_lite_ops/framework/grad_context.h"
 #include "paddle_lite_ops/framework/tensor.h"
+#include "python/bindings/dlpack_abi.h"
 
 namespace plo::python {
 
 namespace py = pybind11;
 
 void BindTensors(py::module_& module);
+void BindInference(py::module_& module);
+void BindNumpyCalls(py::module_& module);
+void BindTorchCalls(py::module_& module);
 void BindRegistry(py::module_& module);
 void BindPrograms(py::module_& module);
 void BindExecution(py::module_& module);
@@ -31,11 +35,15 @@ py::object NumpyDType(DType dtype);
 // dlpack.cc. With `hold`, memory on a GPU is given back only once the context's stream has passed
 // the work that was queued when the last Tensor let go of it.
 Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool hold);
+Tensor FromDlpackView(const dlpack::View& view, std::shared_ptr<void> memory,
+                      const RunContext& context);
 py::capsule ToDlpack(const Tensor& tensor, bool versioned, bool copied);
 void ReleaseFinishedImports();
 
 // attributes.cc. None stands for the default.
 AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs);
+// The same, with the op named in errors.
+AttributeMap ToAttributesOfCall(const detail::OpInfo& op, const py::dict& attrs);
 py::object FromAttribute(const Attribute& value);
 DType ToDType(const py::handle& dtype);
 

@@ -4,7 +4,6 @@
 
 #include "paddle_lite_ops/platform/cuda.h"
 #include "python/bindings/bindings.h"
-#include "python/bindings/dlpack_abi.h"
 
 namespace plo::python {
 namespace {
@@ -64,15 +63,8 @@ Tensor Import(const py::capsule& capsule, const RunContext& context, bool hold) 
     PLO_ENFORCE(managed->major == 1, "must use DLPack 1, got version {}", managed->major);
   }
   const dlpack::View& view = managed->view;
-  const DType dtype = DTypeOfView(view);
-  const std::vector<int64_t> shape(view.shape, view.shape + view.rank);
-  std::vector<int64_t> strides = view.strides == nullptr
-                                     ? TensorInfo(shape, dtype).strides()
-                                     : std::vector<int64_t>(view.strides, view.strides + view.rank);
-  for (int64_t& stride : strides) stride *= static_cast<int64_t>(SizeOf(dtype));
-
   PyCapsule_SetName(capsule.ptr(), Managed::kUsedName);
-  void* data = static_cast<std::byte*>(view.data) + view.byte_offset;
+  void* data = dlpack::DataOf(view);
   std::shared_ptr<void> memory(data, [managed](void*) {
     if (managed->release != nullptr && Py_IsInitialized() != 0) managed->release(managed);
   });
@@ -80,7 +72,7 @@ Tensor Import(const py::capsule& capsule, const RunContext& context, bool hold) 
     memory = {data,
               [memory, context](void*) mutable { HoldUntilFinished(std::move(memory), context); }};
   }
-  return Tensor::FromView(shape, strides, dtype, std::move(memory), context);
+  return FromDlpackView(view, std::move(memory), context);
 }
 
 template <typename Managed>
@@ -117,6 +109,17 @@ py::capsule Export(const Tensor& tensor, [[maybe_unused]] bool copied) {
 }
 
 }  // namespace
+
+Tensor FromDlpackView(const dlpack::View& view, std::shared_ptr<void> memory,
+                      const RunContext& context) {
+  const DType dtype = DTypeOfView(view);
+  const std::vector<int64_t> shape(view.shape, view.shape + view.rank);
+  std::vector<int64_t> strides = view.strides == nullptr
+                                     ? TensorInfo(shape, dtype).strides()
+                                     : std::vector<int64_t>(view.strides, view.strides + view.rank);
+  for (int64_t& stride : strides) stride *= static_cast<int64_t>(SizeOf(dtype));
+  return Tensor::FromView(shape, strides, dtype, std::move(memory), context);
+}
 
 Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool hold) {
   detail::RequirePlace(context.place);

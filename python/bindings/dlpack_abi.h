@@ -2,6 +2,7 @@
 
 // The memory layouts that the DLPack protocol fixes, as of its major version 1.
 
+#include <cstddef>
 #include <cstdint>
 
 namespace plo::python::dlpack {
@@ -21,6 +22,10 @@ struct View {
   uint64_t byte_offset;
 };
 
+inline void* DataOf(const View& view) {
+  return static_cast<std::byte*>(view.data) + view.byte_offset;
+}
+
 struct Legacy {
   static constexpr const char* kName = "dltensor";
   static constexpr const char* kUsedName = "used_dltensor";
@@ -39,6 +44,16 @@ struct Versioned {
   void (*release)(Versioned*);
   uint64_t flags;
   View view;
+};
+
+// A library's functions for exchanging its arrays without a call into Python. Each returns 0, or
+// sets a Python exception.
+struct Exchange {
+  uint32_t major, minor;
+  const Exchange* older;
+  void *allocate, *export_managed, *import_managed;
+  int (*view_of)(void* array, View* view);
+  int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
 
 }  // namespace plo::python::dlpack

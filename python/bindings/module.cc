@@ -35,6 +35,9 @@ void Translate(std::exception_ptr exception) {
 PYBIND11_MODULE(_core, module) {
   pybind11::register_local_exception_translator(plo::python::Translate);
   plo::python::BindTensors(module);
+  plo::python::BindInference(module);
+  plo::python::BindNumpyCalls(module);
+  plo::python::BindTorchCalls(module);
   plo::python::BindRegistry(module);
   plo::python::BindPrograms(module);
   plo::python::BindExecution(module);

@@ -44,6 +44,8 @@ void BindTensors(py::module_& module) {
       .def_property_readonly(
           "gpu",
           [](const Tensor& self) { return self.place().is_cuda() ? self.place().index : -1; })
+      .def_property_readonly(
+          "address", [](const Tensor& self) { return reinterpret_cast<uintptr_t>(self.data()); })
       .def("numpy", &ToNumpy)
       .def("to_dlpack", &ToDlpack)
       .def("share_with", &Tensor::ShareWith)

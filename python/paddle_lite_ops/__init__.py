@@ -31,11 +31,12 @@ from ._tensor import Tensor
 
 if _typing.TYPE_CHECKING:
     from . import onnx as onnx
+    from . import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        # It loads a package that is optional, so it waits for its first use.
-        if name == "onnx":
+        # Each loads a package that is optional, so it waits for its first use.
+        if name in ("onnx", "torch"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -13,7 +13,9 @@ from ._registry import op_info, require_text
 from ._tensor import HOST
 
 
-class _Op:
+class Op:
+    """How an op's slots meet the arguments and results of its function."""
+
     def __init__(self, type: str) -> None:
         self.info = info = op_info(type)
         described = _core.describe_op(type)
@@ -103,10 +105,12 @@ class _Op:
 
 def make(type: str) -> Callable[..., Any]:
     """The function for an op, with its signature and docstring."""
-    op = _Op(type)
+    op = Op(type)
+    on_numpy = _core.NumpyCall(type, op.input_positions, op.result_positions, op.tuple).run
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        return op.call(args, kwargs)
+        results = on_numpy(args, kwargs)
+        return op.call(args, kwargs) if results is NotImplemented else results
 
     function.__name__ = function.__qualname__ = type
     function.__module__ = f"{__package__}.ops"

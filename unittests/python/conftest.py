@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,45 @@ _core.set_poison(True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _core.gpu_count():
         pytest.skip("there is no GPU")
+
+
+def _require_pytorch(report):
+    """Under PLO_TEST_TORCH, what is skipped for want of the torch dependency group fails."""
+    if os.environ.get("PLO_TEST_TORCH") and report.skipped and isinstance(report.longrepr, tuple):
+        reason = report.longrepr[2]
+        if re.search(r"could not import '(torch|onnxscript|paddle_lite_ops\.torch)", reason):
+            report.outcome, report.longrepr = "failed", f"PLO_TEST_TORCH is set. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _require_pytorch((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _require_pytorch((yield))
+
+
+@pytest.fixture(
+    params=[
+        "cpu",
+        pytest.param("cuda", marks=pytest.mark.gpu),
+        pytest.param("side_stream", marks=pytest.mark.gpu),
+    ]
+)
+def torch_device(request):
+    """PyTorch's name for the device. Work that strays from the side stream has to wait."""
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    if request.param != "side_stream":
+        yield request.param
+        return
+    torch.cuda._sleep(10_000_000)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        yield "cuda"
+    torch.cuda.synchronize()
 
 
 @pytest.fixture(

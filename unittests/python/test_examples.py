@@ -57,6 +57,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_python_in_the_docs_runs(page):
+    if re.search(r"(?m)^import torch", page.read_text()):
+        pytest.importorskip("torch")
     result = run(
         sys.executable, "-c", "\n".join(re.findall(r"(?s)```python\n(.*?)```", page.read_text()))
     )

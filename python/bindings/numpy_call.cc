@@ -1,0 +1,85 @@
+// The commonest immediate call, without any Python: NumPy arrays by position, and attributes.
+
+#include <pybind11/numpy.h>
+
+#include "paddle_lite_ops/framework/executor.h"
+#include "paddle_lite_ops/framework/registry.h"
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+namespace {
+
+class NumpyCall {
+ public:
+  // `inputs` has the slot of each positional argument, and `results` that of each result.
+  // `pack` is given the results if there are several.
+  NumpyCall(const std::string& type, std::vector<size_t> inputs, std::vector<size_t> results,
+            py::object pack)
+      : op_(*detail::Registry::Current()->Find(type).op),
+        inputs_(std::move(inputs)),
+        results_(std::move(results)),
+        pack_(std::move(pack)),
+        ndarray_(py::module_::import("numpy").attr("ndarray")) {
+    for (const detail::AttrInfo& attr : op_.attrs) attr_names_.add(attr.name);
+  }
+
+  // Gives NotImplemented for any other kind of call.
+  py::object Run(const py::tuple& args, const py::dict& attrs) const {
+    if (!Takes(args, attrs)) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    std::vector<std::vector<Tensor>> inputs(op_.inputs.size());
+    for (size_t i = 0; i < args.size(); ++i) {
+      try {
+        inputs[inputs_[i]].push_back(FromNumpy(args[i]));
+      } catch (const Error& error) {
+        throw Error(error.kind(), "{}: {} {}", op_.type,
+                    detail::SpeakOf(op_.inputs[inputs_[i]].name), error.what());
+      }
+    }
+    const AttributeMap converted = ToAttributesOfCall(op_, attrs);
+    std::vector<std::vector<Tensor>> outputs;
+    {
+      const py::gil_scoped_release release;
+      outputs = Executor().RunOp(op_.type, inputs, converted);
+    }
+    if (results_.size() == 1) return ResultOf(outputs, results_[0]);
+    py::tuple results(results_.size());
+    for (size_t i = 0; i < results_.size(); ++i) results[i] = ResultOf(outputs, results_[i]);
+    return pack_(*results);
+  }
+
+ private:
+  bool Takes(const py::tuple& args, const py::dict& attrs) const {
+    if (args.empty() || args.size() > inputs_.size()) return false;
+    for (const py::handle value : args) {
+      if (!py::type::handle_of(value).is(ndarray_)) return false;
+    }
+    for (const auto& [name, value] : attrs) {
+      if (PySet_Contains(attr_names_.ptr(), name.ptr()) != 1) return false;
+    }
+    return true;
+  }
+
+  py::object ResultOf(const std::vector<std::vector<Tensor>>& outputs, size_t slot) const {
+    if (!op_.outputs[slot].duplicable) {
+      return outputs[slot].empty() ? py::none() : ToNumpy(outputs[slot][0]);
+    }
+    py::list arrays;
+    for (const Tensor& tensor : outputs[slot]) arrays.append(ToNumpy(tensor));
+    return std::move(arrays);
+  }
+
+  const detail::OpInfo& op_;
+  std::vector<size_t> inputs_, results_;
+  py::object pack_, ndarray_;
+  py::set attr_names_;
+};
+
+}  // namespace
+
+void BindNumpyCalls(py::module_& module) {
+  py::class_<NumpyCall>(module, "NumpyCall")
+      .def(py::init<const std::string&, std::vector<size_t>, std::vector<size_t>, py::object>())
+      .def("run", &NumpyCall::Run);
+}
+
+}  // namespace plo::python

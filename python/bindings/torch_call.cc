@@ -1,0 +1,230 @@
+// One op, called on PyTorch's tensors.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "math/pooling.h"
+#include "paddle_lite_ops/framework/executor.h"
+#include "paddle_lite_ops/framework/plan_cache.h"
+#include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/platform/cuda.h"
+#include "python/bindings/torch_memory.h"
+
+namespace plo::python {
+namespace {
+
+// Unlike Executor::RunOp it computes just the outputs listed, intermediate ones too, and takes a
+// TensorInfo for an input whose data was not kept.
+class TorchCall {
+ public:
+  // An entry of `inputs` is a value's slot; one of `outputs` is a slot and a position in it.
+  TorchCall(const TorchLibrary& torch, const std::string& type, const py::dict& attrs,
+            std::vector<std::string> inputs, std::vector<std::pair<std::string, size_t>> outputs)
+      : torch_(torch),
+        op_(*detail::Registry::Current()->Find(type).op),
+        attrs_(ToAttributesOfCall(op_, attrs)),
+        inputs_(std::move(inputs)),
+        outputs_(std::move(outputs)) {}
+
+  // Gives None for a private output that the kernel does not write, and None in place of the list
+  // if the kernel would read data that was not kept. `gpu` counts only if no value is a tensor.
+  py::object Run(const py::tuple& values, bool prefer_channels_last, int gpu) {
+    PLO_ENFORCE(values.size() == inputs_.size(), "{}: takes {} values, got {}", op_.type,
+                inputs_.size(), values.size());
+    std::vector<std::optional<dlpack::View>> views(values.size());
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (!Py_IS_TYPE(values[i].ptr(), OutlineType())) views[i] = torch_.ViewOf(values[i]);
+    }
+    TorchAllocator allocator(torch_, prefer_channels_last);
+    const Place place = PlaceOf(views, gpu);
+    const RunContext context{place, torch_.CurrentStream(place), &allocator};
+    const Executor executor(context);
+    // Results reach the host through PyTorch, so this is the first chance to report.
+    if (place.is_cuda()) math::ThrowDeferredError();
+
+    Feeds feeds;
+    feeds.reserve(views.size());
+    for (size_t i = 0; i < views.size(); ++i) {
+      const std::optional<dlpack::View>& view = views[i];
+      feeds.emplace_back(Var{static_cast<int>(i)},
+                         view ? Borrow(*view, i, context)
+                              : Tensor(values[i].cast<const TensorInfo&>(), nullptr, context));
+    }
+    const std::shared_ptr<const Prepared> prepared = Find(feeds, place);
+    if (prepared->lacks_data) return py::none();
+    std::vector<Tensor> tensors;
+    {
+      const py::gil_scoped_release release;
+      tensors = executor.Run(prepared->program, feeds, prepared->fetches);
+    }
+    py::list results;
+    auto next = tensors.begin();
+    for (const bool written : prepared->written) {
+      results.append(written ? allocator.TensorFor(*next++) : py::none());
+    }
+    return std::move(results);
+  }
+
+  // Whether shape inference and some kernel take such inputs.
+  bool Accepts(const std::vector<TensorInfo>& infos, int gpu) const {
+    const Place place = gpu < 0 ? CPUPlace() : CUDAPlace(gpu);
+    Feeds feeds;
+    for (const TensorInfo& info : infos) {
+      feeds.emplace_back(Var{static_cast<int>(feeds.size())}, Tensor(info, nullptr, {}));
+    }
+    try {
+      Program program;
+      const std::vector<Var> fetches = Build(program, feeds);
+      Plan(program, feeds, fetches, place);
+    } catch (const Error& error) {
+      return error.kind() != ErrorKind::kType && error.kind() != ErrorKind::kNotImplemented;
+    }
+    return true;
+  }
+
+ private:
+  static constexpr size_t kMaxPrepared = 256;
+
+  struct Prepared {
+    Program program;
+    std::vector<Var> fetches;
+    std::vector<bool> written;  // By entry of outputs_.
+    bool lacks_data = false;
+  };
+
+  static PyTypeObject* OutlineType() {
+    static auto* const kType = reinterpret_cast<PyTypeObject*>(py::type::of<TensorInfo>().ptr());
+    return kType;
+  }
+
+  Place PlaceOf(const std::vector<std::optional<dlpack::View>>& views, int gpu) const {
+    std::optional<Place> found;
+    for (const std::optional<dlpack::View>& view : views) {
+      if (!view) continue;
+      const bool on_gpu = view->device_type == dlpack::kCuda;
+      if (!on_gpu && view->device_type != dlpack::kCpu && view->device_type != dlpack::kCudaHost) {
+        throw Error(ErrorKind::kType, "{}: the inputs must be on the CPU or a CUDA GPU", op_.type);
+      }
+      const Place place = on_gpu ? CUDAPlace(view->device_id) : CPUPlace();
+      PLO_ENFORCE(place == found.value_or(place),
+                  "{}: the inputs must be on one device, got {} and {}", op_.type,
+                  found.value_or(place), place);
+      found = place;
+    }
+    return found.value_or(gpu < 0 ? CPUPlace() : CUDAPlace(gpu));
+  }
+
+  Tensor Borrow(const dlpack::View& view, size_t input, const RunContext& context) const {
+    try {
+      PLO_ENFORCE(view.data != nullptr || std::count(view.shape, view.shape + view.rank, 0) != 0,
+                  "must have memory, got a tensor whose storage is empty");
+      return FromDlpackView(view, {std::shared_ptr<void>(), dlpack::DataOf(view)}, context);
+    } catch (const Error& error) {
+      throw Error(error.kind(), "{}: {} {}", op_.type, detail::SpeakOf(inputs_[input]),
+                  error.what());
+    }
+  }
+
+  // Returns a variable for each entry of outputs_.
+  std::vector<Var> Build(Program& program, const Feeds& feeds) const {
+    VarMap slots;
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      const Tensor& tensor = feeds[i].second;
+      slots[inputs_.at(i)].push_back(program.AddVar("", tensor.shape(), tensor.dtype()));
+    }
+    VarMap made = program.Append(op_.type, slots, attrs_);
+    std::vector<Var> results;
+    for (const auto& [slot, position] : outputs_) {
+      PLO_ENFORCE(position < made[slot].size(), "{}: there is no {} for these inputs", op_.type,
+                  detail::SpeakOf(slot));
+      results.push_back(made[slot][position]);
+    }
+    return results;
+  }
+
+  static detail::ExecutionPlan Plan(const Program& program, const Feeds& feeds,
+                                    const std::vector<Var>& fetches, Place place) {
+    const detail::DeviceGuard guard(place);
+    return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, place,
+                            detail::GetFlags());
+  }
+
+  // Fetching a private output that the kernel leaves out is a ValueError.
+  static bool CanFetch(const Program& program, const Feeds& feeds, const std::vector<Var>& fetches,
+                       Place place) {
+    try {
+      Plan(program, feeds, fetches, place);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kValue) throw;
+      return false;
+    }
+    return true;
+  }
+
+  static bool HasData(const Tensor& tensor) {
+    return tensor.data() != nullptr || tensor.numel() == 0;
+  }
+
+  std::shared_ptr<const Prepared> Prepare(const Feeds& feeds, Place place) const {
+    auto prepared = std::make_shared<Prepared>();
+    const std::vector<Var> results = Build(prepared->program, feeds);
+    for (size_t i = 0; i < results.size(); ++i) {
+      prepared->fetches.push_back(results[i]);
+      prepared->written.push_back(!op_.outputs[op_.OutputIndex(outputs_[i].first)].is_private ||
+                                  CanFetch(prepared->program, feeds, prepared->fetches, place));
+      if (!prepared->written.back()) prepared->fetches.pop_back();
+    }
+    bool may_lack_data = false;
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      may_lack_data |=
+          !HasData(feeds[i].second) && !op_.inputs[op_.InputIndex(inputs_[i])].shape_only;
+    }
+    if (!may_lack_data) return prepared;
+    const detail::ExecutionPlan plan = Plan(prepared->program, feeds, prepared->fetches, place);
+    prepared->lacks_data = std::ranges::any_of(plan.values, [&](const detail::Value& value) {
+      return value.home == detail::Value::Home::kFeed && !HasData(feeds[value.at].second);
+    });
+    return prepared;
+  }
+
+  // The GIL guards the cache.
+  std::shared_ptr<const Prepared> Find(const Feeds& feeds, Place place) {
+    detail::PlanKey key(place, detail::GetFlags());
+    for (const auto& [var, tensor] : feeds) {
+      key.Add(tensor);
+      key.Add(HasData(tensor));
+    }
+    if (const auto found = prepared_.find(key.bytes()); found != prepared_.end()) {
+      return found->second;
+    }
+    if (prepared_.size() >= kMaxPrepared) prepared_.erase(prepared_.begin());
+    return prepared_.emplace(key.bytes(), Prepare(feeds, place)).first->second;
+  }
+
+  const TorchLibrary& torch_;
+  const detail::OpInfo& op_;
+  AttributeMap attrs_;
+  std::vector<std::string> inputs_;
+  std::vector<std::pair<std::string, size_t>> outputs_;
+  std::unordered_map<std::string, std::shared_ptr<const Prepared>> prepared_;
+};
+
+}  // namespace
+
+void BindTorchCalls(py::module_& module) {
+  py::class_<TorchLibrary>(module, "TorchLibrary")
+      .def(py::init<const py::capsule&, const py::dict&, py::object, py::object>());
+  py::class_<TensorInfo>(module, "Outline", py::is_final())
+      .def(py::init([](std::vector<int64_t> shape, const py::object& dtype, bool channels_last) {
+        return TensorInfo(std::move(shape), ToDType(dtype),
+                          channels_last ? MemoryOrder::kChannelsLast : MemoryOrder::kRowMajor);
+      }));
+  py::class_<TorchCall>(module, "TorchCall")
+      .def(py::init<const TorchLibrary&, const std::string&, const py::dict&,
+                    std::vector<std::string>, std::vector<std::pair<std::string, size_t>>>(),
+           py::keep_alive<1, 2>())
+      .def("run", &TorchCall::Run)
+      .def("accepts", &TorchCall::Accepts);
+}
+
+}  // namespace plo::python

@@ -1,0 +1,97 @@
+#include "python/bindings/torch_memory.h"
+
+#include <utility>
+
+#include "paddle_lite_ops/platform/cuda.h"
+
+namespace plo::python {
+namespace {
+
+py::tuple ToTuple(const std::vector<int64_t>& numbers) {
+  py::tuple tuple(numbers.size());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, py::int_(numbers[i]).release().ptr());
+  }
+  return tuple;
+}
+
+}  // namespace
+
+TorchLibrary::TorchLibrary(const py::capsule& exchange, const py::dict& dtypes,
+                           py::object make_on_cpu, py::object make_on_gpu)
+    : exchange_(exchange.get_pointer<dlpack::Exchange>()),
+      make_on_cpu_(std::move(make_on_cpu)),
+      make_on_gpu_(std::move(make_on_gpu)) {
+  while (exchange_ != nullptr && exchange_->major != 1) exchange_ = exchange_->older;
+  if (exchange_ == nullptr || exchange_->view_of == nullptr) {
+    throw Error(ErrorKind::kRuntime, "this PyTorch does not offer DLPack 1's exchange interface");
+  }
+  for (size_t i = 0; i < dtypes_.size(); ++i) {
+    dtypes_.at(i) = dtypes[py::str(detail::ToText(static_cast<DType>(i)))];
+  }
+}
+
+dlpack::View TorchLibrary::ViewOf(const py::handle& tensor) const {
+  dlpack::View view{};
+  if (exchange_->view_of(tensor.ptr(), &view) != 0) throw py::error_already_set();
+  return view;
+}
+
+Stream TorchLibrary::CurrentStream(Place place) const {
+  void* stream = nullptr;
+  if (place.is_cuda() && exchange_->current_stream(dlpack::kCuda, place.index, &stream) != 0) {
+    throw py::error_already_set();
+  }
+  return stream;
+}
+
+py::object TorchLibrary::Make(const std::vector<int64_t>& shape,
+                              const std::vector<int64_t>& strides, DType dtype, Place place) const {
+  const py::object& make = place.is_cuda() ? make_on_gpu_ : make_on_cpu_;
+  return make(ToTuple(shape), ToTuple(strides), dtypes_.at(static_cast<size_t>(dtype)));
+}
+
+std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& context) {
+  const py::gil_scoped_acquire acquire;
+  const detail::DeviceGuard guard(context.place);
+  const TensorInfo* info = std::exchange(expected_, nullptr);
+  void* address = nullptr;
+  py::object tensor;
+  if (info != nullptr) {
+    tensor = torch_.Make(info->shape(), StridesFor(*info), info->dtype(), context.place);
+    if (info->numel() != 0) address = dlpack::DataOf(torch_.ViewOf(tensor));
+  }
+  // An arena, or the address that even an empty tensor has here.
+  if (address == nullptr) {
+    buffers_.push_back(
+        torch_.Make({static_cast<int64_t>(bytes)}, {1}, DType::kUInt8, context.place));
+    address = dlpack::DataOf(torch_.ViewOf(buffers_.back()));
+  }
+  if (tensor) tensors_.emplace_back(address, std::move(tensor));
+  return {std::shared_ptr<void>(), address};
+}
+
+py::object TorchAllocator::TensorFor(const Tensor& tensor) const {
+  for (const auto& [address, made] : tensors_) {
+    if (address == tensor.data()) return made;
+  }
+  throw Error(ErrorKind::kRuntime, "a result does not come from PyTorch's allocator");
+}
+
+std::vector<int64_t> TorchAllocator::StridesFor(const TensorInfo& info) const {
+  const std::vector<int64_t>& shape = info.shape();
+  if (!prefer_channels_last_ || shape.size() < 3 ||
+      TensorInfo(shape, info.dtype(), MemoryOrder::kChannelsLast).order() !=
+          MemoryOrder::kRowMajor) {
+    return info.strides();
+  }
+  std::vector<int64_t> strides(shape.size(), 1);
+  int64_t step = shape[1];
+  for (size_t axis = shape.size() - 1; axis > 1; --axis) {
+    strides[axis] = std::exchange(step, step * shape[axis]);
+  }
+  strides[0] = step;
+  return strides;
+}
+
+}  // namespace plo::python

@@ -1,0 +1,56 @@
+#pragma once
+
+// PyTorch's tensors, stream and allocator, reached without compiling against it.
+
+#include <array>
+#include <vector>
+
+#include "paddle_lite_ops/framework/tensor_allocator.h"
+#include "python/bindings/bindings.h"
+
+namespace plo::python {
+
+class TorchLibrary {
+ public:
+  // `dtypes` has PyTorch's by name. The two functions take sizes, strides and a dtype, and make a
+  // tensor on the CPU or on the current GPU.
+  TorchLibrary(const py::capsule& exchange, const py::dict& dtypes, py::object make_on_cpu,
+               py::object make_on_gpu);
+
+  // Valid while the tensor lives and keeps its shape.
+  dlpack::View ViewOf(const py::handle& tensor) const;
+  Stream CurrentStream(Place place) const;
+  py::object Make(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                  DType dtype, Place place) const;
+
+ private:
+  const dlpack::Exchange* exchange_;
+  std::array<py::object, detail::kDTypeCount> dtypes_;
+  py::object make_on_cpu_, make_on_gpu_;
+};
+
+// Gives one run its memory as PyTorch's own tensors, and owns them. It is destroyed with the GIL.
+class TorchAllocator : public detail::TensorAllocator {
+ public:
+  // Where both orders are the same memory, PyTorch still tells them apart by the strides;
+  // `prefer_channels_last` chooses those.
+  TorchAllocator(const TorchLibrary& torch, bool prefer_channels_last)
+      : torch_(torch), prefer_channels_last_(prefer_channels_last) {}
+
+  void Expect(const TensorInfo& info) override { expected_ = &info; }
+  std::shared_ptr<void> Allocate(size_t bytes, const RunContext& context) override;
+
+  // The PyTorch tensor that was made for this one.
+  py::object TensorFor(const Tensor& tensor) const;
+
+ private:
+  std::vector<int64_t> StridesFor(const TensorInfo& info) const;
+
+  const TorchLibrary& torch_;
+  bool prefer_channels_last_;
+  const TensorInfo* expected_ = nullptr;
+  std::vector<std::pair<void*, py::object>> tensors_;
+  std::vector<py::object> buffers_;
+};
+
+}  // namespace plo::python

@@ -1,0 +1,68 @@
+"""An op's shape inference, replayed on PyTorch's symbolic sizes."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from .. import _core
+from ._memory import DTYPE_NAMES, DTYPES, Outline
+
+
+def _choosing(symbolic: Callable[[Any, Any], Any], first_wins: Callable[[Any, Any], Any]) -> Any:
+    """Guards on which of two symbolic sizes wins, as PyTorch does for ceil_mode.
+
+    Otherwise each layer's expression would hold several copies of the one before.
+    """
+
+    def choose(a: Any, b: Any) -> Any:
+        if isinstance(a, int) or isinstance(b, int):
+            return symbolic(a, b)
+        return a if first_wins(a, b) else b
+
+    return choose
+
+
+_OPERATIONS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "min": _choosing(torch.sym_min, operator.le),
+    "max": _choosing(torch.sym_max, operator.ge),
+}
+
+
+def infer(
+    type: str, attrs: dict[str, Any], operands: Iterable[tuple[str, Outline]]
+) -> dict[tuple[str, int], Outline]:
+    """The op's outputs, by slot and position."""
+    symbols: dict[str, Any] = {}
+
+    def named(size: Any) -> int | str:
+        if isinstance(size, int):
+            return size
+        symbols[str(size)] = size
+        return str(size)
+
+    def replay(size: Any) -> Any:
+        if isinstance(size, tuple):
+            return _OPERATIONS[size[0]](replay(size[1]), replay(size[2]))
+        return symbols[size] if isinstance(size, str) else size
+
+    given = [
+        (slot, list(map(named, value.shape)), DTYPE_NAMES[value.dtype], _is_reordered(value))
+        for slot, value in operands
+    ]
+    outputs: dict[tuple[str, int], Outline] = {}
+    for slot, sizes, dtype, channels_last in _core.infer_op(type, attrs, given):
+        position = sum(earlier == slot for earlier, _ in outputs)
+        outputs[slot, position] = Outline(tuple(map(replay, sizes)), DTYPES[dtype], channels_last)
+    return outputs
+
+
+def _is_reordered(value: Outline) -> bool:
+    """Where both orders are the same memory, a run takes a tensor as row-major."""
+    shape = value.shape
+    return bool(value.channels_last and shape[1] != 1 and any(size != 1 for size in shape[2:]))

@@ -1,0 +1,119 @@
+"""Operators of torch.library, which eager calls on ordinary tensors reach without the dispatcher."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _has_storage, _len_torch_dispatch_stack
+from torch.autograd import _profiler_enabled
+from torch.compiler import is_dynamo_compiling
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+_NAMESPACE = "paddle_lite_ops"
+_LIBRARY = torch.library.Library(_NAMESPACE, "DEF")
+
+_Function = Callable[..., Any]
+
+
+def intercepts_operators(tensor: Tensor) -> bool:
+    kind = type(tensor)
+    return kind is not Tensor and kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def needs_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
+    """Whether something records operators, or a tensor is more than its memory."""
+    if is_dynamo_compiling():
+        return True
+    if _len_torch_dispatch_stack() or is_in_torch_dispatch_mode() or _profiler_enabled():
+        return True
+    for tensor in tensors:
+        if tensor is not None and (
+            intercepts_operators(tensor) or not _has_storage(tensor) or tensor.is_neg()
+        ):
+            return True
+    return False
+
+
+def records_gradient(tensors: Sequence[Tensor | None]) -> bool:
+    for tensor in tensors:
+        if tensor is not None and tensor.requires_grad:
+            return bool(torch.is_grad_enabled())
+    return False
+
+
+def register(
+    schema: str, kernel: _Function, fake: _Function, remember: _Function, differentiate: _Function
+) -> Any:
+    """Defines an operator, and returns it."""
+    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    overload = getattr(getattr(torch.ops, _NAMESPACE), name).default
+    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(overload, fake, lib=_LIBRARY)
+    torch.library.register_autograd(overload, differentiate, setup_context=remember, lib=_LIBRARY)
+    return overload
+
+
+def define(
+    head: str,
+    options: str,
+    returns: str,
+    kernel: _Function,
+    fake: _Function,
+    remember: _Function,
+    differentiate: _Function,
+) -> _Function:
+    """Defines the operator `head, options) -> returns`, and returns a function that calls it.
+
+    That function, and the four given, take the arguments of `head`, tensors first, and then one
+    tuple of the options, with tuples for lists. `kernel` and `fake` may give None for one of
+    several results. `differentiate` returns the gradients of the tensors alone.
+    """
+    name, _, leading = head.partition("(")
+    tensor_count, head_count = leading.count("Tensor"), leading.count(",") + 1
+
+    def grouped(args: Sequence[Any]) -> tuple[Any, ...]:
+        frozen = [tuple(arg) if isinstance(arg, list) else arg for arg in args]
+        return *frozen[:head_count], tuple(frozen[head_count:])
+
+    def for_dispatcher(function: _Function) -> _Function:
+        def adapted(*args: Any) -> Any:
+            results = function(*grouped(args))
+            if not isinstance(results, tuple):
+                return results
+            return tuple(
+                args[0].new_empty(0, dtype=torch.uint8) if result is None else result
+                for result in results
+            )
+
+        return adapted
+
+    def padded(count: int) -> _Function:
+        nothing = (None,) * (count - tensor_count)
+        return lambda ctx, *grads: (*differentiate(ctx, *grads), *nothing)
+
+    overload = register(
+        f"{head}, {options}) -> {returns}",
+        for_dispatcher(kernel),
+        for_dispatcher(fake),
+        lambda ctx, inputs, output: remember(ctx, grouped(inputs), output),
+        padded(head_count + options.count(",") + 1),
+    )
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        output = kernel(*args)
+        remember(ctx, args, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(padded(head_count + 1))}
+    recorded: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), methods)
+    # Function.apply's own work is for torch.func, whose tensors never come this way.
+    record = super(torch.autograd.Function, recorded).apply
+
+    def call(*args: Any) -> Any:
+        tensors = args[:tensor_count]
+        if needs_dispatcher(tensors):
+            return overload(*args[:-1], *args[-1])
+        return record(*args) if records_gradient(tensors) else kernel(*args)
+
+    return call
