@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kThreads)
       if constexpr (!std::is_void_v<Offset>) {
         // No winner must not pass for a tap of the next plane.
         const uint32_t offset = __ldg(static_cast<const Offset*>(args.offsets) + plane);
-        winner[k][j] = IsBelow(offset, taps) ? offset + j * taps : -1;
+        winner[k][j] = IsBelow(offset, taps) ? static_cast<int>(offset) + j * taps : -1;
       }
     }
   }
