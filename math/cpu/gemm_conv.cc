@@ -250,6 +250,13 @@ class GemmConv {
 }  // namespace
 
 PlanOr<ConvPlan> PlanGemmConv(const ConvProblem& problem, Isa isa) {
+  double phases = 1;
+  for (const Axis& axis : {problem.d, problem.h, problem.w}) {
+    phases *= static_cast<double>(Min(axis.stride, axis.input));
+  }
+  if (problem.pass == ConvPass::kInput && phases > 1 << 16) {
+    return Decline("the strides multiply to over 2^16");
+  }
   const auto conv = std::make_shared<GemmConv>(problem, isa);
   const auto run = [conv, dtype = problem.dtype](const ConvArgs& args) {
     Floats::Visit(dtype, [&]<typename T>() { conv->Run<T>(args); });

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "math/cpu/team.h"
 #include "math/integer.h"
 
 namespace plo {
@@ -57,7 +58,8 @@ int ThreadsFor(double work) {
 
 void ParallelFor(int64_t count, int threads,
                  const std::function<void(int64_t, int64_t, int)>& body) {
-  const auto team = static_cast<int>(Min(Min(threads, count), GetNumThreads()));
+  const int team =
+      AffordableTeam(static_cast<int>(Min(Min(threads, count), GetNumThreads())), true);
   if (team <= 1) {
     body(0, count, 0);
     return;

@@ -1,9 +1,12 @@
 #include "paddle_lite_ops/framework/executor.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <set>
 
+#include "paddle_lite_ops/framework/checkpoint.h"
 #include "paddle_lite_ops/framework/kernel_audit.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
@@ -18,7 +21,22 @@ using detail::Value;
 using Home = Value::Home;
 
 thread_local detail::Trace* current_trace = nullptr;
+thread_local detail::Checkpoint current_checkpoint = nullptr;
 std::atomic<detail::Flags> current_flags;
+
+// A few milliseconds off, but several times cheaper to read than the exact clock.
+double CoarseSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
+
+// As an optimizer's is. Running statistics are intermediate outputs.
+bool UpdatesState(const Step& step) {
+  return step.kernel && std::ranges::any_of(step.bound.op->outputs, [](const auto& slot) {
+           return !slot.in_place_of.empty() && !slot.intermediate;
+         });
+}
 
 // One walk through a plan.
 class Walk {
@@ -58,7 +76,13 @@ class Walk {
   Walk& operator=(const Walk&) = delete;
 
   std::vector<Tensor> Finish() {
+    const detail::Checkpoint checkpoint = plan_.steps.size() > 1 ? current_checkpoint : nullptr;
+    double checked = checkpoint == nullptr ? 0 : CoarseSeconds();
     for (const Step& step : plan_.steps) {
+      if (checkpoint != nullptr && CoarseSeconds() > checked + 0.1) {
+        if (!IsAmidUpdates(step)) checkpoint();
+        checked = CoarseSeconds();
+      }
       if (current_trace == nullptr) {
         Take(step);
       } else {
@@ -76,6 +100,12 @@ class Walk {
   }
 
  private:
+  bool IsAmidUpdates(const Step& next) const {
+    const Step* first = plan_.steps.data();
+    return std::any_of(first, &next, UpdatesState) &&
+           std::any_of(&next, first + plan_.steps.size(), UpdatesState);
+  }
+
   const Tensor& Result(size_t value) const {
     return *tensors_[value];  // NOLINT(bugprone-unchecked-optional-access): every result has one.
   }
@@ -263,6 +293,10 @@ void EmptyCache() {
 
 detail::Flags detail::GetFlags() { return current_flags; }
 void detail::SetFlags(Flags flags) { current_flags = flags; }
+
+detail::Checkpoint detail::SetCheckpoint(Checkpoint checkpoint) {
+  return std::exchange(current_checkpoint, checkpoint);
+}
 
 void detail::SetTrace(Trace* trace) { current_trace = trace; }
 

@@ -87,9 +87,21 @@ std::optional<Attribute> ToAttribute(const py::handle& value) {
     if (auto integers = ToIntegers(value.ptr())) return integers;
     return ToList(value);
   }
-  if (PyRange_Check(value.ptr())) return ToList(value);
   if (auto scalar = ToScalar(value)) return scalar;
-  return IsNumpy(value, "ndarray") ? ToAttribute(value.attr("tolist")()) : std::nullopt;
+  // A range or a broadcast array can stand for more entries than memory holds.
+  constexpr size_t kLongest = size_t{1} << 24;
+  const bool is_array = IsNumpy(value, "ndarray");
+  if (is_array && value.attr("ndim").cast<int>() == 0) return ToScalar(value.attr("item")());
+  if ((is_array || PyRange_Check(value.ptr())) && py::len(value) <= kLongest) return ToList(value);
+  return std::nullopt;
+}
+
+bool HoldsOversizedInteger(const py::handle& value) {
+  const auto is_oversized = [](const py::handle& item) {
+    return PyLong_Check(item.ptr()) && !ToScalar(item);
+  };
+  if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) return is_oversized(value);
+  return std::any_of(value.begin(), value.end(), is_oversized);
 }
 
 }  // namespace
@@ -107,9 +119,9 @@ AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs) {
       attribute.reset();  // An abstract NumPy type, say, or text that is no UTF-8.
     }
     if (!attribute) {
-      PLO_ENFORCE(!PyLong_Check(value.ptr()), "{} must fit 64 bits, got {}", name,
-                  std::string(py::repr(value)));
-      declared.RejectType(py::module_::import("reprlib").attr("repr")(value).cast<std::string>());
+      const auto shown = py::module_::import("reprlib").attr("repr")(value).cast<std::string>();
+      PLO_ENFORCE(!HoldsOversizedInteger(value), "{} must fit 64 bits, got {}", name, shown);
+      declared.RejectType(shown);
     }
     converted.emplace(std::move(name), std::move(*attribute));
   }

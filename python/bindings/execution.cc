@@ -5,6 +5,7 @@
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/without_gil.h"
 
 namespace plo::python {
 namespace {
@@ -28,7 +29,7 @@ py::list Run(const Program& program, const std::vector<std::pair<int, Tensor>>& 
   for (const auto& [id, tensor] : given) feeds.emplace_back(Var{id}, tensor);
   std::vector<Tensor> results;
   {
-    const py::gil_scoped_release release;
+    const WithoutGil without_gil;
     results = Executor(context).Run(program, feeds, ToVars(fetch_ids), &scope);
   }
   return ToResults(results, as_numpy);
@@ -55,7 +56,7 @@ py::list RunOp(const std::string& type, const py::list& given, const py::dict& a
   }
   std::vector<std::vector<Tensor>> outputs;
   {
-    const py::gil_scoped_release release;
+    const WithoutGil without_gil;
     outputs = Executor(context).RunOp(type, inputs, converted);
   }
   py::list results;
@@ -118,7 +119,7 @@ void BindExecution(py::module_& module) {
   module.def("cached_plan_count", &detail::CachedPlanCount);
   module.def("empty_cache", [] {
     ReleaseFinishedImports();
-    const py::gil_scoped_release release;
+    const WithoutGil without_gil;
     EmptyCache();
   });
 }

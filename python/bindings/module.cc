@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <array>
 
 #include "python/bindings/bindings.h"
+#include "python/bindings/without_gil.h"
 
 namespace plo::python {
 
@@ -15,6 +17,20 @@ std::shared_ptr<void> Keep(py::object owner, void* pointer) {
 
 namespace {
 
+// A message quotes the value received, which may be of any length.
+std::string WithoutEndlessLines(std::string message) {
+  constexpr size_t kHead = 1200, kTail = 300;
+  for (size_t begin = 0; begin < message.size();) {
+    size_t end = std::min(message.find('\n', begin), message.size());
+    if (end - begin > kHead + kTail) {
+      message.replace(begin + kHead, end - begin - kHead - kTail, " ... ");
+      end = begin + kHead + kTail + 5;
+    }
+    begin = end + 1;
+  }
+  return message;
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 sets the signature.
 void Translate(std::exception_ptr exception) {
   try {
@@ -23,8 +39,9 @@ void Translate(std::exception_ptr exception) {
     const std::array types = {PyExc_ValueError, PyExc_TypeError, PyExc_NotImplementedError,
                               PyExc_MemoryError, PyExc_RuntimeError};
     // A path, or a plugin's message, need not be UTF-8.
-    const auto message = py::reinterpret_steal<py::object>(PyUnicode_DecodeUTF8(
-        error.what(), static_cast<Py_ssize_t>(strlen(error.what())), "replace"));
+    const std::string text = WithoutEndlessLines(error.what());
+    const auto message = py::reinterpret_steal<py::object>(
+        PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
     PyErr_SetObject(types.at(static_cast<size_t>(error.kind())), message.ptr());
   }
 }
@@ -34,6 +51,7 @@ void Translate(std::exception_ptr exception) {
 
 PYBIND11_MODULE(_core, module) {
   pybind11::register_local_exception_translator(plo::python::Translate);
+  plo::python::WithoutGil::WatchForksAndExit();
   plo::python::BindTensors(module);
   plo::python::BindInference(module);
   plo::python::BindNumpyCalls(module);

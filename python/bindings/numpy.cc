@@ -3,6 +3,7 @@
 #include <pybind11/numpy.h>
 
 #include "python/bindings/bindings.h"
+#include "python/bindings/without_gil.h"
 
 namespace plo::python {
 namespace {
@@ -43,7 +44,7 @@ Tensor FromNumpy(const py::handle& object) {
 py::object ToNumpy(const Tensor& tensor) {
   std::unique_ptr<Tensor> host;
   if (tensor.place().is_cuda()) {
-    const py::gil_scoped_release release;
+    const WithoutGil without_gil;
     host = std::make_unique<Tensor>(tensor.CopyTo({}));
   } else {
     host = std::make_unique<Tensor>(tensor);

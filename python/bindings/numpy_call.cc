@@ -5,6 +5,7 @@
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/without_gil.h"
 
 namespace plo::python {
 namespace {
@@ -38,7 +39,7 @@ class NumpyCall {
     const AttributeMap converted = ToAttributesOfCall(op_, attrs);
     std::vector<std::vector<Tensor>> outputs;
     {
-      const py::gil_scoped_release release;
+      const WithoutGil without_gil;
       outputs = Executor().RunOp(op_.type, inputs, converted);
     }
     if (results_.size() == 1) return ResultOf(outputs, results_[0]);

@@ -2,6 +2,7 @@
 
 #include "paddle_lite_ops/platform/cuda.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/without_gil.h"
 
 namespace plo::python {
 namespace {
@@ -50,7 +51,7 @@ void BindTensors(py::module_& module) {
       .def("to_dlpack", &ToDlpack)
       .def("share_with", &Tensor::ShareWith)
       .def("copy_to", py::overload_cast<const RunContext&>(&Tensor::CopyTo, py::const_),
-           py::call_guard<py::gil_scoped_release>());
+           py::call_guard<WithoutGil>());
 
   module.def("to_dtype", [](const py::object& dtype) { return NumpyDType(ToDType(dtype)); });
   module.def("built_with_cuda", &detail::BuiltWithCuda);

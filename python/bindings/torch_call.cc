@@ -9,6 +9,7 @@
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/platform/cuda.h"
 #include "python/bindings/torch_memory.h"
+#include "python/bindings/without_gil.h"
 
 namespace plo::python {
 namespace {
@@ -54,7 +55,7 @@ class TorchCall {
     if (prepared->lacks_data) return py::none();
     std::vector<Tensor> tensors;
     {
-      const py::gil_scoped_release release;
+      const WithoutGil without_gil;
       tensors = executor.Run(prepared->program, feeds, prepared->fetches);
     }
     py::list results;

@@ -111,6 +111,14 @@ def _read(content: bytes) -> tuple[Program, _file_format.Values]:
     return program, values
 
 
+def _brief(error: Exception) -> str:
+    """A damaged file's values may be of any length, and pybind11 would list its signatures."""
+    text = str(error)
+    if "incompatible function arguments" in text:
+        return "a field has the wrong type"
+    return text if len(text) <= 1000 else f"{text[:800]} ... {text[-200:]}"
+
+
 def load(path: _Path, scope: Scope | None = None, overwrite: bool = False) -> Program:
     """Returns a saved program, and puts its values into the scope.
 
@@ -123,10 +131,10 @@ def load(path: _Path, scope: Scope | None = None, overwrite: bool = False) -> Pr
     try:
         program, values = _read(Path(path).read_bytes())
     except ValueError as error:
-        raise ValueError(f"{label}: {error}") from None
-    except (TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise ValueError(f"{label}: {_brief(error)}") from None
+    except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(
-            f"{label}: its program is not one that this release can build: {error}"
+            f"{label}: its program is not one that this release can build: {_brief(error)}"
         ) from None
 
     if not overwrite and (

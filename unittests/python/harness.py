@@ -1,5 +1,10 @@
 """Runs an op and its gradient under each of its kernels."""
 
+import os
+import subprocess
+import sys
+import textwrap
+
 import numpy as np
 
 import paddle_lite_ops as plo
@@ -92,3 +97,16 @@ def assert_rounds_to(actual, exact, magnitude, label=""):
     assert np.all(excess <= 0), (
         f"{label}: off by {error.flat[np.argmax(excess)]} at {np.argmax(excess)}"
     )
+
+
+def run_python(code, timeout=240, **environment):
+    """The words that the code prints in a new process, which must exit cleanly."""
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore::DeprecationWarning", "-c", textwrap.dedent(code)],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env=os.environ | environment,
+    )
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    return done.stdout.split()

@@ -9,6 +9,7 @@ import pytest
 import oracle
 import paddle_lite_ops as plo
 from harness import kernels_run
+from paddle_lite_ops import _arrays
 
 ATTRS = {"ksize": 3, "strides": 2, "paddings": 1}
 IMAGE = np.random.default_rng(0).standard_normal((2, 8, 9, 10)).astype(np.float32)
@@ -21,6 +22,10 @@ def channels_last(array):
 
 def unaligned(array):
     return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+def read_only(array):
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
 
 
 class Foreign:
@@ -43,6 +48,8 @@ FORMS = {
     "fortran": np.asfortranarray,
     "sliced": lambda a: np.repeat(a, 2, axis=3)[..., ::2],
     "reversed": lambda a: a[::-1, :, ::-1].copy()[::-1, :, ::-1],
+    "transposed": lambda a: a.swapaxes(2, 3).copy().swapaxes(2, 3),
+    "read-only": read_only,
     "unaligned": unaligned,
     "big-endian": lambda a: a.astype(">f4"),
     "lists": lambda a: a.tolist(),
@@ -66,6 +73,50 @@ def test_any_form_gives_the_result_of_a_clean_array(program, place, form):
 
 def test_a_broadcast_array():
     assert plo.ops.sum([np.broadcast_to(np.float32([1, 2]), (2, 2))]).tolist() == [[1, 2], [1, 2]]
+
+
+def test_a_feed_is_converted_unless_its_kind_would_be_lost(program, place):
+    x, count = plo.data("x", IMAGE.shape), plo.data("count", [2], "int32")
+    run = plo.Executor(place).run
+    (out,) = run(program, {x: IMAGE.astype(np.float64)}, plo.ops.pool2d(x, **ATTRS))
+    assert out.dtype == np.float32
+    np.testing.assert_array_equal(out, OUT)
+    with pytest.raises(TypeError, match=r"count.*int32.*float64"):
+        run(program, {count: np.array([1.5, 2])}, count)
+
+
+def test_inputs_and_earlier_results_never_change(program, place):
+    x, image = plo.data("x", IMAGE.shape), IMAGE.copy()
+    fetches = [x, plo.ops.reshape(x, shape=[-1]), plo.ops.relu(x), plo.ops.pool2d(x, **ATTRS)]
+    executor = plo.Executor(place)
+    earlier = executor.run(program, {x: image}, fetches, return_numpy=False)
+    np.testing.assert_array_equal(image, IMAGE)
+    for _ in range(3):
+        image += 1
+        executor.run(program, {x: image}, fetches)
+    for result, expected in zip(earlier, (IMAGE, IMAGE.ravel(), IMAGE.clip(0), OUT), strict=True):
+        np.testing.assert_array_equal(result.numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    "library",
+    ["numpy", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("torch", "cupy", "jax"))],
+)
+@pytest.mark.parametrize("order", [np.array, channels_last])
+def test_arrays_cross_both_ways_without_a_copy(monkeypatch, library, order):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    module = pytest.importorskip(library)
+    make, address = {
+        "numpy": (lambda a: read_only(a) if order is np.array else a, lambda a: a.ctypes.data),
+        "torch": (lambda a: module.from_numpy(a).cuda(), lambda a: a.data_ptr()),
+        "cupy": (lambda a: module.asarray(a), lambda a: a.data.ptr),
+        "jax": (lambda a: module.numpy.asarray(a), lambda a: a.unsafe_buffer_pointer()),
+    }[library]
+    array = make(order(IMAGE))
+    taken = _arrays.Crossing(-1 if library == "numpy" else 0, [array]).take(array, "x")
+    assert taken.address == address(array)
+    result = plo.ops.pool2d(plo.Tensor(taken), **ATTRS)._core
+    assert address(_arrays.give(result, library)) == result.address
 
 
 def test_channels_last_memory_is_kept_without_a_copy():
@@ -197,3 +248,29 @@ def test_jax_arrays_come_back_as_such(monkeypatch):
     out = plo.ops.max_pool2d_with_index(jax.numpy.asarray(IMAGE), **ATTRS).out
     assert isinstance(out, jax.Array)
     np.testing.assert_array_equal(out, OUT)
+
+
+@pytest.mark.gpu
+def test_work_is_ordered_after_a_busy_cupy_stream():
+    cupy = pytest.importorskip("cupy")
+    late = cupy.ElementwiseKernel(
+        "float32 x, int64 cycles",
+        "float32 y",
+        "for (auto start = clock64(); clock64() - start < cycles;) {} y = x + cycles % 7",
+    )
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        image = cupy.asarray(IMAGE)
+        for cycles in (0, 200_000_000):
+            out = plo.ops.pool2d(late(image, cycles), **ATTRS)
+            assert not cycles or not stream.done, "the call must not wait for the stream"
+            np.testing.assert_array_equal(out.get(), OUT + np.float32(cycles % 7))
+
+
+@pytest.mark.gpu
+def test_work_is_ordered_after_jax_and_before_it(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    slow = jax.jit(lambda x: jax.lax.fori_loop(0, 40, lambda _, y: y[..., ::-1] + 1, x))
+    for start in range(3):
+        out = plo.ops.pool2d(slow(jax.numpy.full((1, 1, 8192, 8192), float(start))), ksize=31)
+        assert out.min() == out.max() == start + 40

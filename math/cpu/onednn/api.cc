@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "math/cpu/team.h"
 #include "math/integer.h"
 
 namespace plo::detail::onednn {
@@ -43,7 +44,7 @@ std::shared_ptr<dnnl_primitive_attr> UserScratchpad() {
 }
 
 ThreadCountGuard::ThreadCountGuard(int threads) : previous_(omp_get_max_threads()) {
-  omp_set_num_threads(threads);
+  omp_set_num_threads(cpu::AffordableTeam(threads, false));
 }
 
 ThreadCountGuard::~ThreadCountGuard() { omp_set_num_threads(previous_); }
