@@ -52,10 +52,16 @@ def resnet18(device: str, path: Path) -> Row:
     def ours() -> Any:
         return executor.run(program, {"image": image}, ["fc"], scope)[0]
 
-    difference = float(np.abs(ours() - theirs()).max())
+    fused_program, fused_scope = plo.for_inference(program, ["fc"], scope)
+
+    def fused() -> Any:
+        return executor.run(fused_program, {"image": image}, ["fc"], fused_scope)[0]
+
+    difference = max(float(np.abs(run() - theirs()).max()) for run in (ours, fused))
     if not difference < 1e-3:
         raise AssertionError(f"the logits are {difference} from PyTorch's")
-    return {"difference": difference} | time_interleaved({"ours": ours, "torch": theirs}, 60)
+    runs = {"ours": ours, "fused": fused, "torch": theirs}
+    return {"difference": difference} | time_interleaved(runs, 60)
 
 
 def chain(count: int) -> tuple[plo.Program, plo.Variable]:
@@ -100,6 +106,7 @@ def main() -> None:
     row |= framework_costs()
     lines = [
         ["ResNet-18 at batch 1", f"{row['ours'] * 1e3:.2f} ms"],
+        ["The same after `for_inference`", f"{row['fused'] * 1e3:.2f} ms"],
         ["The same in PyTorch", f"{row['torch'] * 1e3:.2f} ms"],
         ["Largest difference of the logits", f"{row['difference']:.1e}"],
         ["A chain of 1,000 tiny CPU ops, per op", f"{row['per_op'] * 1e6:.2f} µs"],
