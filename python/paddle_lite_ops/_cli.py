@@ -59,6 +59,7 @@ def _new_op(arguments: argparse.Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="plo", description="paddle_lite_ops")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     info = commands.add_parser("info", help="show the build, its paths and the devices")
     info.add_argument("--path", choices=list(_PATHS), help="print only that folder")

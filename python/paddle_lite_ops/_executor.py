@@ -1,5 +1,6 @@
 """Running programs."""
 
+import reprlib
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -44,6 +45,9 @@ class Scope(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._core.names())
+
+    def __repr__(self) -> str:
+        return f"<Scope of {reprlib.repr(self._core.names())}>"
 
     def __copy__(self) -> "Scope":
         """A snapshot on the host, which later runs do not change."""
@@ -154,6 +158,8 @@ def _take_feed(program: Program, number: int, value: Any, crossing: Crossing) ->
     dtype = program._core.dtype(number)
     if library_of(value) == "numpy":
         value = to_numpy(value, label)
+        if value.ndim == 0 and program._core.shape(number, None) == [1]:
+            value = value.reshape(1)
     else:
         tensor = crossing.take(value, label)
         if tensor.gpu >= 0 or tensor.dtype == dtype:

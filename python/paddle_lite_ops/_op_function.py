@@ -12,6 +12,21 @@ from ._program import Variable, default_main_program, program_of
 from ._registry import op_info, require_text
 from ._tensor import HOST
 
+_LITERALS = (list, tuple, int, float)
+
+
+def _lend_dtype(slots: list[list[Any]], tensors: list[list[_core.Tensor]]) -> bool:
+    """Gives lists and numbers the dtype of the first floating-point array, if there are both."""
+    places = [(at, index) for at, slot in enumerate(slots) for index in range(len(slot))]
+    literals = [(at, index) for at, index in places if type(slots[at][index]) in _LITERALS]
+    dtypes = (tensors[at][index].dtype for at, index in places if (at, index) not in literals)
+    dtype = next((dtype for dtype in dtypes if dtype.kind not in "iub"), None)
+    if dtype is None:
+        return False
+    for at, index in literals:
+        tensors[at][index] = _core.Tensor.from_numpy(np.asarray(slots[at][index]).astype(dtype))
+    return bool(literals)
+
 
 class Op:
     """How an op's slots meet the arguments and results of its function."""
@@ -30,6 +45,7 @@ class Op:
         )
         self.input_positions = [inputs.index(slot.name) for slot in info.inputs]
         self.result_positions = [outputs.index(slot.name) for slot in self.results]
+        self.attribute_names = {attribute.name for attribute in info.attrs}
         self.labels = [f"{type}: {_core.speak_of(name)}" for name in inputs]
 
     def call(self, args: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
@@ -57,6 +73,8 @@ class Op:
             )
         slots: list[list[Any]] = [[] for _ in range(self.input_count)]
         for index, slot in enumerate(info.inputs):
+            if slot.name in keywords and slot.name not in (slot.keyword, *self.attribute_names):
+                raise TypeError(f"{info.type}: write the input {slot.name} as {slot.keyword}=")
             if index >= len(args):
                 value = keywords.pop(slot.keyword, None)
             elif slot.keyword in keywords:
@@ -79,7 +97,12 @@ class Op:
             raise ValueError(f"{self.info.type}: the inputs must be on one device, got {places}")
         crossing = Crossing(gpus.pop(), values, stream)
         tensors = [[crossing.take(value, label) for value in slot] for label, slot in labelled]
-        outputs = _core.run_op(self.info.type, tensors, attrs, crossing.context, False)
+        try:
+            outputs = _core.run_op(self.info.type, tensors, attrs, crossing.context, False)
+        except TypeError:
+            if not _lend_dtype(slots, tensors):
+                raise
+            outputs = _core.run_op(self.info.type, tensors, attrs, crossing.context, False)
         library = library_of(values[0])
         return [[give(tensor, library) for tensor in outputs[at]] for at in self.result_positions]
 

@@ -174,6 +174,10 @@ class Program:
     def __str__(self) -> str:
         return str(self._core)
 
+    def __repr__(self) -> str:
+        inputs = [variable.name for variable in self.inputs]
+        return f"<Program of {self._core.size()[0]} ops on {inputs}>"
+
     def __copy__(self) -> "Program":
         return self.clone()
 

@@ -75,6 +75,33 @@ def test_a_broadcast_array():
     assert plo.ops.sum([np.broadcast_to(np.float32([1, 2]), (2, 2))]).tolist() == [[1, 2], [1, 2]]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_lists_and_numbers_take_the_dtype_of_the_array_beside_them(dtype):
+    x = np.arange(4, dtype=dtype).reshape(1, 1, 2, 2)
+    for result, expected in (
+        (plo.ops.elementwise_add(x, 1), x + 1),
+        (plo.ops.elementwise_mul([0.5, 2], x), x * np.array([0.5, 2], dtype)),
+        (plo.ops.conv2d(x, [[[[1, 0], [0, 2]]]]), np.full((1, 1, 1, 1), 6, dtype)),
+    ):
+        np.testing.assert_array_equal(result, expected, strict=True)
+    with pytest.raises(TypeError, match="Y must have the dtype int32"):
+        plo.ops.elementwise_add(x.astype("int32"), 0.5)
+    with pytest.raises(TypeError, match="got float64"):
+        plo.ops.elementwise_add(x, np.ones(2))
+
+
+def test_a_number_feeds_a_variable_of_one_element(program, place):
+    rate, pair = plo.data("rate", [1]), plo.data("pair", [2])
+    assert plo.Executor(place).run(program, {rate: 0.5}, rate)[0].tolist() == [0.5]
+    with pytest.raises(ValueError, match="must have the shape"):
+        plo.Executor(place).run(program, {pair: 0.5}, pair)
+
+
+def test_an_input_named_as_its_slot_is_told_its_keyword():
+    with pytest.raises(TypeError, match="write the input X as x="):
+        plo.ops.pool2d(X=IMAGE, ksize=2)
+
+
 def test_a_feed_is_converted_unless_its_kind_would_be_lost(program, place):
     x, count = plo.data("x", IMAGE.shape), plo.data("count", [2], "int32")
     run = plo.Executor(place).run

@@ -238,3 +238,10 @@ def test_threads_share_a_program(program, place):
     for worker in workers:
         worker.join()
     assert matches == [True] * 300
+
+
+def test_programs_and_scopes_show_what_they_hold(program):
+    plo.ops.relu(plo.ops.relu(plo.data("x", [2])))
+    scope = plo.Scope()
+    scope["weight"] = [1.0]
+    assert (repr(program), repr(scope)) == ("<Program of 2 ops on ['x']>", "<Scope of ['weight']>")

@@ -131,6 +131,7 @@ def test_the_instruction_set_can_be_capped():
 def test_the_ops_command():
     assert "max_pool3d_with_index " in python("-m", "paddle_lite_ops", "ops").stdout
     assert "CPU: vector_" in python("-m", "paddle_lite_ops", "ops", "max_pool2d_with_index").stdout
+    assert python("-m", "paddle_lite_ops", "--version").stdout.strip() == plo.__version__
     unknown = python("-m", "paddle_lite_ops", "ops", "meen")
     assert (unknown.returncode, unknown.stderr) == (
         1,
