@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "math/alone.h"
 #include "math/cpu/threads.h"
 #include "math/integer.h"
 #include "math/target.h"
@@ -57,17 +58,6 @@ void ForEachAlong(Target target, AxisView view, const Body& body) {
     }
   });
 }
-
-// The team of one thread. On a GPU a warp may share a line instead.
-struct Alone {
-  static constexpr int kSize = 1;
-
-  PLO_HOST_DEVICE int rank() const { return 0; }
-  template <typename T, typename F>
-  PLO_HOST_DEVICE T Combine(T value, F /*combine*/) const {
-    return value;
-  }
-};
 
 template <typename Body>
 struct LineByOneThread {

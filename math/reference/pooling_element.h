@@ -8,6 +8,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "math/alone.h"
 #include "math/pooling_problem.h"
 
 namespace plo::detail::reference {
@@ -52,20 +53,30 @@ PLO_HOST_DEVICE inline uint64_t TapNumber(const PoolingProblem& p, uint64_t kd, 
   return (kd * p.h.ksize + kh) * p.w.ksize + kw;
 }
 
-// Calls visit(value, position, tap) for the window's real taps, in row-major order.
-template <typename T, typename F>
+// Calls visit(value, position, tap) for this member's share of the window's real taps, in row-major
+// order.
+template <typename T, typename Team, typename F>
 PLO_HOST_DEVICE void ForEachTap(const PoolingProblem& p, const void* x, const Coordinates& o,
-                                const F& visit) {
+                                Team team, const F& visit) {
   const T* plane = static_cast<const T*>(x) + o.n * p.input_plane() * p.inner + o.c;
   const Range depth = p.d.Taps(o.d), height = p.h.Taps(o.h), width = p.w.Taps(o.w);
   const int64_t d0 = p.d.Start(o.d), h0 = p.h.Start(o.h), w0 = p.w.Start(o.w);
-  for (int64_t kd = depth.begin; kd < depth.end; ++kd) {
-    for (int64_t kh = height.begin; kh < height.end; ++kh) {
-      const int64_t row = (d0 + kd * p.d.dilation) * p.h.input + h0 + kh * p.h.dilation;
-      for (int64_t kw = width.begin; kw < width.end; ++kw) {
-        const int64_t position = row * p.w.input + w0 + kw * p.w.dilation;
-        visit(static_cast<Widened<T>>(plane[position * p.inner]), position,
-              TapNumber(p, kd, kh, kw));
+  const auto take = [&](int64_t kd, int64_t kh, int64_t kw) {
+    const int64_t row = (d0 + kd * p.d.dilation) * p.h.input + h0 + kh * p.h.dilation;
+    const int64_t position = row * p.w.input + w0 + kw * p.w.dilation;
+    visit(static_cast<Widened<T>>(plane[position * p.inner]), position, TapNumber(p, kd, kh, kw));
+  };
+  if constexpr (Team::kSize > 1) {
+    const int64_t count = depth.size() * height.size() * width.size();
+    for (int64_t k = team.rank(); k < count; k += Team::kSize) {
+      const int64_t row = k / width.size();
+      take(depth.begin + row / height.size(), height.begin + row % height.size(),
+           width.begin + k % width.size());
+    }
+  } else {
+    for (int64_t kd = depth.begin; kd < depth.end; ++kd) {
+      for (int64_t kh = height.begin; kh < height.end; ++kh) {
+        for (int64_t kw = width.begin; kw < width.end; ++kw) take(kd, kh, kw);
       }
     }
   }
@@ -112,61 +123,83 @@ PLO_HOST_DEVICE inline double Divisor(const PoolingProblem& p, const Coordinates
 }
 
 template <typename T>
-PLO_HOST_DEVICE void MaxElement(const PoolingProblem& p, const PoolingForwardArgs& args,
-                                int64_t index) {
-  const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
-  auto best = kLowest<Widened<T>>;
-  int64_t best_position = -1;
-  uint64_t best_tap = ~uint64_t{0};
-  ForEachTap<T>(p, args.x, o, [&](Widened<T> value, int64_t position, uint64_t tap) {
-    const bool nan = value != value;  // NOLINT(misc-redundant-expression)
-    if (nan ? p.propagate_nan : value > best || best_position < 0) {
-      best = value;
-      best_position = position;
-      best_tap = tap;
-    }
-  });
-  static_cast<T*>(args.out)[index] = Narrow<T>(best);
-  StoreWord(args.mask, p.mask_bytes, index, best_position);
-  StoreWord(args.offsets, p.offset_bytes, index, p.offset_bytes > 2 ? best_position : best_tap);
+struct Winner {
+  T value;
+  int64_t position;
+  uint64_t tap;
+
+  PLO_HOST_DEVICE bool is_nan() const {
+    return value != value;  // NOLINT(misc-redundant-expression)
+  }
+
+  // The last NaN, or else the first of the largest. A position of -1 is no candidate.
+  PLO_HOST_DEVICE static Winner Of(Winner a, Winner b) {
+    if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
+    const Winner early = a.position < b.position ? a : b, late = a.position < b.position ? b : a;
+    return late.is_nan() || late.value > early.value ? late : early;
+  }
+};
+
+template <typename Team>
+PLO_HOST_DEVICE double TotalOf(Team team, const CompensatedSum& sum) {
+  return team.Combine(sum.total(), [](double a, double b) { return a + b; });
 }
 
-template <typename T>
+template <typename T, typename Team>
+PLO_HOST_DEVICE void MaxElement(const PoolingProblem& p, const PoolingForwardArgs& args,
+                                int64_t index, Team team) {
+  using Best = Winner<Widened<T>>;
+  const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
+  Best best{kLowest<Widened<T>>, -1, ~uint64_t{0}};
+  ForEachTap<T>(p, args.x, o, team, [&](Widened<T> value, int64_t position, uint64_t tap) {
+    const Best next{value, position, tap};
+    if (next.is_nan() ? p.propagate_nan : value > best.value || best.position < 0) best = next;
+  });
+  best = team.Combine(best, [](Best a, Best b) { return Best::Of(a, b); });
+  if (team.rank() != 0) return;
+  static_cast<T*>(args.out)[index] = Narrow<T>(best.value);
+  StoreWord(args.mask, p.mask_bytes, index, best.position);
+  StoreWord(args.offsets, p.offset_bytes, index, p.offset_bytes > 2 ? best.position : best.tap);
+}
+
+template <typename T, typename Team>
 PLO_HOST_DEVICE void AverageElement(const PoolingProblem& p, const PoolingForwardArgs& args,
-                                    int64_t index) {
+                                    int64_t index, Team team) {
   const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
   CompensatedSum sum;
-  ForEachTap<T>(p, args.x, o, [&](double value, int64_t, uint64_t) { sum += value; });
-  static_cast<T*>(args.out)[index] = Narrow<T>(sum.total() / Divisor(p, o));
+  ForEachTap<T>(p, args.x, o, team, [&](double value, int64_t, uint64_t) { sum += value; });
+  const double total = TotalOf(team, sum);
+  if (team.rank() == 0) static_cast<T*>(args.out)[index] = Narrow<T>(total / Divisor(p, o));
 }
 
-template <typename T>
+template <typename T, typename Team>
 PLO_HOST_DEVICE void NormElement(const PoolingProblem& p, const PoolingForwardArgs& args,
-                                 int64_t index) {
+                                 int64_t index, Team team) {
   const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
   // Dividing by the largest magnitude keeps the powers within range.
+  const auto larger = [](double a, double b) { return std::isnan(b) || b > a ? b : a; };
   double norm = 0;
-  ForEachTap<T>(p, args.x, o, [&](double value, int64_t, uint64_t) {
-    if (std::isnan(value) || fabs(value) > norm) norm = fabs(value);
-  });
+  ForEachTap<T>(p, args.x, o, team,
+                [&](double value, int64_t, uint64_t) { norm = larger(norm, fabs(value)); });
+  norm = team.Combine(norm, larger);
   if (norm > 0 && std::isfinite(norm)) {
     CompensatedSum sum;
-    ForEachTap<T>(p, args.x, o, [&](double value, int64_t, uint64_t) {
+    ForEachTap<T>(p, args.x, o, team, [&](double value, int64_t, uint64_t) {
       sum += pow(fabs(value) / norm, p.norm_type);
     });
-    norm *= pow(sum.total(), 1 / p.norm_type);
+    norm *= pow(TotalOf(team, sum), 1 / p.norm_type);
   }
-  static_cast<T*>(args.out)[index] = Narrow<T>(norm);
+  if (team.rank() == 0) static_cast<T*>(args.out)[index] = Narrow<T>(norm);
 }
 
-// Writes output element `index`, with its mask and offset.
-template <typename T>
+// Writes output element `index`, with its mask and offset. A whole team calls it together.
+template <typename T, typename Team = Alone>
 PLO_HOST_DEVICE void ForwardElement(const PoolingProblem& p, const PoolingForwardArgs& args,
-                                    int64_t index) {
-  if (p.type == PoolingType::kMax) MaxElement<T>(p, args, index);
+                                    int64_t index, Team team = {}) {
+  if (p.type == PoolingType::kMax) MaxElement<T>(p, args, index, team);
   if constexpr (!std::is_integral_v<T>) {
-    if (p.type == PoolingType::kAvg) AverageElement<T>(p, args, index);
-    if (p.type == PoolingType::kLp) NormElement<T>(p, args, index);
+    if (p.type == PoolingType::kAvg) AverageElement<T>(p, args, index, team);
+    if (p.type == PoolingType::kLp) NormElement<T>(p, args, index, team);
   }
 }
 

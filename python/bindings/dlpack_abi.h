@@ -7,7 +7,7 @@
 
 namespace plo::python::dlpack {
 
-inline constexpr int32_t kCpu = 1, kCuda = 2, kCudaHost = 3, kCudaManaged = 13;
+inline constexpr int32_t kCpu = 1, kCuda = 2, kCudaHost = 3;
 inline constexpr uint8_t kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4, kBool = 6;
 inline constexpr uint64_t kFlagCopied = 2;
 

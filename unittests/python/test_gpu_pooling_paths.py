@@ -77,3 +77,20 @@ def test_a_path_matches_the_oracle(path, dtype):
         sample = sample_of(path, pooling_type="avg", exclusive=exclusive)
         x = values(random, sample.shape, dtype, special=False)
         assert pools.check(f"pool{rank}d", place, sample, x, random)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("layout", ["first", "strided"])
+def test_a_block_shares_a_long_window_in_the_generic_kernel(layout, dtype):
+    random, place = np.random.default_rng(dtype.num), plo.CUDAPlace(0)
+    shape, attrs = (2, 3, 9, 40, 70), window([5, 30, 31], [3, 9, 20], 2, dilations=[2, 1, 2])
+    for policy in ("propagate", "ignore"):
+        sample = Sample(shape, attrs | {"nan_policy": policy}, layout)
+        for special in (False, True):
+            x = values(random, shape, dtype, special=special)
+            ran = maxima.check("max_pool3d_with_index", place, sample, x, random)
+            assert ("max_pool3d_with_index", "generic") in ran
+    for more in ({"pooling_type": "avg"}, {"pooling_type": "lp", "norm_type": 3.0}):
+        x = values(random, shape, dtype, special=False)
+        ran = pools.check("pool3d", place, Sample(shape, attrs | more, layout), x, random)
+        assert ("pool3d", "generic") in ran

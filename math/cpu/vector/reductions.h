@@ -208,7 +208,7 @@ class SumReduction {
   }
 
   [[gnu::noinline]] void Redo(int64_t index) const {
-    reference::NormElement<T>(*problem_, *args_, index);
+    reference::NormElement<T>(*problem_, *args_, index, Alone{});
   }
 
   const PoolingProblem* problem_;
