@@ -49,6 +49,16 @@ bool SuitsStrips(const PoolingProblem& p, Isa isa) {
          p.h.stride <= p.h.ksize && p.w.ksize <= kMaxStripWidth && 2 * p.w.output > LanesOf(isa);
 }
 
+// Channels-first, the gradient is quicker in vectors along the rows, if those are mostly full. A
+// short row does not repay the loops over many windows.
+bool SuitsRowGathering(const PoolingProblem& p, int64_t lanes) {
+  const Axis& w = p.w;
+  const bool interleaves = !w.adaptive && (w.stride <= 2 || w.stride == 4);
+  return p.inner == 1 && interleaves && w.span() <= kMaxGatheredSpan && p.offset_bytes <= 1 &&
+         p.d.MaxWindows() * p.h.MaxWindows() <= kMaxRowReaders &&
+         4 * w.input >= 3 * w.stride * lanes && Rereads(p) <= (w.input >= 3 * lanes ? 12 : 4);
+}
+
 // Channels-first planes go through scratch memory as pixels, a band of the outermost real axis at
 // a time, so that the kernels for channels-last serve them whatever their geometry.
 class Turning {
@@ -248,6 +258,12 @@ std::optional<PlanOr<BackwardPlan>> PlanQuickBackward(const PoolingProblem& p, I
   };
   if (IsRun(p) && !max && p.outer >= 8)
     return plan(kernels.fill_runs, WholeOf(p, &Axis::output), false);
+  if (SuitsRowGathering(p, LanesOf(isa))) {
+    Tiling tiling = WholeOf(p, &Axis::input);
+    tiling.h.piece = EvenPiece(p.h.input, kMaxGatheredRows);
+    tiling.w.piece = Min(p.w.input, kMaxGatheredColumns);
+    return plan(kernels.gather_rows, tiling, false);
+  }
   // Beyond this a maximum's scatter, or an average's two steps, do less work.
   const double most = max ? 2.0 * static_cast<double>(LanesOf(isa)) : 12;
   if (p.overlap() > kMaxGatheredWindows || Rereads(p) > most) return std::nullopt;

@@ -13,6 +13,10 @@ namespace plo::detail::cpu {
 inline constexpr int kMaxWindowRows = 256;
 // For a gradient: the windows that read one position, and all those of a tile's columns.
 inline constexpr int kMaxGatheredWindows = 64, kMaxColumnReadings = 2048;
+// For a gradient by rows: a tile's size, a window's span along W, and the rows of windows that read
+// one row.
+inline constexpr int kMaxGatheredRows = 128, kMaxGatheredColumns = 4096, kMaxGatheredSpan = 32,
+                     kMaxRowReaders = 12;
 
 struct QuickJob {
   PoolingProblem problem;

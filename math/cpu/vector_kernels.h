@@ -16,7 +16,7 @@ struct VectorKernels {
   void (*scatter)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
   void (*spread)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
   QuickForward pixels, runs, sliding;
-  QuickBackward gather_pixels, fill_runs;
+  QuickBackward gather_pixels, gather_rows, fill_runs;
   void (*to_pixels)(const Turn&, size_t word, const void* planes, int64_t size, void* pixels);
   void (*to_planes)(const Turn&, size_t word, const void* pixels, void* planes);
   void (*gemm)(const GemmJob&, void* scratch);

@@ -25,13 +25,13 @@ class _Argument(ctypes.Structure):
 @cache
 def _library() -> Any:
     """PLO_BENCH_ONEDNN names another copy than pip's."""
-    for path in (
-        os.environ.get("PLO_BENCH_ONEDNN") or Path(sys.prefix, "lib/libdnnl.so.3"),
-        "libdnnl.so.3",
-    ):
+    named = os.environ.get("PLO_BENCH_ONEDNN")
+    for path in (named or Path(sys.prefix, "lib/libdnnl.so.3"), "libdnnl.so.3"):
         try:
             library = ctypes.CDLL(str(path))
-        except OSError:
+        except OSError as error:
+            if named:
+                raise SystemExit(f"PLO_BENCH_ONEDNN cannot be loaded: {error}") from None
             continue
         library.dnnl_version.restype = ctypes.POINTER(ctypes.c_int * 3)
         library.dnnl_fmt_tag2str.restype = ctypes.c_char_p

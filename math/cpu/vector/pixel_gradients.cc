@@ -5,27 +5,10 @@
 
 #include "math/cpu/vector/kernels.h"
 #include "math/cpu/vector/quick_reductions.h"
+#include "math/cpu/vector/readers.h"
 
 namespace plo::detail::cpu {
 namespace {
-
-// A window that reads a position, along one axis or along two.
-struct Reading {
-  int64_t at;   // In the output.
-  int tap;      // Its part of the tap's number.
-  float share;  // Its factor in an average's gradient.
-};
-
-// Calls visit(window, tap, its factor in the divisor) for each window that reads the position.
-template <typename F>
-void ForEachReader(const PoolingProblem& p, const Axis& axis, int64_t position, const F& visit) {
-  const bool counts = p.type == PoolingType::kAvg && p.divisor_override == 0;
-  const Range windows = axis.Windows(position);
-  for (int64_t o = windows.begin; o < windows.end; ++o) {
-    const int64_t tap = axis.TapAt(o, position);
-    if (tap >= 0) visit(o, tap, counts ? axis.Count(o, p.exclusive) : 1);
-  }
-}
 
 // Offset is void for an average.
 template <typename T, typename Offset>
