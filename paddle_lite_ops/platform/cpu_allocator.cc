@@ -84,6 +84,13 @@ void* AllocateFresh(size_t bytes) {
 }  // namespace
 
 std::shared_ptr<void> AllocateOnCpu(size_t bytes) {
+#ifndef __SANITIZE_ADDRESS__  // Which should see the exact size.
+  // malloc has a cache for each thread, but not for aligned blocks.
+  if (void* block = bytes <= 512 ? std::malloc(bytes + 64) : nullptr) {
+    void* aligned = static_cast<char*>(block) + -reinterpret_cast<uintptr_t>(block) % 64;
+    return {aligned, [block](void*) { std::free(block); }};
+  }
+#endif
   if (bytes < kSmall || bytes > kMaxCachedBytes) return {AllocateFresh(bytes), std::free};
   // Eight sizes to each power of two let similar shapes share blocks.
   const size_t step = std::bit_floor(bytes) / 8;

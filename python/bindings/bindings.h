@@ -29,7 +29,7 @@ std::vector<Var> ToVars(const std::vector<int>& ids);
 
 // numpy.cc. Both share the memory where they can.
 Tensor FromNumpy(const py::handle& array);
-py::object ToNumpy(const Tensor& tensor);
+py::object ToNumpy(Tensor tensor);
 py::object NumpyDType(DType dtype);
 
 // dlpack.cc. With `hold`, memory on a GPU is given back only once the context's stream has passed

@@ -33,27 +33,30 @@ py::object NumpyDType(DType dtype) {
 
 Tensor FromNumpy(const py::handle& object) {
   auto array = py::reinterpret_borrow<py::array>(object);
-  const DType dtype = DTypeOfArray(array.dtype());
-  const char byte_order = array.dtype().byteorder();
+  const py::dtype theirs = array.dtype();
+  const DType dtype = DTypeOfArray(theirs);
+  const char byte_order = theirs.byteorder();
   if (byte_order != '=' && byte_order != '|') array = array.attr("astype")(NumpyDType(dtype));
   return Tensor::FromView({array.shape(), array.shape() + array.ndim()},
                           {array.strides(), array.strides() + array.ndim()}, dtype,
                           Keep(array, const_cast<void*>(array.data())), {});
 }
 
-py::object ToNumpy(const Tensor& tensor) {
-  std::unique_ptr<Tensor> host;
+py::object ToNumpy(Tensor tensor) {
   if (tensor.place().is_cuda()) {
     const WithoutGil without_gil;
-    host = std::make_unique<Tensor>(tensor.CopyTo({}));
-  } else {
-    host = std::make_unique<Tensor>(tensor);
+    tensor = tensor.CopyTo({});
   }
-  std::vector<int64_t> strides = host->strides();
-  for (int64_t& stride : strides) stride *= static_cast<int64_t>(SizeOf(host->dtype()));
-  const py::capsule owner(host.get(), [](void* held) { delete static_cast<Tensor*>(held); });
-  const void* data = host.release()->data();
-  return py::array(NumpyDType(tensor.dtype()), tensor.shape(), strides, data, owner);
+  std::vector<int64_t> strides = tensor.strides();
+  for (int64_t& stride : strides) stride *= static_cast<int64_t>(SizeOf(tensor.dtype()));
+  auto host = std::make_unique<Tensor>(std::move(tensor));
+  const auto owner =
+      py::reinterpret_steal<py::object>(PyCapsule_New(host.get(), nullptr, [](PyObject* capsule) {
+        delete static_cast<Tensor*>(PyCapsule_GetPointer(capsule, nullptr));
+      }));
+  if (!owner) throw py::error_already_set();
+  const Tensor& kept = *host.release();
+  return py::array(NumpyDType(kept.dtype()), kept.shape(), std::move(strides), kept.data(), owner);
 }
 
 }  // namespace plo::python

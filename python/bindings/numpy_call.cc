@@ -2,13 +2,56 @@
 
 #include <pybind11/numpy.h>
 
+#include <algorithm>
+
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/quick_function.h"
 #include "python/bindings/without_gil.h"
 
 namespace plo::python {
 namespace {
+
+// Keywords, converted. A loop passes the very same objects each time, and so converts them once.
+class Keywords {
+ public:
+  Keywords(const detail::OpInfo& op, const py::dict& attrs)
+      : attrs_(ToAttributesOfCall(op, attrs)) {
+    for (const auto& [name, value] : attrs) {
+      given_.emplace_back(
+          py::reinterpret_borrow<py::object>(name),
+          IsFrozen(value) ? py::reinterpret_borrow<py::object>(value) : py::object());
+    }
+  }
+
+  const AttributeMap& attrs() const { return attrs_; }
+
+  bool Match(const py::dict& attrs) const {
+    if (attrs.size() != given_.size()) return false;
+    auto next = given_.begin();
+    for (const auto& [name, value] : attrs) {
+      if (!name.is(next->first) || !value.is(next->second)) return false;
+      ++next;
+    }
+    return true;
+  }
+
+ private:
+  static bool IsPlainScalar(py::handle value) {
+    PyObject* object = value.ptr();
+    return PyLong_CheckExact(object) || PyBool_Check(object) || PyFloat_CheckExact(object) ||
+           PyUnicode_CheckExact(object) || value.is_none();
+  }
+
+  static bool IsFrozen(py::handle value) {
+    return PyTuple_CheckExact(value.ptr()) ? std::all_of(value.begin(), value.end(), IsPlainScalar)
+                                           : IsPlainScalar(value);
+  }
+
+  AttributeMap attrs_;
+  std::vector<std::pair<py::object, py::object>> given_;  // Without the values that could change.
+};
 
 class NumpyCall {
  public:
@@ -25,8 +68,11 @@ class NumpyCall {
   }
 
   // Gives NotImplemented for any other kind of call.
-  py::object Run(const py::tuple& args, const py::dict& attrs) const {
-    if (!Takes(args, attrs)) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+  py::object Run(const py::tuple& args, const py::dict& attrs) {
+    std::shared_ptr<const Keywords> keywords = last_ && last_->Match(attrs) ? last_ : nullptr;
+    if (!TakesInputs(args) || (!keywords && !AreAttributes(attrs))) {
+      return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    }
     std::vector<std::vector<Tensor>> inputs(op_.inputs.size());
     for (size_t i = 0; i < args.size(); ++i) {
       try {
@@ -36,11 +82,11 @@ class NumpyCall {
                     detail::SpeakOf(op_.inputs[inputs_[i]].name), error.what());
       }
     }
-    const AttributeMap converted = ToAttributesOfCall(op_, attrs);
+    if (!keywords) last_ = keywords = std::make_shared<Keywords>(op_, attrs);
     std::vector<std::vector<Tensor>> outputs;
     {
       const WithoutGil without_gil;
-      outputs = Executor().RunOp(op_.type, inputs, converted);
+      outputs = Executor().RunOp(op_.type, inputs, keywords->attrs());
     }
     if (results_.size() == 1) return ResultOf(outputs, results_[0]);
     py::tuple results(results_.size());
@@ -49,20 +95,24 @@ class NumpyCall {
   }
 
  private:
-  bool Takes(const py::tuple& args, const py::dict& attrs) const {
+  bool TakesInputs(const py::tuple& args) const {
     if (args.empty() || args.size() > inputs_.size()) return false;
     for (const py::handle value : args) {
       if (!py::type::handle_of(value).is(ndarray_)) return false;
     }
+    return true;
+  }
+
+  bool AreAttributes(const py::dict& attrs) const {
     for (const auto& [name, value] : attrs) {
       if (PySet_Contains(attr_names_.ptr(), name.ptr()) != 1) return false;
     }
     return true;
   }
 
-  py::object ResultOf(const std::vector<std::vector<Tensor>>& outputs, size_t slot) const {
+  py::object ResultOf(std::vector<std::vector<Tensor>>& outputs, size_t slot) const {
     if (!op_.outputs[slot].duplicable) {
-      return outputs[slot].empty() ? py::none() : ToNumpy(outputs[slot][0]);
+      return outputs[slot].empty() ? py::none() : ToNumpy(std::move(outputs[slot][0]));
     }
     py::list arrays;
     for (const Tensor& tensor : outputs[slot]) arrays.append(ToNumpy(tensor));
@@ -73,6 +123,7 @@ class NumpyCall {
   std::vector<size_t> inputs_, results_;
   py::object pack_, ndarray_;
   py::set attr_names_;
+  std::shared_ptr<const Keywords> last_;  // The GIL guards it.
 };
 
 }  // namespace
@@ -80,7 +131,12 @@ class NumpyCall {
 void BindNumpyCalls(py::module_& module) {
   py::class_<NumpyCall>(module, "NumpyCall")
       .def(py::init<const std::string&, std::vector<size_t>, std::vector<size_t>, py::object>())
-      .def("run", &NumpyCall::Run);
+      .def_property_readonly("run", [](const py::object& self) {
+        return MakeQuickFunction(2, [self, &call = self.cast<NumpyCall&>()](auto args) {
+          return call.Run(py::reinterpret_borrow<py::object>(args[0]),
+                          py::reinterpret_borrow<py::object>(args[1]));
+        });
+      });
 }
 
 }  // namespace plo::python

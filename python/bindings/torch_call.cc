@@ -8,6 +8,7 @@
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/platform/cuda.h"
+#include "python/bindings/quick_function.h"
 #include "python/bindings/torch_memory.h"
 #include "python/bindings/without_gil.h"
 
@@ -224,7 +225,15 @@ void BindTorchCalls(py::module_& module) {
       .def(py::init<const TorchLibrary&, const std::string&, const py::dict&,
                     std::vector<std::string>, std::vector<std::pair<std::string, size_t>>>(),
            py::keep_alive<1, 2>())
-      .def("run", &TorchCall::Run)
+      .def_property_readonly("run",
+                             [](const py::object& self) {
+                               return MakeQuickFunction(
+                                   3, [self, &call = self.cast<TorchCall&>()](auto args) {
+                                     return call.Run(py::reinterpret_borrow<py::object>(args[0]),
+                                                     py::cast<bool>(py::handle(args[1])),
+                                                     py::cast<int>(py::handle(args[2])));
+                                   });
+                             })
       .def("accepts", &TorchCall::Accepts);
 }
 

@@ -90,6 +90,20 @@ def test_lists_and_numbers_take_the_dtype_of_the_array_beside_them(dtype):
         plo.ops.elementwise_add(x, np.ones(2))
 
 
+def test_attributes_are_read_afresh_when_the_same_objects_change():
+    ksize, stride = [2, 2], np.array(1)
+    for size, step in ((2, 1), (3, 1), (3, 2)):
+        ksize[0], stride[()] = size, step
+        for attrs in ({"ksize": ksize}, {"ksize": (size, 2)}):
+            expected = oracle.max_pool(IMAGE, {"ksize": [size, 2], "strides": step})[0]
+            for _ in range(2):
+                actual = plo.ops.pool2d(IMAGE, strides=stride, **attrs)
+                np.testing.assert_array_equal(actual, expected)
+    for size in (2, 3, 2):
+        for _ in range(2):
+            assert plo.ops.pool2d(IMAGE, ksize=size).shape[-1] == 11 - size
+
+
 def test_a_number_feeds_a_variable_of_one_element(program, place):
     rate, pair = plo.data("rate", [1]), plo.data("pair", [2])
     assert plo.Executor(place).run(program, {rate: 0.5}, rate)[0].tolist() == [0.5]

@@ -138,6 +138,12 @@ def _max_pool(
     return results[0], results[1] if with_indices else None, offsets
 
 
+def plain_max_pool(input: Tensor, window: _Window) -> Tensor:
+    """For a batched, row-major tensor that needs neither the dispatcher nor a gradient."""
+    out: Tensor = _forward_call(window, False, False)((input,), False, -1)[0]
+    return out
+
+
 def _fake_max_pool(
     input: Tensor, last: bool, with_indices: bool, with_offsets: bool, window: _Window
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
