@@ -132,7 +132,7 @@ void BindNumpyCalls(py::module_& module) {
   py::class_<NumpyCall>(module, "NumpyCall")
       .def(py::init<const std::string&, std::vector<size_t>, std::vector<size_t>, py::object>())
       .def_property_readonly("run", [](const py::object& self) {
-        return MakeQuickFunction(2, [self, &call = self.cast<NumpyCall&>()](auto args) {
+        return MakeQuickFunction(2, [owner = self, &call = self.cast<NumpyCall&>()](auto args) {
           return call.Run(py::reinterpret_borrow<py::object>(args[0]),
                           py::reinterpret_borrow<py::object>(args[1]));
         });

@@ -228,7 +228,7 @@ void BindTorchCalls(py::module_& module) {
       .def_property_readonly("run",
                              [](const py::object& self) {
                                return MakeQuickFunction(
-                                   3, [self, &call = self.cast<TorchCall&>()](auto args) {
+                                   3, [owner = self, &call = self.cast<TorchCall&>()](auto args) {
                                      return call.Run(py::reinterpret_borrow<py::object>(args[0]),
                                                      py::cast<bool>(py::handle(args[1])),
                                                      py::cast<int>(py::handle(args[2])));
