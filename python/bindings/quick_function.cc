@@ -1,5 +1,7 @@
 #include "python/bindings/quick_function.h"
 
+#include <cxxabi.h>
+
 #include <exception>
 
 namespace plo::python {
@@ -23,6 +25,8 @@ PyObject* CallQuickly(PyObject* self, PyObject* const* args, Py_ssize_t count) {
       throw pybind11::type_error("the number of arguments is wrong");
     }
     return function.body({args, function.count}).release().ptr();
+  } catch (const abi::__forced_unwind&) {
+    throw;  // Python is ending a daemon thread.
   } catch (...) {
     return RaiseInPython(std::current_exception());
   }
