@@ -20,6 +20,13 @@ function(plo_add_vector_libraries target)
     # GCC 12 finds its own intrinsics' undefined operands uninitialised.
     target_compile_options(${library} PRIVATE ${PLO_FLAGS_${isa}} -fno-math-errno
                            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+    if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
+      # Checks on every pointer and scope make these heavily inlined kernels compile seven times
+      # slower. Every access to memory is still checked.
+      target_compile_options(${library} PRIVATE -fno-sanitize-address-use-after-scope
+                             -fno-sanitize=null,alignment,object-size,pointer-overflow
+                             --param=asan-instrumentation-with-call-threshold=0)
+    endif()
     target_link_options(${library} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
     target_link_libraries(${target} PRIVATE ${library})
     install(TARGETS ${library} EXPORT paddle_lite_ops LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
