@@ -57,13 +57,8 @@ void HoldUntilFinished(std::shared_ptr<void> memory, const RunContext& context) 
 
 // Inputs are never written, so the read-only flag needs no care.
 template <typename Managed>
-Tensor Import(const py::capsule& capsule, const RunContext& context, bool hold) {
-  auto* managed = capsule.get_pointer<Managed>();
-  if constexpr (std::is_same_v<Managed, dlpack::Versioned>) {
-    PLO_ENFORCE(managed->major == 1, "must use DLPack 1, got version {}", managed->major);
-  }
+Tensor Adopt(Managed* managed, const RunContext& context, bool hold) {
   const dlpack::View& view = managed->view;
-  PyCapsule_SetName(capsule.ptr(), Managed::kUsedName);
   void* data = dlpack::DataOf(view);
   std::shared_ptr<void> memory(data, [managed](void*) {
     if (managed->release != nullptr && Py_IsInitialized() != 0) managed->release(managed);
@@ -73,6 +68,16 @@ Tensor Import(const py::capsule& capsule, const RunContext& context, bool hold) 
               [memory, context](void*) mutable { HoldUntilFinished(std::move(memory), context); }};
   }
   return FromDlpackView(view, std::move(memory), context);
+}
+
+template <typename Managed>
+Tensor Import(const py::capsule& capsule, const RunContext& context, bool hold) {
+  auto* managed = capsule.get_pointer<Managed>();
+  if constexpr (std::is_same_v<Managed, dlpack::Versioned>) {
+    PLO_ENFORCE(managed->major == 1, "must use DLPack 1, got version {}", managed->major);
+  }
+  PyCapsule_SetName(capsule.ptr(), Managed::kUsedName);
+  return Adopt(managed, context, hold);
 }
 
 template <typename Managed>
@@ -130,6 +135,17 @@ Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool ho
   PLO_ENFORCE(PyCapsule_IsValid(capsule.ptr(), dlpack::Legacy::kName) != 0,
               "must give an unused DLPack capsule");
   return Import<dlpack::Legacy>(capsule, context, hold);
+}
+
+std::optional<Tensor> FromHostExchange(const py::object& offer, const py::handle& array) {
+  if (!py::isinstance<py::capsule>(offer)) return std::nullopt;
+  const auto* exchange = dlpack::FindExchange(py::capsule(offer).get_pointer<dlpack::Exchange>());
+  dlpack::Versioned* managed = nullptr;
+  if (exchange == nullptr || exchange->export_managed(array.ptr(), &managed) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  return Adopt(managed, RunContext{}, false);
 }
 
 py::capsule ToDlpack(const Tensor& tensor, bool versioned, bool copied) {

@@ -51,9 +51,17 @@ struct Versioned {
 struct Exchange {
   uint32_t major, minor;
   const Exchange* older;
-  void *allocate, *export_managed, *import_managed;
+  void* allocate;
+  int (*export_managed)(void* array, Versioned** managed);
+  void* import_managed;
   int (*view_of)(void* array, View* view);
   int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
+
+// The one for DLPack 1 among those that a library offers, or null.
+inline const Exchange* FindExchange(const Exchange* newest) {
+  while (newest != nullptr && newest->major != 1) newest = newest->older;
+  return newest;
+}
 
 }  // namespace plo::python::dlpack

@@ -40,6 +40,7 @@ void BindTensors(py::module_& module) {
   py::class_<Tensor>(module, "Tensor")
       .def_static("from_numpy", &FromNumpy)
       .def_static("from_dlpack", &FromDlpack)
+      .def_static("from_host_exchange", &FromHostExchange)
       .def_property_readonly("shape", &Tensor::shape)
       .def_property_readonly("dtype", [](const Tensor& self) { return NumpyDType(self.dtype()); })
       .def_property_readonly(

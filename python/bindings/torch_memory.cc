@@ -19,10 +19,9 @@ py::tuple ToTuple(const std::vector<int64_t>& numbers) {
 
 TorchLibrary::TorchLibrary(const py::capsule& exchange, const py::dict& dtypes,
                            py::object make_on_cpu, py::object make_on_gpu)
-    : exchange_(exchange.get_pointer<dlpack::Exchange>()),
+    : exchange_(dlpack::FindExchange(exchange.get_pointer<dlpack::Exchange>())),
       make_on_cpu_(std::move(make_on_cpu)),
       make_on_gpu_(std::move(make_on_gpu)) {
-  while (exchange_ != nullptr && exchange_->major != 1) exchange_ = exchange_->older;
   if (exchange_ == nullptr || exchange_->view_of == nullptr) {
     throw Error(ErrorKind::kRuntime, "this PyTorch does not offer DLPack 1's exchange interface");
   }

@@ -120,10 +120,15 @@ class Crossing:
         library = library_of(array)
         if library == "numpy":
             array = to_numpy(array, label)
-        gpu = gpu_holding(array, label)
         try:
             if library == "numpy":
                 return _core.Tensor.from_numpy(array)
+            if library == "torch" and (tensor := _take_plain_torch(array)) is not None:
+                return tensor
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{label} {error}") from None
+        gpu = gpu_holding(array, label)
+        try:
             if library == "torch":
                 array = array.detach().resolve_neg()
             return self._take_by_dlpack(array, gpu, library)
@@ -144,6 +149,14 @@ class Crossing:
         # A library reuses memory in the order of its own stream; on another we must hold it.
         hold = library is None or library != self._lender
         return _core.Tensor.from_dlpack(_capsule(array, self._handle or 1), self.context, hold)
+
+
+def _take_plain_torch(array: Any) -> _core.Tensor | None:
+    """An ordinary host tensor skips `__dlpack__`, whose Python takes longer than a small op."""
+    kind = sys.modules["torch"].Tensor
+    if type(array) is not kind or not array.is_cpu or array.is_neg():
+        return None
+    return _core.Tensor.from_host_exchange(getattr(kind, "__dlpack_c_exchange_api__", None), array)
 
 
 def _capsule(array: Any, stream: int | None) -> object:

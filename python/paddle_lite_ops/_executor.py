@@ -132,15 +132,12 @@ class Executor:
         program = default_main_program() if program is None else program
         scope = _GLOBAL_SCOPE if scope is None else scope
         feed = {} if feed is None else feed
-        for label, given, kind in (
-            ("program", program, Program),
-            ("feed", feed, Mapping),
-            ("scope", scope, Scope),
-        ):
-            if not isinstance(given, kind):
-                raise TypeError(
-                    f"run: {label} must be a {kind.__name__}, got {type(given).__name__}"
-                )
+        if not isinstance(program, Program):
+            raise _wrong_type("program", Program, program)
+        if type(feed) is not dict and not isinstance(feed, Mapping):
+            raise _wrong_type("feed", Mapping, feed)
+        if not isinstance(scope, Scope):
+            raise _wrong_type("scope", Scope, scope)
         fetches = [program._number(fetch, "run: a fetch") for fetch in as_list(fetch_list)]
         crossing = Crossing(gpu_of(self.place), feed.values(), stream)
         feeds = []
@@ -151,6 +148,10 @@ class Executor:
             program._core, feeds, fetches, scope._core, crossing.context, bool(return_numpy)
         )
         return results if return_numpy else [Tensor(result) for result in results]
+
+
+def _wrong_type(label: str, kind: type, given: object) -> TypeError:
+    return TypeError(f"run: {label} must be a {kind.__name__}, got {type(given).__name__}")
 
 
 def _take_feed(program: Program, number: int, value: Any, crossing: Crossing) -> _core.Tensor:

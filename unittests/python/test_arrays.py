@@ -233,6 +233,30 @@ def test_torch_tensors_come_back_as_such(place):
     )
 
 
+def test_host_torch_tensors_of_every_kind_are_shared_read_or_refused():
+    torch = pytest.importorskip("torch")
+    x, program = torch.tensor(IMAGE), plo.Program()
+    with plo.program_guard(program):
+        out = plo.ops.pool2d(plo.data("x", IMAGE.shape), **ATTRS)
+
+    def pooled(given):
+        return plo.Executor().run(program, {"x": given}, out)[0]
+
+    negated = torch.complex(x, -x).conj().imag
+    assert negated.is_neg()
+    for given in (x, x.double(), x.clone().requires_grad_() * 1, torch.nn.Parameter(x), negated):
+        np.testing.assert_array_equal(pooled(given), OUT)
+    assert _arrays.Crossing(-1, []).take(x, "x").numpy().ctypes.data == x.data_ptr()
+    for given in (x.to_sparse(), x.to_mkldnn(), x.to("meta"), x.to(torch.complex64)):
+        with pytest.raises(TypeError, match="the feed 'x' must"):
+            pooled(given)
+    given = x.clone()
+    pooled(given)
+    watch = weakref.ref(given)
+    del given
+    assert watch() is None
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("explicit", [False, True])
 def test_work_is_ordered_on_torch_streams(explicit):
