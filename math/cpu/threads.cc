@@ -58,18 +58,20 @@ int ThreadsFor(double work) {
 
 void ParallelFor(int64_t count, int threads,
                  const std::function<void(int64_t, int64_t, int)>& body) {
-  const int team =
-      AffordableTeam(static_cast<int>(Min(Min(threads, count), GetNumThreads())), true);
+  // GNU OpenMP ends the threads that a smaller team leaves out, and starts them anew for a larger
+  // one. So a team always has them all, and those that are not needed stand by.
+  const auto wanted = static_cast<int>(Min(threads, count));
+  const int team = wanted <= 1 ? 1 : AffordableTeam(GetNumThreads(), true);
   if (team <= 1) {
     body(0, count, 0);
     return;
   }
 #pragma omp parallel num_threads(team)
   {
-    const int thread = omp_get_thread_num();
-    const int64_t each = count / omp_get_num_threads(), extra = count % omp_get_num_threads();
+    const int thread = omp_get_thread_num(), workers = std::min(wanted, omp_get_num_threads());
+    const int64_t each = count / workers, extra = count % workers;
     const int64_t begin = thread * each + Min(thread, extra);
-    body(begin, begin + each + (thread < extra ? 1 : 0), thread);
+    if (thread < workers) body(begin, begin + each + (thread < extra ? 1 : 0), thread);
   }
 }
 

@@ -30,6 +30,18 @@ def test_eight_threads_share_a_program_and_run_ops_at_once(place):
                 np.testing.assert_array_equal(actual, one)
 
 
+def test_ops_of_every_size_keep_the_same_threads():
+    printed = run_python("""
+        import os, numpy as np, paddle_lite_ops as plo
+        plo.set_num_threads(6)
+        def threads_after(planes):
+            plo.ops.pool2d(np.ones((1, planes, 128, 128), "float32"), ksize=3)
+            return set(os.listdir("/proc/self/task"))
+        print(threads_after(64) == threads_after(3) == threads_after(64))
+    """)
+    assert printed == ["True"]
+
+
 @pytest.mark.parametrize("first", ["", "import torch; torch.ones(999, 999).exp()"])
 def test_a_child_forked_beside_busy_threads_does_not_hang(first):
     if first:
