@@ -43,6 +43,18 @@ bool SuitsSliding(const PoolingProblem& p, int64_t lanes) {
          p.w.output * p.inner >= 32 && p.h.input * p.w.ksize < 1 << 30;
 }
 
+// Whole windows that share no element, with none between them along W.
+bool SuitsBlocks(const PoolingProblem& p, int64_t lanes) {
+  const auto apart = [](const Axis& axis) {
+    return axis.IsPlain() && axis.pad_begin == 0 && axis.stride >= axis.ksize &&
+           axis.Start(axis.output - 1) + axis.ksize <= axis.input;
+  };
+  const bool few_channels = p.inner == 1 || (lanes >= 8 && 2 * p.inner <= lanes);
+  return std::ranges::all_of(std::array{p.d, p.h, p.w}, apart) && p.w.ksize == p.w.stride &&
+         p.w.ksize >= 2 && p.w.ksize <= 4 && p.d.ksize * p.h.ksize <= kMaxBlockRows &&
+         few_channels && 2 * p.w.output * p.inner > lanes;
+}
+
 // Channels-first, this is quicker in strips along the rows.
 bool SuitsStrips(const PoolingProblem& p, Isa isa) {
   return p.w.IsPlain() && p.h.IsPlain() && p.d.IsPlain() && p.w.stride <= 2 &&
@@ -205,6 +217,10 @@ std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
     ShareOut(tiling, ThreadsOf(p), false);
     return plan(kernels.runs, tiling, 0);
   }
+  if (SuitsBlocks(p, lanes)) {
+    ShareOut(tiling, ThreadsOf(p), false);
+    return plan(kernels.blocks, tiling, 0);
+  }
   if (SuitsSliding(p, lanes)) {
     tiling = SlidingTiles(p, lanes);
     const int64_t scratch = SlidingShape(p, tiling.w.piece, tiling.inner.piece, lanes).bytes;
@@ -216,9 +232,10 @@ std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
   if (rows > kMaxWindowRows || p.taps() > kChunkTaps * kMaxTapsInARun / 2 || Rereads(p) > 40)
     return std::nullopt;
   if (p.inner > 1) {
-    // Many channels put the taps far apart, and a sum gains from reading only a few at a time.
-    const bool scattered = p.inner > 4 * lanes && p.taps() > 16 && p.taps() <= 4 * kMaxTapsInARun;
-    if (p.type == PoolingType::kAvg && scattered) job.chunk_taps = 4;
+    // With a page or more to each tap, a window of many has too many streams to read at once.
+    const bool scattered = p.inner * static_cast<int64_t>(SizeOf(p.dtype)) >= 4096;
+    if (scattered && job.chunk_taps == 0 && p.taps() > kChunkTaps / 2)
+      job.chunk_taps = kChunkTaps / 2;
     tiling.w.piece = Min(p.w.output, kMaxTileColumns);
     tiling.inner.piece = Min(p.inner, 4096);
     ShareOut(tiling, ThreadsOf(p), true);
@@ -258,6 +275,11 @@ std::optional<PlanOr<BackwardPlan>> PlanQuickBackward(const PoolingProblem& p, I
   };
   if (IsRun(p) && !max && p.outer >= 8)
     return plan(kernels.fill_runs, WholeOf(p, &Axis::output), false);
+  if (SuitsBlocks(p, LanesOf(isa)) && p.offset_bytes <= 1) {
+    Tiling tiling = WholeOf(p, &Axis::input);
+    tiling.w = {p.w.output, p.w.output};
+    return plan(kernels.expand_blocks, tiling, false);
+  }
   if (SuitsRowGathering(p, LanesOf(isa))) {
     Tiling tiling = WholeOf(p, &Axis::input);
     tiling.h.piece = EvenPiece(p.h.input, kMaxGatheredRows);

@@ -15,8 +15,8 @@ struct VectorKernels {
   void (*forward)(const ForwardJob&, const PoolingForwardArgs&, const Tile&, void* scratch);
   void (*scatter)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
   void (*spread)(const BackwardJob&, const PoolingBackwardArgs&, const Tile&, void* scratch);
-  QuickForward pixels, runs, sliding;
-  QuickBackward gather_pixels, gather_rows, fill_runs;
+  QuickForward blocks, pixels, runs, sliding;
+  QuickBackward expand_blocks, gather_pixels, gather_rows, fill_runs;
   void (*to_pixels)(const Turn&, size_t word, const void* planes, int64_t size, void* pixels);
   void (*to_planes)(const Turn&, size_t word, const void* pixels, void* planes);
   void (*gemm)(const GemmJob&, void* scratch);

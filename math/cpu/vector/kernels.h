@@ -24,8 +24,8 @@ void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const T
                 void* scratch);
 
 // The quick kernels: see quick_pooling_job.h.
-std::remove_pointer_t<QuickForward> PoolPixels, PoolRuns, PoolSliding;
-std::remove_pointer_t<QuickBackward> GatherPixels, GatherRows, FillRuns;
+std::remove_pointer_t<QuickForward> PoolBlocks, PoolPixels, PoolRuns, PoolSliding;
+std::remove_pointer_t<QuickBackward> ExpandBlocks, GatherPixels, GatherRows, FillRuns;
 
 // `word` is the planes' element size; 0 does nothing. An int64 plane takes int32 pixels.
 void TurnToPixels(const Turn& turn, size_t word, const void* planes, int64_t size, void* pixels);

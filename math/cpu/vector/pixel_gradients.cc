@@ -56,8 +56,13 @@ template <typename T, typename Offset>
             for (const Reading* row = rows.data(); row != rows_end; ++row) {
               for (const Reading* column = first; column != last; ++column) {
                 const int64_t at = row->at + column->at + c;
-                [[maybe_unused]] const int tap = row->tap + column->tap;
+                const int tap = row->tap + column->tap;
                 [[maybe_unused]] const float share = row->share * column->share;
+                // A window's first tap is the first to read its gradient.
+                if (tap == 0) {
+                  PrefetchBlock<kCount>(gradients, at + kFarAhead);
+                  if constexpr (kMax) PrefetchBlock<kCount>(offsets, at + kFarAhead);
+                }
                 Unrolled<kCount>([&](int u) PLO_LAMBDA {
                   const FloatVector gradient = ReadInBlock<kCount>(gradients, at, u, lanes);
                   if constexpr (kMax) {

@@ -8,17 +8,25 @@
 namespace plo::detail::cpu {
 namespace {
 
-// A row of a window's real taps: its column 0 in the input, and the number of its tap 0.
+// A row of a window's real taps: its column 0 in the input, and the label of its tap 0.
 struct TapRow {
   int64_t at;
   int tap;
+  // How many of its last taps no earlier window has read. Only those prefetch, as asking for a line
+  // again costs as much as reading it.
+  int fresh;
 };
+
+int64_t FreshTaps(const Axis& axis) {
+  return axis.adaptive ? axis.ksize : Min(axis.stride, axis.ksize);
+}
 
 // Some of a window's taps: these rows, and in each `count` taps from `tap`, the first at `at`.
 struct Chunk {
   const TapRow *rows, *rows_end;
   int64_t at;
   int tap, count;
+  int after = 0;      // The window's taps that follow in each row.
   int64_t ahead = 0;  // From here to the chunk that follows.
 };
 
@@ -36,6 +44,8 @@ template <typename Policy, bool kLong>
   const bool dense = step == channels.size();
   const Reader<T> input(args.x, p.input_size());
   auto* const totals = static_cast<State*>(scratch);
+  const auto fresh_columns = static_cast<int>(FreshTaps(p.w));
+  const TapLabels labels(p);
   Policy policy(p, args);
 
   const auto reduce = [&]<int kCount>(const Chunk& chunk, int64_t c, int lanes,
@@ -44,22 +54,26 @@ template <typename Policy, bool kLong>
     const int64_t lead = chunk.ahead + (dense ? c * chunk.count : c);
     const int64_t stride = dense ? kCount * kFloatLanes : step;
     int64_t wanted = chunk.rows->at + chunk.at + lead;
-    const auto read = [&](int64_t at, int u) PLO_LAMBDA {
-      return ReadInBlock<kCount>(input, at, u, lanes, kLong ? wanted - at : kFarAhead);
-    };
     FloatVector sums[kCount];
     const TapRow* row = chunk.rows;
     int64_t at = row->at + chunk.at + c;
-    int tap = row->tap + chunk.tap, left = chunk.count - 1;
-    Unrolled<kCount>([&](int u)
-                         PLO_LAMBDA { states[u] = Policy::Lead(sums[u] = read(at, u), tap); });
+    const int first_tap = chunk.tap * labels.column;
+    int tap = row->tap + first_tap, left = chunk.count - 1;
+    const auto read = [&](int u) PLO_LAMBDA { return ReadInBlock<kCount>(input, at, u, lanes); };
+    const auto prefetch = [&](int taps_after) PLO_LAMBDA {
+      if (taps_after + chunk.after >= row->fresh) return;
+      PrefetchBlock<kCount, !kLong>(input, kLong ? wanted : at + kFarAhead);
+    };
+    prefetch(left);
+    Unrolled<kCount>([&](int u) PLO_LAMBDA { states[u] = Policy::Lead(sums[u] = read(u), tap); });
     while (true) {
       for (; left > 0; --left) {
         at += step;
         wanted += stride;
-        ++tap;
+        tap += labels.column;
+        prefetch(left - 1);
         Unrolled<kCount>([&](int u) PLO_LAMBDA {
-          const FloatVector value = read(at, u);
+          const FloatVector value = read(u);
           Policy::Append(states[u], value, tap);
           sums[u] += value;
         });
@@ -67,7 +81,7 @@ template <typename Policy, bool kLong>
       if (++row == chunk.rows_end) break;
       at = row->at + chunk.at + c - step;
       wanted = row->at + chunk.at + lead - stride;
-      tap = row->tap + chunk.tap - 1;
+      tap = row->tap + first_tap - labels.column;
       left = chunk.count;
     }
     Unrolled<kCount - 1>([&](int u) PLO_LAMBDA { sums[0] += sums[u + 1]; });
@@ -81,13 +95,14 @@ template <typename Policy, bool kLong>
       for (int64_t oh = tile.h.begin; oh < tile.h.end; ++oh) {
         const Range lines = p.h.Taps(oh);
         const int64_t z = p.d.Start(od), y = p.h.Start(oh);
+        const int64_t first_fresh = oh == tile.h.begin ? 0 : p.h.ksize - FreshTaps(p.h);
         TapRow* rows_end = rows.data();
         for (int64_t i = slabs.begin; i < slabs.end; ++i) {
           for (int64_t j = lines.begin; j < lines.end; ++j) {
             const int64_t row =
                 (n * p.d.input + z + i * p.d.dilation) * p.h.input + y + j * p.h.dilation;
-            *rows_end++ = {(row * p.w.input - shifts.input) * inner,
-                           static_cast<int>((i * p.h.ksize + j) * p.w.ksize)};
+            *rows_end++ = {(row * p.w.input - shifts.input) * inner, labels.OfRow(i, j),
+                           j >= first_fresh ? fresh_columns : 0};
           }
         }
         const auto row_origin = static_cast<int32_t>((z * p.h.input + y) * p.w.input);
@@ -132,7 +147,7 @@ template <typename Policy, bool kLong>
                               : (last ? rows[0].at + end * step : stop->at + begin * step) -
                                     row->at - tap * step;
                 pool({row, stop, start + tap * step, tap, std::min(most, end - tap),
-                      ahead >= 0 ? Max(ahead, kFarAhead) : ahead},
+                      std::max(end - tap - most, 0), ahead >= 0 ? Max(ahead, kFarAhead) : ahead},
                      row == rows.data() && tap == begin, last);
               }
             }

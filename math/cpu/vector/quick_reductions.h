@@ -1,8 +1,8 @@
 #pragma once
 
 // The reduction policies of the quick forward kernels, for float32 and the 16-bit types. Taps
-// arrive first to last. The maximum only notices rare values (NaN, a window of -inf), which the
-// caller then leaves to the exact kernel.
+// arrive first to last, each with its label. The maximum only notices rare values (NaN, a window of
+// -inf), which the caller then leaves to the exact kernel.
 
 #include "math/cpu/vector/reductions.h"
 
@@ -16,6 +16,22 @@ inline constexpr int kFloatLanes = kLanes<float>;
 // In elements. Processors find these streams late: asking ahead takes a third off the time.
 inline constexpr int kAhead = 512, kFarAhead = 1536;
 
+// What a step along each axis adds to a tap's label. The label is the tap's number if the offsets
+// need that. Otherwise it is the distance from the window's start, which saves dividing for a mask.
+struct TapLabels {
+  explicit TapLabels(const PoolingProblem& p)
+      : numbered(p.offset_bytes == 1 || p.offset_bytes == 2),
+        column(static_cast<int>(numbered ? 1 : p.w.dilation)),
+        row(static_cast<int>(numbered ? p.w.ksize : p.h.dilation * p.w.input)),
+        slab(static_cast<int>(numbered ? p.h.ksize * p.w.ksize
+                                       : p.d.dilation * p.h.input * p.w.input)) {}
+
+  int OfRow(int64_t kd, int64_t kh) const { return static_cast<int>(kd * slab + kh * row); }
+
+  bool numbered;
+  int column, row, slab;
+};
+
 template <typename T, bool kIndex>
 class QuickMax {
  public:
@@ -25,7 +41,10 @@ class QuickMax {
   static constexpr bool kSums = false;
 
   QuickMax(const PoolingProblem& p, const PoolingForwardArgs& args)
-      : out_(static_cast<T*>(args.out)), winners_(p, args), propagate_nan_(p.propagate_nan) {}
+      : out_(static_cast<T*>(args.out)),
+        winners_(p, args),
+        numbered_(TapLabels(p).numbered),
+        propagate_nan_(p.propagate_nan) {}
 
   static PLO_INLINE State Lead(FloatVector value, int tap) {
     State state{Larger(value, Broadcast<FloatVector>(kPadding)), {}};
@@ -61,7 +80,12 @@ class QuickMax {
       } else {
         least_ = Smaller(least_, Iota<IntVector>() < count ? state.value : 0);
       }
-      winners_.Write<true>(state.tap, origin, index, count);
+      winners_.Prefetch(index + kAhead);
+      if (numbered_) {
+        winners_.Write<true>(state.tap, origin, index, count);
+      } else {
+        winners_.WritePosition(origin + state.tap, index, count);
+      }
     }
   }
 
@@ -76,7 +100,7 @@ class QuickMax {
  private:
   T* out_;
   WinnerWriter winners_;
-  bool propagate_nan_;
+  bool numbered_, propagate_nan_;
   FloatVector witness_{}, least_{};
 };
 
@@ -137,12 +161,19 @@ inline float RowDivisor(const PoolingProblem& p, int64_t od, int64_t oh) {
 // Vector u of a block of kCount, whose last has so many lanes. Only one that overhangs its channels
 // can overhang the tensor.
 template <int kCount, typename T>
-PLO_INLINE auto ReadInBlock(const Reader<T>& tensor, int64_t at, int u, int lanes,
-                            int64_t ahead = kFarAhead) {
+PLO_INLINE auto ReadInBlock(const Reader<T>& tensor, int64_t at, int u, int lanes) {
   at += u * kFloatLanes;
-  tensor.PrefetchFar(at + ahead);
   return kCount < 4 && u + 1 == kCount && lanes != kFloatLanes ? tensor.Read(at)
                                                                : tensor.ReadInside(at);
+}
+
+// Asks once for each cache line of a block of kCount vectors.
+template <int kCount, bool kFar = true, typename T>
+PLO_INLINE void PrefetchBlock(const Reader<T>& tensor, int64_t at) {
+  constexpr int kLine = 64 / sizeof(T);
+  Unrolled<(kCount * kFloatLanes + kLine - 1) / kLine>([&](int line) PLO_LAMBDA {
+    kFar ? tensor.PrefetchFar(at + line * kLine) : tensor.Prefetch(at + line * kLine);
+  });
 }
 
 // Calls visit<kCount>(channel, lanes of the last vector) for blocks of 4, 2 and 1 vectors.

@@ -48,10 +48,22 @@ class WinnerWriter {
     const auto rows = Convert<uint32_t>(Convert<int32_t>(centre * per_row_));
     auto sum = Convert<uint32_t>(origin) + Convert<uint32_t>(tap) * tap_step_ + rows * row_step_;
     if (per_slab_ != 0) sum += Convert<uint32_t>(Convert<int32_t>(centre * per_slab_)) * slab_step_;
-    const Ints position = or_none(Convert<int32_t>(sum));
+    WritePosition(or_none(Convert<int32_t>(sum)), index, count);
+  }
+
+  // For a problem whose offsets, if any, are positions.
+  template <typename Ints>
+  PLO_INLINE void WritePosition(Ints position, int64_t index, int count) const {
     if (mask_bytes_ == 4) Put<int32_t>(mask_, position, index, count);
     if (mask_bytes_ == 8) StoreWidened(static_cast<int64_t*>(mask_) + index, position, count);
     if (offset_bytes_ == 4) Put<int32_t>(offsets_, position, index, count);
+  }
+
+  PLO_INLINE void Prefetch(int64_t index) const {
+    if (mask_bytes_ != 0) cpu::Prefetch(static_cast<const char*>(mask_), index * mask_bytes_);
+    if (mask_bytes_ == 8) cpu::Prefetch(static_cast<const char*>(mask_), index * 8 + 64);
+    if (offset_bytes_ != 0)
+      cpu::Prefetch(static_cast<const char*>(offsets_), index * offset_bytes_);
   }
 
  private:

@@ -15,8 +15,9 @@ PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, flo
   FloatVector chains[kChains];
   Unrolled<kChains>([&](int u) PLO_LAMBDA { chains[u] = Broadcast<FloatVector>(fill); });
   for (; at + kChains * kFloatLanes <= end; at += kChains * kFloatLanes) {
+    PrefetchBlock<kChains>(input, at + kFarAhead);
     Unrolled<kChains>([&](int u) PLO_LAMBDA {
-      chains[u] = combine(chains[u], ReadInBlock<kChains>(input, at, u, kFloatLanes), u);
+      chains[u] = combine(chains[u], input.ReadInside(at + u * kFloatLanes), u);
     });
   }
   Unrolled<kChains>([&](int u) PLO_LAMBDA {

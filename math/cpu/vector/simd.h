@@ -13,6 +13,7 @@
 #endif
 
 #include "math/dtype.h"
+#include "math/integer.h"
 
 #define PLO_INLINE inline __attribute__((always_inline))
 #define PLO_LAMBDA __attribute__((always_inline))
@@ -262,6 +263,16 @@ PLO_INLINE V Permute(V v, Indices index) {
   return result;
 #else
   return __builtin_shuffle(v, index);
+#endif
+}
+
+// Likewise, from a and b laid end to end.
+template <typename V, typename Indices>
+PLO_INLINE V Permute(V a, V b, Indices index) {
+#ifdef __clang__
+  return (index & kLengthOf<V>) == 0 ? Permute(a, index) : Permute(b, index);
+#else
+  return __builtin_shuffle(a, b, index);
 #endif
 }
 

@@ -42,7 +42,7 @@ class Slider {
 
   [[gnu::noinline]] bool Run() const {
     Policy policy(p_, args_);
-    const auto height = static_cast<int>(p_.h.ksize), width = static_cast<int>(p_.w.ksize);
+    const auto height = static_cast<int>(p_.h.ksize), row_label = TapLabels(p_).row;
     const int64_t vectors = shape_.vectors;
     for (int64_t n = tile_.outer.begin; n < tile_.outer.end; ++n) {
       // Rows are counted from the padding's top, and blocks from row 0 whatever the tile.
@@ -53,8 +53,8 @@ class Slider {
         const bool ends = slot + 1 == height, writes = oh >= tile_.h.begin;
         if (real) policy.Witness(CopyRow(n, y));
         const Finish finish = real ? Widen() : Finish{};
-        const int row_tap = static_cast<int>(row - tile_.h.begin) * width;
-        const int window_tap = static_cast<int>(tile_.h.begin - oh) * width;
+        const int row_tap = static_cast<int>(row - tile_.h.begin) * row_label;
+        const int window_tap = static_cast<int>(tile_.h.begin - oh) * row_label;
         const auto row_origin = static_cast<int32_t>(p_.h.Start(oh) * p_.w.input);
         const float row_divisor = writes ? RowDivisor(p_, 0, oh) : 1;
         State *const own = ring_ + slot * vectors, *const prefixes = prefixes_;

@@ -17,7 +17,7 @@ constexpr int kWidth = kFloatLanes;
 struct Band {
   struct Window {
     int first, count;  // Its real rows, counted from the band's first.
-    int tap;           // The number of the first one's tap 0.
+    int tap;           // The label of the first one's tap 0.
     int origin;        // The position of its tap 0 at column 0.
     float divisor;
   };
@@ -26,6 +26,7 @@ struct Band {
   int64_t input,
       output;  // Of column 0 in the first real row and slab, and in the first output row.
   int input_rows, output_rows, slabs, first_slab_tap;
+  int padded_rows;  // Of the first window, above the band.
   std::array<Window, kMaxStripRows> windows;
 };
 
@@ -35,20 +36,22 @@ Band MakeBand(const PoolingProblem& p, const Tile& tile) {
   const int64_t n = tile.outer.begin, od = tile.d.begin, oh = tile.h.begin;
   const Range slabs = p.d.Taps(od);
   const int64_t z = p.d.Start(od), top = Max(p.h.Start(oh), 0);
+  const TapLabels labels(p);
   Band band;
   band.tile = tile;
   band.input = ((n * p.d.input + z + slabs.begin) * p.h.input + top) * p.w.input;
   band.output = ((n * p.d.output + od) * p.h.output + oh) * p.w.output;
   band.output_rows = static_cast<int>(stacked ? tile.outer.size() : tile.h.size());
+  band.padded_rows = static_cast<int>(top - p.h.Start(oh));
   band.slabs = static_cast<int>(slabs.size());
-  band.first_slab_tap = static_cast<int>(slabs.begin * p.h.ksize * p.w.ksize);
+  band.first_slab_tap = labels.OfRow(slabs.begin, 0);
   for (int i = 0; i < band.output_rows; ++i) {
     const int64_t o = stacked ? 0 : oh + i, y = p.h.Start(o);
     const int64_t first = Max(y, 0), count = Min(y + p.h.ksize, p.h.input) - first;
     Band::Window& window = band.windows[i];
     window = {stacked ? i : static_cast<int>(first - top), static_cast<int>(count),
-              static_cast<int>((first - y) * p.w.ksize),
-              static_cast<int>((z * p.h.input + y) * p.w.input), RowDivisor(p, od, o)};
+              labels.OfRow(0, first - y), static_cast<int>((z * p.h.input + y) * p.w.input),
+              RowDivisor(p, od, o)};
     band.input_rows = window.first + window.count;
   }
   return band;
@@ -68,7 +71,7 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
   const int64_t pitch = p.w.input, out_pitch = p.w.output;
   const int64_t slab_pitch = p.h.input * pitch, size = p.input_size(),
                 ahead = job.prefetch_distance;
-  const int row_tap = taps, slab_tap = static_cast<int>(p.h.ksize) * taps;
+  const int row_tap = TapLabels(p).row, slab_tap = TapLabels(p).slab;
   const int input_rows = band.input_rows, output_rows = band.output_rows, slabs = band.slabs;
   if constexpr (!kGuarded) {
     const int64_t last_row = band.input + (slabs - 1) * slab_pitch + (input_rows - 1) * pitch;
@@ -82,8 +85,9 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
   Policy policy(p, args);
   std::array<State, kMaxStripInputRows> rows;
   std::array<State, kMaxStripRows> totals;
-  // For each tap, the lanes in which it is real.
-  std::array<Ints, kTaps != 0 ? kTaps : kMaxStripWidth> real;
+  // For each tap, what hides the lanes in which it is padding: a sum's mask, or a maximum's bound.
+  std::array<Floats, kTaps != 0 ? kTaps : kMaxStripWidth> screens;
+  const bool rolls = kTaps == 3 && p.h.ksize == 3 && p.h.stride == kStride;
 
   const auto pool_strip = [&](int column, int lanes) PLO_LAMBDA {
     const int64_t first = band.input + columns.start[column];
@@ -91,7 +95,9 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
     const Floats divisor = Load(&columns.divisor[column]);
 #pragma GCC unroll 4
     for (int j = 0; j < taps; ++j) {
-      real[j] = (j >= Load(&columns.begin[column])) & (j < Load(&columns.end[column]));
+      const Ints real = (j >= Load(&columns.begin[column])) & (j < Load(&columns.end[column]));
+      screens[j] =
+          Policy::kSums ? BitCast<Floats>(real) : (real ? INFINITY : Broadcast<Floats>(-INFINITY));
     }
     const auto read = [&](int64_t row, int j) PLO_LAMBDA {
       const int64_t at = row + j;
@@ -100,39 +106,68 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
       }
       const Floats value =
           kGuarded ? input.template Read<kStride>(at) : input.template ReadInside<kStride>(at);
-      return BitCast<Floats>((BitCast<Ints>(value) & real[j]) |
-                             (BitCast<int32_t>(+Policy::kPadding) & ~real[j]));
+      // A NaN in a padded lane stays, but never wins.
+      return Policy::kSums ? BitCast<Floats>(BitCast<Ints>(value) & BitCast<Ints>(screens[j]))
+                           : Smaller(screens[j], value);
+    };
+    const auto reduce_row = [&](int64_t row) PLO_LAMBDA {
+      Floats sum = read(row, 0);
+      State state = Policy::Lead(sum, 0);
+#pragma GCC unroll 4
+      for (int j = 1; j < taps; ++j) {
+        const Floats value = read(row, j);
+        Policy::Append(state, value, j);
+        sum += value;
+      }
+      policy.Witness(sum);
+      return state;
     };
 
     for (int slab = 0; slab < slabs; ++slab) {
-      int64_t row = first + slab * slab_pitch;
-      for (int r = 0; r < input_rows; ++r, row += pitch) {
-        Floats sum = read(row, 0);
-        State state = Policy::Lead(sum, 0);
-#pragma GCC unroll 4
-        for (int j = 1; j < taps; ++j) {
-          const Floats value = read(row, j);
-          Policy::Append(state, value, j);
-          sum += value;
-        }
-        policy.Witness(sum);
-        rows[r] = state;
-      }
-      int64_t index = band.output + band.tile.w.begin + column;
+      const int64_t top = first + slab * slab_pitch;
+      const int64_t index = band.output + band.tile.w.begin + column;
       const int depth_tap = band.first_slab_tap + slab * slab_tap;
-      for (int o = 0; o < output_rows; ++o, index += out_pitch) {
+      const auto finish = [&](int o, State state) PLO_LAMBDA {
+        if (slab > 0) state = Joined<Policy>(totals[o], state);
+        if (slab + 1 < slabs) {
+          totals[o] = state;
+        } else {
+          const Band::Window& window = band.windows[o];
+          policy.Write(state, index + o * out_pitch, lanes, origin + window.origin,
+                       divisor * window.divisor);
+        }
+      };
+      if (rolls) {
+        // The rows of a 3x3 window stay in registers. Adding -0 changes no sum.
+        const State padding = Policy::Lead(Broadcast<Floats>(Policy::kSums ? -0.0F : -INFINITY), 0);
+        int r = -band.padded_rows;
+        const auto next_row = [&]() PLO_LAMBDA {
+          const State state = r >= 0 && r < input_rows ? reduce_row(top + r * pitch) : padding;
+          ++r;
+          return state;
+        };
+        State upper = next_row(), middle = kStride == 1 ? next_row() : padding;
+        for (int o = 0; o < output_rows; ++o) {
+          if constexpr (kStride == 2) middle = next_row();
+          const State lower = next_row();
+          State state = Policy::Shifted(upper, depth_tap);
+          Policy::Append(state, Policy::Shifted(middle, depth_tap + row_tap));
+          Policy::Append(state, Policy::Shifted(lower, depth_tap + 2 * row_tap));
+          finish(o, state);
+          upper = kStride == 1 ? middle : lower;
+          middle = lower;
+        }
+        continue;
+      }
+      for (int r = 0; r < input_rows; ++r) rows[r] = reduce_row(top + r * pitch);
+      for (int o = 0; o < output_rows; ++o) {
         const Band::Window& window = band.windows[o];
         const State* from = &rows[window.first];
         int tap = depth_tap + window.tap;
         State state = Policy::Shifted(from[0], tap);
         for (int i = 1; i < window.count; ++i)
           Policy::Append(state, Policy::Shifted(from[i], tap += row_tap));
-        if (slab > 0) state = Joined<Policy>(totals[o], state);
-        if (slab + 1 < slabs) {
-          totals[o] = state;
-        } else {
-          policy.Write(state, index, lanes, origin + window.origin, divisor * window.divisor);
-        }
+        finish(o, state);
       }
     }
     return policy.Settle(lanes);
