@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 
 _Key = TypeVar("_Key")
-_SLOW = 0.02
+_SLOW, _BRIEF = 0.02, 0.002
 
 
 def time_on_gpu(run: Callable[[], object], calls: int = 4, replays: int = 7) -> float:
@@ -51,13 +51,20 @@ def time_dispatched(run: Callable[[], list[Any]], calls: int = 20) -> float:
     return statistics.median(times[1:])
 
 
+def _time_once(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
 def time_interleaved(
     runs: Mapping[_Key, Callable[[], object]], rounds: int = 7
 ) -> dict[_Key, float]:
     """Takes the runs in turn, so that they meet the same noise.
 
     A quick run is timed when it has just run twice, so that each meets caches and threads as it
-    leaves them itself. That hardly matters to a slow one, which gets three rounds.
+    leaves them itself. That hardly matters to a slow one, which gets three rounds. One of under
+    two milliseconds is timed several times in a round.
     """
     times: dict[_Key, list[float]] = {key: [] for key in runs}
     for round in range(rounds):
@@ -66,12 +73,11 @@ def time_interleaved(
             if slow and round >= 3:
                 continue
             for _ in range(3):
-                start = time.perf_counter()
-                run()
-                seconds = time.perf_counter() - start
+                seconds = _time_once(run)
                 if slow or (seconds > 4 * _SLOW):
                     break
-            times[key].append(seconds)
+            more = min(int(_BRIEF / seconds), 10)
+            times[key].append(statistics.median([seconds, *(_time_once(run) for _ in range(more))]))
     return {key: statistics.median(seconds) for key, seconds in times.items()}
 
 
