@@ -54,6 +54,12 @@ def common_windows(random, rank):
     return _last_wide(random, rank, 20 if rank == 2 else 9, s), attrs
 
 
+def windows_side_by_side(random, rank):
+    ksize = [*integers(random, 1, 3, rank - 1), int(random.integers(2, 5))]
+    strides = [k + int(random.integers(4) == 0) for k in ksize[:-1]] + ksize[-1:]
+    return _last_wide(random, rank, 9, ksize[-1]), {"ksize": ksize, "strides": strides}
+
+
 def large_overlapping_windows(random, rank):
     deep = rank == 3 and random.integers(2)
     ksize = [3 if deep else 1, *integers(random, 4, int(random.choice([7, 19])), 2)][-rank:]
@@ -104,6 +110,7 @@ FAMILIES = [
     common_windows,
     any_attributes,
     common_windows,
+    windows_side_by_side,
     large_overlapping_windows,
     large_separate_windows,
     global_or_adaptive,

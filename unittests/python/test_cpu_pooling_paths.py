@@ -103,6 +103,10 @@ def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
                 assert_rounds_to(actual, expected, sizes[0], kernel)
             else:
                 assert_same_bits(actual, expected.astype(actual.dtype), kernel)
+        for actual, expected in zip(
+            under(kernel, runner(type, CPU, x, attrs)), outputs, strict=True
+        ):
+            assert_same_bits(actual, expected, f"{kernel} with no gradient")
         for count in (2, 7):
             threads(count)
             for actual, expected in zip(under(kernel, run), first, strict=True):

@@ -1,5 +1,7 @@
 """Every kernel, and so every instruction set, against the NumPy oracle."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -29,17 +31,16 @@ def check(type, place, sample, x, random):
             if upstream is not None:
                 assert_rounds_to(sample.take_out(results[2]), gradient, magnitude, label)
             ran.add((op, kernel))
-    # With nothing reading the mask, kernels take a path that tracks no index.
+    # Kernels take other paths with no gradient to serve, and with nothing reading the mask.
     program = plo.Program()
     with plo.program_guard(program):
-        values = getattr(plo.ops, type)(plo.data("x", fed[0].shape, x.dtype), **sample.attrs).out
-    executor = plo.Executor(place)
-    for kernel, results in under_each_kernel(
-        type, place, lambda: executor.run(program, {"x": fed[0]}, values)
-    ):
-        assert_same_bits(
-            sample.take_out(results[0]), out, f"values by {kernel} on {x.dtype} {sample}"
-        )
+        outputs = getattr(plo.ops, type)(plo.data("x", fed[0].shape, x.dtype), **sample.attrs)
+    for fetches in (outputs[:1], outputs[:2]):
+        run = partial(plo.Executor(place).run, program, {"x": fed[0]}, fetches)
+        for kernel, results in under_each_kernel(type, place, run):
+            for actual, expected in zip(results, (out, mask), strict=False):
+                label = f"{len(fetches)} outputs by {kernel} on {x.dtype} {sample}"
+                assert_same_bits(sample.take_out(actual), expected, label)
     return ran
 
 
