@@ -1,6 +1,7 @@
 """Medians of repeated runs, in seconds."""
 
 import platform
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -60,15 +61,16 @@ def _time_once(run: Callable[[], object]) -> float:
 def time_interleaved(
     runs: Mapping[_Key, Callable[[], object]], rounds: int = 7
 ) -> dict[_Key, float]:
-    """Takes the runs in turn, so that they meet the same noise.
+    """Takes the runs in turn, in a new order each round, so that they meet the same noise.
 
     A quick run is timed when it has just run twice, so that each meets caches and threads as it
     leaves them itself. That hardly matters to a slow one, which gets three rounds. One of under
     two milliseconds is timed several times in a round.
     """
     times: dict[_Key, list[float]] = {key: [] for key in runs}
+    order = random.Random(0)
     for round in range(rounds):
-        for key, run in runs.items():
+        for key, run in order.sample(list(runs.items()), len(runs)):
             slow = bool(times[key]) and min(times[key]) > _SLOW
             if slow and round >= 3:
                 continue
