@@ -43,16 +43,6 @@ bool IsWorthSeparating(const PoolingProblem& p, Lanes lanes) {
   return separable * (lanes == Lanes::kChannels ? 1.4 : 1.0) < static_cast<double>(p.taps());
 }
 
-// Strips take windows that are plain, small and never empty.
-bool FitsStrips(const PoolingProblem& p, Lanes lanes) {
-  if (!IsFloating(p.dtype) || SizeOf(p.dtype) == 8 || p.type == PoolingType::kLp) return false;
-  if (lanes != Lanes::kColumns || p.w.stride > 2) return false;
-  if (p.taps() > kMaxTapsInARun || p.w.ksize > kMaxStripWidth || p.h.ksize > kMaxStripWidth)
-    return false;
-  return p.h.stride <= p.h.ksize &&
-         std::ranges::all_of(std::array{p.d, p.h, p.w}, &Axis::IsClampable);
-}
-
 PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
   const PoolingProblem& p = job.problem;
   // Narrow rows: a band is a contiguous 16 KB, and prefetches the next. Wide rows are streams that
@@ -60,8 +50,8 @@ PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
   const auto element = static_cast<int64_t>(SizeOf(p.dtype));
   const int64_t step = p.h.stride * p.w.input;
   const int64_t wanted =
-      Max((16 << 10) / element / step, Max(4 * (p.h.ksize - p.h.stride) / p.h.stride, 2));
-  const int64_t most = Min(kMaxStripRows, (kMaxStripInputRows - p.h.ksize) / p.h.stride + 1);
+      Max((16 << 10) / element / step, Max(4 * (p.h.span() - p.h.stride) / p.h.stride, 2));
+  const int64_t most = Min(kMaxStripRows, (kMaxStripInputRows - p.h.span()) / p.h.stride + 1);
   job.strip_rows = EvenPiece(p.h.IsAbsent() ? p.outer : p.h.output, Min(wanted, most));
   job.prefetch_distance =
       step * element <= 4096 ? Max(job.strip_rows * step, 1024) : 1024 / element;
@@ -177,7 +167,7 @@ PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& p, Isa isa) {
     return Decline("the window is mostly padding");
   const PlanOr<ForwardPlan> exact = PlanExact(job, isa);
   if (auto quick = PlanQuickForward(p, isa, exact.plan())) return *quick;
-  return FitsStrips(p, job.lanes) ? PlanStrips(job, isa) : exact;
+  return job.lanes == Lanes::kColumns && FitsStrips(p) ? PlanStrips(job, isa) : exact;
 }
 
 PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem, Isa isa) {

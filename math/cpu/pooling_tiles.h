@@ -87,6 +87,8 @@ PlanOr<PoolingPlan<Args>> PlanTiles(const PoolingProblem& problem, const Tiling&
   return OwnPlan<PoolingPlan<Args>>(problem, run, runner.workspace_size());
 }
 
+bool FitsStrips(const PoolingProblem& p);
+
 // Nothing if no quick kernel suits the problem. `exact` is what they leave rare values to.
 std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
     const PoolingProblem& p, Isa isa, const std::shared_ptr<const ForwardPlan>& exact);

@@ -55,12 +55,6 @@ bool SuitsBlocks(const PoolingProblem& p, int64_t lanes) {
          few_channels && 2 * p.w.output * p.inner > lanes;
 }
 
-// Channels-first, this is quicker in strips along the rows.
-bool SuitsStrips(const PoolingProblem& p, Isa isa) {
-  return p.w.IsPlain() && p.h.IsPlain() && p.d.IsPlain() && p.w.stride <= 2 &&
-         p.h.stride <= p.h.ksize && p.w.ksize <= kMaxStripWidth && 2 * p.w.output > LanesOf(isa);
-}
-
 // Channels-first, the gradient is quicker in vectors along the rows, if those are mostly full. A
 // short row does not repay the loops over many windows.
 bool SuitsRowGathering(const PoolingProblem& p, int64_t lanes) {
@@ -200,6 +194,15 @@ Tiling SlidingTiles(const PoolingProblem& p, int64_t lanes) {
 
 }  // namespace
 
+// Strips take regular, small windows, channels-first.
+bool FitsStrips(const PoolingProblem& p) {
+  const auto small = [](const Axis& axis) {
+    return !axis.adaptive && axis.span() <= kMaxStripWidth;
+  };
+  return IsQuick(p) && p.inner == 1 && p.d.IsPlain() && small(p.h) && small(p.w) &&
+         p.w.stride <= 2 && p.h.stride <= p.h.ksize && p.taps() <= kMaxTapsInARun;
+}
+
 std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
     const PoolingProblem& p, Isa isa, const std::shared_ptr<const ForwardPlan>& exact) {
   if (!IsQuick(p)) return std::nullopt;
@@ -232,10 +235,13 @@ std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
   if (rows > kMaxWindowRows || p.taps() > kChunkTaps * kMaxTapsInARun / 2 || Rereads(p) > 40)
     return std::nullopt;
   if (p.inner > 1) {
-    // With a page or more to each tap, a window of many has too many streams to read at once.
-    const bool scattered = p.inner * static_cast<int64_t>(SizeOf(p.dtype)) >= 4096;
-    if (scattered && job.chunk_taps == 0 && p.taps() > kChunkTaps / 2)
-      job.chunk_taps = kChunkTaps / 2;
+    // A wide pixel is a stream of its own, and the processor follows so many without help.
+    constexpr int kStreams = 16;
+    const int64_t pixel_bytes = p.inner * static_cast<int64_t>(SizeOf(p.dtype));
+    if (p.taps() > kStreams && pixel_bytes >= (job.chunk_taps != 0 ? 2048 : 4096)) {
+      job.chunk_taps = kStreams;
+      job.prefetches = false;
+    }
     tiling.w.piece = Min(p.w.output, kMaxTileColumns);
     tiling.inner.piece = Min(p.inner, 4096);
     ShareOut(tiling, ThreadsOf(p), true);
@@ -244,7 +250,8 @@ std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
   }
 
   const Turning turning(p, isa, false);
-  if (SuitsStrips(p, isa) || !turning.fits) return std::nullopt;
+  // Strips are quicker, if their vectors are mostly full.
+  if ((FitsStrips(p) && 2 * p.w.output > lanes) || !turning.fits) return std::nullopt;
   job.problem = turning.pixels;
   return PlanOrRedo(p, turning.tiling, turning.scratch.size(), exact,
                     [p, job, turning, &kernels](const auto& args, const Tile& tile, void* memory) {

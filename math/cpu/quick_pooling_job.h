@@ -21,6 +21,7 @@ inline constexpr int kMaxGatheredRows = 128, kMaxGatheredColumns = 4096, kMaxGat
 struct QuickJob {
   PoolingProblem problem;
   int chunk_taps = 0;  // Zero to take each window whole.
+  bool prefetches = true;
 };
 
 // When tensors hold only a band of one sample: the positions at which they start.

@@ -44,7 +44,7 @@ template <typename Policy, bool kLong>
   const bool dense = step == channels.size();
   const Reader<T> input(args.x, p.input_size());
   auto* const totals = static_cast<State*>(scratch);
-  const auto fresh_columns = static_cast<int>(FreshTaps(p.w));
+  const auto fresh_columns = static_cast<int>(job.prefetches ? FreshTaps(p.w) : 0);
   const TapLabels labels(p);
   Policy policy(p, args);
 
@@ -136,8 +136,9 @@ template <typename Policy, bool kLong>
           if constexpr (!kLong) {
             pool({rows.data(), rows_end, start + begin * step, begin, end - begin}, true, true);
           } else {
-            const int most = job.chunk_taps,
-                      height = std::max(most / static_cast<int>(p.w.ksize), 1);
+            // Chunks are of one size, as each prefetches as much as it reads.
+            const auto most = static_cast<int>(EvenPiece(end - begin, job.chunk_taps));
+            const int height = std::max(job.chunk_taps / static_cast<int>(p.w.ksize), 1);
             for (const TapRow* row = rows.data(); row < rows_end; row += height) {
               const TapRow* stop = std::min<const TapRow*>(row + height, rows_end);
               for (int tap = begin; tap < end; tap += most) {

@@ -8,14 +8,15 @@ namespace {
 
 constexpr int kChains = 4;
 
-// Folds the run's vectors into one by `combine`, with `fill` past its end.
-template <typename T, typename F>
+// Folds the run's vectors into one by `combine`, with `fill` past its end. A plain sum keeps up
+// with memory by itself, and prefetching only slows it.
+template <bool kPrefetch, typename T, typename F>
 PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, float fill,
                             const F& combine) {
   FloatVector chains[kChains];
   Unrolled<kChains>([&](int u) PLO_LAMBDA { chains[u] = Broadcast<FloatVector>(fill); });
   for (; at + kChains * kFloatLanes <= end; at += kChains * kFloatLanes) {
-    PrefetchBlock<kChains>(input, at + kFarAhead);
+    if constexpr (kPrefetch) PrefetchBlock<kChains, false>(input, at + kAhead);
     Unrolled<kChains>([&](int u) PLO_LAMBDA {
       chains[u] = combine(chains[u], input.ReadInside(at + u * kFloatLanes), u);
     });
@@ -23,7 +24,7 @@ PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, flo
   Unrolled<kChains>([&](int u) PLO_LAMBDA {
     const int64_t left = end - at - u * kFloatLanes;
     if (left <= 0) return;
-    input.PrefetchFar(at + u * kFloatLanes + kFarAhead);
+    if constexpr (kPrefetch) input.Prefetch(at + u * kFloatLanes + kAhead);
     const IntVector real = Iota<IntVector>() < static_cast<int>(left);
     chains[u] = combine(chains[u], real ? input.Read(at + u * kFloatLanes) : fill, u);
   });
@@ -85,7 +86,7 @@ void Average(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
   for (int64_t n = planes.begin; n < planes.end; ++n) {
     double sum = 0;
     for (int64_t at = n * length, end = at + length; at < end; at += kStretch) {
-      sum += FoldLanes(Fold(input, at, Min(at + kStretch, end), 0, add), add);
+      sum += FoldLanes(Fold<false>(input, at, Min(at + kStretch, end), 0, add), add);
     }
     static_cast<T*>(args.out)[n] = Narrow<T>(sum / divisor);
   }
@@ -108,7 +109,7 @@ bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
     int64_t place = 0;
     for (int64_t at = n * length, end = at + length; at < end; at += kStretch) {
       const float value =
-          FoldLanes(Fold(input, at, Min(at + kStretch, end), -INFINITY, larger),
+          FoldLanes(Fold<true>(input, at, Min(at + kStretch, end), -INFINITY, larger),
                     [](FloatVector a, FloatVector b) PLO_LAMBDA { return Larger(a, b); });
       place = value > best ? at : place;
       best = std::max(best, value);

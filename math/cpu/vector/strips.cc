@@ -16,7 +16,7 @@ constexpr int kWidth = kFloatLanes;
 // The rows of the strips that stand side by side, which share all of this.
 struct Band {
   struct Window {
-    int first, count;  // Its real rows, counted from the band's first.
+    int first, count;  // Its real rows; the first is counted from the band's.
     int tap;           // The label of the first one's tap 0.
     int origin;        // The position of its tap 0 at column 0.
     float divisor;
@@ -39,6 +39,7 @@ Band MakeBand(const PoolingProblem& p, const Tile& tile) {
   const TapLabels labels(p);
   Band band;
   band.tile = tile;
+  band.input_rows = 0;
   band.input = ((n * p.d.input + z + slabs.begin) * p.h.input + top) * p.w.input;
   band.output = ((n * p.d.output + od) * p.h.output + oh) * p.w.output;
   band.output_rows = static_cast<int>(stacked ? tile.outer.size() : tile.h.size());
@@ -47,12 +48,14 @@ Band MakeBand(const PoolingProblem& p, const Tile& tile) {
   band.first_slab_tap = labels.OfRow(slabs.begin, 0);
   for (int i = 0; i < band.output_rows; ++i) {
     const int64_t o = stacked ? 0 : oh + i, y = p.h.Start(o);
-    const int64_t first = Max(y, 0), count = Min(y + p.h.ksize, p.h.input) - first;
+    const Range real = p.h.Taps(o);
+    const int64_t first = y + real.begin * p.h.dilation;
     Band::Window& window = band.windows[i];
-    window = {stacked ? i : static_cast<int>(first - top), static_cast<int>(count),
-              labels.OfRow(0, first - y), static_cast<int>((z * p.h.input + y) * p.w.input),
+    window = {stacked ? i : static_cast<int>(first - top), static_cast<int>(real.size()),
+              labels.OfRow(0, real.begin), static_cast<int>((z * p.h.input + y) * p.w.input),
               RowDivisor(p, od, o)};
-    band.input_rows = window.first + window.count;
+    band.input_rows = std::max(
+        band.input_rows, window.first + 1 + (window.count - 1) * static_cast<int>(p.h.dilation));
   }
   return band;
 }
@@ -68,15 +71,18 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
   using State = typename Policy::State;
   const PoolingProblem& p = job.problem;
   const int taps = kTaps != 0 ? kTaps : static_cast<int>(p.w.ksize);
+  const int64_t tap_step = p.w.dilation, row_step = p.h.dilation;
   const int64_t pitch = p.w.input, out_pitch = p.w.output;
   const int64_t slab_pitch = p.h.input * pitch, size = p.input_size(),
                 ahead = job.prefetch_distance;
-  const int row_tap = TapLabels(p).row, slab_tap = TapLabels(p).slab;
+  const TapLabels labels(p);
+  const int column_tap = labels.column, row_tap = labels.row, slab_tap = labels.slab;
   const int input_rows = band.input_rows, output_rows = band.output_rows, slabs = band.slabs;
   if constexpr (!kGuarded) {
     const int64_t last_row = band.input + (slabs - 1) * slab_pitch + (input_rows - 1) * pitch;
     if (band.input + columns.start[0] < 0 ||
-        last_row + columns.start[columns.size - 1] + taps + int64_t{kStride} * kWidth > size) {
+        last_row + columns.start[columns.size - 1] + p.w.span() + int64_t{kStride} * kWidth >
+            size) {
       PoolBand<Policy, kStride, 0, true>(job, args, band, columns);
       return;
     }
@@ -87,7 +93,7 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
   std::array<State, kMaxStripRows> totals;
   // For each tap, what hides the lanes in which it is padding: a sum's mask, or a maximum's bound.
   std::array<Floats, kTaps != 0 ? kTaps : kMaxStripWidth> screens;
-  const bool rolls = kTaps == 3 && p.h.ksize == 3 && p.h.stride == kStride;
+  const bool rolls = kTaps == 3 && p.h.ksize == 3 && row_step == 1 && p.h.stride == kStride;
 
   const auto pool_strip = [&](int column, int lanes) PLO_LAMBDA {
     const int64_t first = band.input + columns.start[column];
@@ -100,7 +106,7 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
           Policy::kSums ? BitCast<Floats>(real) : (real ? INFINITY : Broadcast<Floats>(-INFINITY));
     }
     const auto read = [&](int64_t row, int j) PLO_LAMBDA {
-      const int64_t at = row + j;
+      const int64_t at = row + j * tap_step;
       for (int line = 0; j == 0 && line < kStride * kWidth * int{sizeof(T)}; line += 64) {
         input.Prefetch(at + ahead + line / int{sizeof(T)});
       }
@@ -116,7 +122,7 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
 #pragma GCC unroll 4
       for (int j = 1; j < taps; ++j) {
         const Floats value = read(row, j);
-        Policy::Append(state, value, j);
+        Policy::Append(state, value, j * column_tap);
         sum += value;
       }
       policy.Witness(sum);
@@ -166,7 +172,7 @@ template <typename Policy, int kStride, int kTaps, bool kGuarded = false>
         int tap = depth_tap + window.tap;
         State state = Policy::Shifted(from[0], tap);
         for (int i = 1; i < window.count; ++i)
-          Policy::Append(state, Policy::Shifted(from[i], tap += row_tap));
+          Policy::Append(state, Policy::Shifted(from[i * row_step], tap += row_tap));
         finish(o, state);
       }
     }
