@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "math/error.h"
@@ -14,6 +16,34 @@ PLO_HOST_DEVICE constexpr int64_t Max(int64_t a, int64_t b) { return a < b ? b :
 PLO_HOST_DEVICE constexpr int64_t FloorDiv(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
+
+namespace detail {
+
+// Numbers of which one at least has a fraction. The 16-bit types count, as they add up in float.
+template <typename A, typename B = A>
+concept Fractional = std::is_floating_point_v<decltype(std::declval<A>() + std::declval<B>())>;
+
+}  // namespace detail
+
+// With a floating-point operand the result is floating-point too. A NaN in `a` is kept.
+template <typename A, typename B>
+  requires detail::Fractional<A, B>
+PLO_HOST_DEVICE constexpr auto Min(A a, B b) {
+  using Result = decltype(a + b);
+  return b < a ? static_cast<Result>(b) : static_cast<Result>(a);
+}
+
+template <typename A, typename B>
+  requires detail::Fractional<A, B>
+PLO_HOST_DEVICE constexpr auto Max(A a, B b) {
+  using Result = decltype(a + b);
+  return a < b ? static_cast<Result>(b) : static_cast<Result>(a);
+}
+
+// For integers only: write std::floor(a / b).
+template <typename A, typename B>
+  requires detail::Fractional<A, B>
+void FloorDiv(A a, B b) = delete;
 
 namespace detail {
 
