@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
 if(PLO_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "platform/cuda_absent.cc$")
 else()
-  list(FILTER sources EXCLUDE REGEX "platform/cuda.cc$")
+  list(FILTER sources EXCLUDE REGEX "platform/cuda_(device|keeping|memory|streams).cc$")
 endif()
 
 add_library(paddle_lite_ops SHARED ${sources})

@@ -6,8 +6,9 @@ namespace plo::detail {
 
 using Checkpoint = void (*)();
 
-// This thread's runs call it between ops, about ten times a second, and end with what it throws.
-// They never do so between an optimizer's updates. Returns the previous one.
+// This thread's runs call it about ten times a second, between ops and while they wait for a scope,
+// and end with what it throws. The scope is then as it was. Returns the previous one.
 Checkpoint SetCheckpoint(Checkpoint checkpoint);
+Checkpoint GetCheckpoint();
 
 }  // namespace plo::detail

@@ -30,6 +30,10 @@ struct Value {
   bool updated = false;                   // Changed in place.
   bool aligned = false;                   // A kernel needs it aligned to 16 bytes.
   std::shared_ptr<const InputForm> form;  // What the bytes are, if a kernel's own form.
+  bool zeros_if_absent = false;           // From the scope.
+  // A scope's value that is updated while the run can still fail: the run works on a copy, this
+  // far into the arena, and copies it back at its end.
+  std::optional<size_t> draft_at;
 };
 
 // One kernel; or, without one, a copy of reads[0] into writes[0], perhaps in another order or form.
@@ -40,6 +44,8 @@ struct Step {
   std::string kernel_name, source;
   size_t workspace_size = 0;
   size_t workspace_at = 0;
+  bool can_fail = true;
+  bool needs_seeds_advanced = false;  // Its op has a seed, and no input for the random step.
 };
 
 struct ExecutionPlan {
@@ -49,13 +55,28 @@ struct ExecutionPlan {
   std::vector<size_t> fetch_slots;  // For an op run at once: the output slot of each fetch.
   size_t arena_size = 0;
   size_t activation_size = 0;  // What the arena would be without workspaces.
+
+  bool uses_scope = false, writes_scope = false;
+  bool is_startup = false;
+  int random_step = -1;    // The value that counts the runs, if the program can draw.
+  size_t final_steps = 0;  // From this one on none can fail, and they update the scope itself.
+  std::optional<size_t>
+      flag_at;  // Where a GPU's kernels note a deferred error, if the scope changes.
 };
 
 // Prunes, infers shapes, chooses kernels and assigns memory. The caller holds the program's lock.
 ExecutionPlan MakePlan(const Program& program, const std::vector<std::pair<Var, TensorInfo>>& feeds,
                        const std::vector<Var>& fetches, Place place, Flags flags);
 
-// Drops the steps that nothing depends on, and places the rest's values in the arena by liveness.
+// The last stages of MakePlan, in their order.
+
+// Pruning had to assume that kernels read all their inputs; the chosen ones may not.
+void DropUnreadSteps(ExecutionPlan& plan);
+// Moves the updates that cannot fail to the end, as far as what reads them allows.
+void PutUpdatesLast(ExecutionPlan& plan);
+// Places the values in the arena by liveness.
 void AssignMemory(ExecutionPlan& plan);
+// Makes room for what keeps a run that fails from changing the scope.
+void PlanDrafts(ExecutionPlan& plan, Place place);
 
 }  // namespace plo::detail

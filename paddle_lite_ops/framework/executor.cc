@@ -2,205 +2,86 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
-#include <ctime>
-#include <set>
 
+#include "math/workspace_limit.h"
 #include "paddle_lite_ops/framework/checkpoint.h"
-#include "paddle_lite_ops/framework/kernel_audit.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
-#include "paddle_lite_ops/platform/cuda.h"
+#include "paddle_lite_ops/framework/walk.h"
 
 namespace plo {
 namespace {
 
 using detail::ExecutionPlan;
-using detail::Step;
-using detail::Value;
-using Home = Value::Home;
 
 thread_local detail::Trace* current_trace = nullptr;
 thread_local detail::Checkpoint current_checkpoint = nullptr;
 std::atomic<detail::Flags> current_flags;
 
-// A few milliseconds off, but several times cheaper to read than the exact clock.
-double CoarseSeconds() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+// Counts the random steps of the runs that have no scope. Never destroyed, as it may hold memory of
+// a GPU.
+Scope& unscoped_runs = *new Scope;
+
+size_t LargestWorkspace(const ExecutionPlan& plan) {
+  size_t largest = 0;
+  for (const detail::Step& step : plan.steps) largest = std::max(largest, step.workspace_size);
+  return largest;
 }
 
-// As an optimizer's is. Running statistics are intermediate outputs.
-bool UpdatesState(const Step& step) {
-  return step.kernel && std::ranges::any_of(step.bound.op->outputs, [](const auto& slot) {
-           return !slot.in_place_of.empty() && !slot.intermediate;
-         });
-}
-
-// One walk through a plan.
-class Walk {
+// A walk through the cached plan, ready to run. If its memory cannot be had, plans follow whose
+// kernels make do with less workspace, and the first that fits takes its place in the cache.
+class PlannedWalk {
  public:
-  Walk(const ExecutionPlan& plan, const RunContext& context,
-       const std::vector<const Tensor*>& feeds, Scope* scope)
-      : plan_(plan),
-        context_(context),
-        scope_(scope),
-        tensors_(plan.values.size()),
-        addresses_(plan.values.size()) {
-    if (plan.arena_size != 0) arena_ = context.Allocate(plan.arena_size);
-    for (size_t i = 0; i < plan.values.size(); ++i) {
-      const Value& value = plan.values[i];
-      std::optional<Tensor>& tensor = tensors_[i];
-      if (value.home == Home::kFeed) tensor = Here(*feeds[value.at], value);
-      if (value.home == Home::kScope) tensor = FromScope(value);
-      if (value.home == Home::kKept)
-        tensor = FromScope(plan.values[value.at]).InForm(*value.form, context);
-      if (value.home == Home::kResult) {
-        PLO_ENFORCE(value.name.empty() || scope != nullptr,
-                    "'{}' is persistent, so the run needs a scope", value.name);
-        tensor.emplace(value.info, context);
-      }
-      addresses_[i] = tensor ? tensor->data() : InArena(value.at);
-    }
-  }
+  template <typename Make>
+  PlannedWalk(const detail::PlanKey& key, const Make& make)
+      : key_(key), make_(std::cref(make)), plan_(detail::FindOrMakePlan(key, make_)) {}
 
-  // Last, and after a failure too, so that no form of a half-updated value stays.
-  ~Walk() {
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      if (const auto& tensor = tensors_[i]; tensor && plan_.values[i].updated)
-        tensor->ForgetForms();
+  const ExecutionPlan& plan() const { return *plan_; }
+
+  void Prepare(const RunContext& context, const std::vector<const Tensor*>& feeds, Scope* scope,
+               Scope& counting) {
+    const ExecutionPlan* const first = plan_.get();
+    while (!walk_) {
+      try {
+        walk_.emplace(*plan_, context, feeds, scope, counting);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::kMemory || !context.place.is_cuda() || !PlanLeaner()) throw;
+      }
     }
+    if (plan_.get() != first) detail::ReplacePlan(key_, plan_);
+    // A graph holds the plan's kernels and constants by their addresses alone.
+    if (walk_->capturing()) detail::KeepWithGraph(plan_, context.stream);
   }
-  Walk(const Walk&) = delete;
-  Walk& operator=(const Walk&) = delete;
 
   std::vector<Tensor> Finish() {
-    const detail::Checkpoint checkpoint = plan_.steps.size() > 1 ? current_checkpoint : nullptr;
-    double checked = checkpoint == nullptr ? 0 : CoarseSeconds();
-    for (const Step& step : plan_.steps) {
-      if (checkpoint != nullptr && CoarseSeconds() > checked + 0.1) {
-        if (!IsAmidUpdates(step)) checkpoint();
-        checked = CoarseSeconds();
-      }
-      if (current_trace == nullptr) {
-        Take(step);
-      } else {
-        TakeTraced(step, *current_trace);
-      }
-    }
-    for (size_t i = 0; i < plan_.values.size(); ++i) {
-      const Value& value = plan_.values[i];
-      if (value.home == Home::kResult && !value.name.empty()) scope_->Set(value.name, Result(i));
-    }
-    std::vector<Tensor> results;
-    results.reserve(plan_.fetches.size());
-    for (const int value : plan_.fetches) results.push_back(Result(value));
-    return results;
+    return walk_->Finish(current_trace);  // NOLINT(bugprone-unchecked-optional-access)
   }
 
  private:
-  bool IsAmidUpdates(const Step& next) const {
-    const Step* first = plan_.steps.data();
-    return std::any_of(first, &next, UpdatesState) &&
-           std::any_of(&next, first + plan_.steps.size(), UpdatesState);
+  bool PlanLeaner() {
+    constexpr size_t kNotWorthSaving = size_t{1} << 20;
+    for (limit_ = std::min(limit_, LargestWorkspace(*plan_)); limit_ > kNotWorthSaving;) {
+      const detail::WorkspaceLimit limit(limit_ /= 4);
+      auto leaner = std::make_shared<const ExecutionPlan>(make_());
+      if (leaner->arena_size >= plan_->arena_size) continue;
+      plan_ = std::move(leaner);
+      return true;
+    }
+    return false;
   }
 
-  const Tensor& Result(size_t value) const {
-    return *tensors_[value];  // NOLINT(bugprone-unchecked-optional-access): every result has one.
-  }
-
-  void* InArena(size_t at) const { return static_cast<std::byte*>(arena_.get()) + at; }
-
-  bool MustMove(const Tensor& tensor, const Value& value) const {
-    return tensor.place() != context_.place ||
-           (value.aligned && reinterpret_cast<uintptr_t>(tensor.data()) % 16 != 0);
-  }
-
-  Tensor Here(const Tensor& tensor, const Value& value) const {
-    if (MustMove(tensor, value)) return tensor.CopyTo(context_);
-    tensor.ShareWith(context_);
-    return tensor;
-  }
-
-  Tensor FromScope(const Value& value) const {
-    std::optional<Tensor> tensor = scope_ == nullptr ? std::nullopt : scope_->Find(value.name);
-    if (!tensor) {
-      throw Error(ErrorKind::kValue,
-                  "the scope has no value for the persistent variable '{}': set it, or run the "
-                  "startup program",
-                  value.name);
-    }
-    if (tensor->dtype() != value.info.dtype()) {
-      throw Error(ErrorKind::kType, "the scope's '{}' must have the dtype {}, got {}", value.name,
-                  value.info.dtype(), tensor->dtype());
-    }
-    PLO_ENFORCE(tensor->shape() == value.info.shape(),
-                "the scope's '{}' must have the shape {}, got {}", value.name, value.info.shape(),
-                tensor->shape());
-    if (MustMove(*tensor, value) || tensor->order() != value.info.order()) {
-      tensor = tensor->CopyTo(context_, value.info.order());
-      scope_->Set(value.name, *tensor);
-    }
-    tensor->ShareWith(context_);
-    if (value.updated) tensor->MarkWrittenBy(context_);
-    return *tensor;
-  }
-
-  void Take(const Step& step) const {
-    if (!step.kernel) {
-      const int from = step.reads[0], to = step.writes[0];
-      if (const auto& form = plan_.values[to].form) {
-        form->convert(addresses_[from], addresses_[to], context_.stream);
-        return;
-      }
-      detail::CopyDense(plan_.values[from].info, addresses_[from], plan_.values[to].info.order(),
-                        addresses_[to], context_);
-      return;
-    }
-    try {
-      void* workspace = step.workspace_size == 0 ? nullptr : InArena(step.workspace_at);
-      step.kernel->Run({step.bound, addresses_.data(), workspace, context_.stream});
-    } catch (...) {
-      detail::RethrowFromOp(step.bound.op->type, step.source);
-    }
-  }
-
-  void TakeTraced(const Step& step, detail::Trace& trace) const {
-    auto& entry = trace.entries.emplace_back(
-        detail::Trace::Entry{step.kernel ? step.bound.op->type : "copy", step.kernel_name});
-    for (const auto* values : {&step.reads, &step.writes}) {
-      for (const int value : std::set(values->begin(), values->end()))
-        entry.bytes += plan_.values[value].info.bytes();
-    }
-    try {
-      if (trace.audit && step.kernel)
-        entry.finding = detail::AuditKernel(plan_, step, addresses_, context_);
-      if (entry.finding) throw Error(ErrorKind::kRuntime, "its kernel {}", *entry.finding);
-    } catch (...) {
-      detail::RethrowFromOp(entry.op, step.source);
-    }
-    const auto when_idle = [&] {
-      if (context_.place.is_cuda()) detail::SynchronizeStream(context_.stream);
-      return std::chrono::steady_clock::now();
-    };
-    const auto start = when_idle();
-    for (int repeat = 0; repeat < trace.repeats; ++repeat) Take(step);
-    entry.seconds = std::chrono::duration<double>(when_idle() - start).count() / trace.repeats;
-  }
-
-  const ExecutionPlan& plan_;
-  const RunContext& context_;
-  Scope* scope_;
-  std::shared_ptr<void> arena_;
-  std::vector<std::optional<Tensor>> tensors_;
-  std::vector<void*> addresses_;
+  const detail::PlanKey& key_;
+  const std::function<ExecutionPlan()> make_;
+  std::shared_ptr<const ExecutionPlan> plan_;
+  size_t limit_ = SIZE_MAX;
+  std::optional<detail::Walk> walk_;
 };
 
 // Plans a program of that one op. The fetches' slots are noted in the plan.
 ExecutionPlan PlanOneOp(const detail::OpInfo& op, const std::vector<std::vector<Tensor>>& inputs,
                         const AttributeMap& attrs, Place place, detail::Flags flags) {
   Program program;
+  program.SetCountsSteps(false);
   VarMap slots;
   std::vector<std::pair<Var, TensorInfo>> feeds;
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
@@ -245,11 +126,14 @@ std::vector<Tensor> Executor::Run(const Program& program, const Feeds& feeds,
     key.Add(tensor);
     tensors.push_back(&tensor);
   }
-  const auto plan = detail::FindOrMakePlan(key, [&] {
+  const auto make = [&] {
+    const auto again = program.Lock();
     return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context_.place, flags);
-  });
+  };
+  PlannedWalk walk(key, make);
   lock.unlock();
-  return Walk(*plan, context_, tensors, scope).Finish();
+  walk.Prepare(context_, tensors, scope, scope == nullptr ? unscoped_runs : *scope);
+  return walk.Finish();
 }
 
 std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,
@@ -271,18 +155,17 @@ std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,
   for (const auto& list : inputs) {
     for (const Tensor& tensor : list) tensors.push_back(&tensor);
   }
-  const auto plan = detail::FindOrMakePlan(
-      key, [&] { return PlanOneOp(op, inputs, attrs, context_.place, flags); });
-  std::optional<Walk> walk;
+  const auto make = [&] { return PlanOneOp(op, inputs, attrs, context_.place, flags); };
+  PlannedWalk walk(key, make);
   try {
-    walk.emplace(*plan, context_, tensors, nullptr);
+    walk.Prepare(context_, tensors, nullptr, unscoped_runs);
   } catch (const Error&) {
     detail::RethrowFromOp(type);
   }
-  std::vector<Tensor> results = walk->Finish();
+  std::vector<Tensor> results = walk.Finish();
   std::vector<std::vector<Tensor>> outputs(op.outputs.size());
   for (size_t i = 0; i < results.size(); ++i)
-    outputs[plan->fetch_slots[i]].push_back(std::move(results[i]));
+    outputs[walk.plan().fetch_slots[i]].push_back(std::move(results[i]));
   return outputs;
 }
 
@@ -297,6 +180,8 @@ void detail::SetFlags(Flags flags) { current_flags = flags; }
 detail::Checkpoint detail::SetCheckpoint(Checkpoint checkpoint) {
   return std::exchange(current_checkpoint, checkpoint);
 }
+
+detail::Checkpoint detail::GetCheckpoint() { return current_checkpoint; }
 
 void detail::SetTrace(Trace* trace) { current_trace = trace; }
 

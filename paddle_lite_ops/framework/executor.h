@@ -19,7 +19,8 @@ class Executor {
   explicit Executor(RunContext context = {});
 
   // Runs what the fetches need, and every op that writes a persistent variable. Feeds and
-  // persistent values on another place are copied over. The results are new tensors.
+  // persistent values on another place are copied over. The results are new tensors. A run that
+  // fails leaves the scope as it was.
   std::vector<Tensor> Run(const Program& program, const Feeds& feeds,
                           const std::vector<Var>& fetches, Scope* scope = nullptr) const;
 

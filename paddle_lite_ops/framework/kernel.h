@@ -154,6 +154,9 @@ class KernelPlan {
   void ProvideOutput(std::string slot) { provided_outputs_.push_back(std::move(slot)); }
   // That input or output is channels-last, whatever shape inference said. Fetches do not show it.
   void PutChannelsLast(std::string slot) { channels_last_.push_back(std::move(slot)); }
+  // For an update of persistent values, which then needs no copy of them to go back to: Run never
+  // throws, and on a GPU it writes nothing if DeferredDetour::Cells() holds an error.
+  void PromiseNoFailure() { can_fail_ = false; }
   // The input's data arrives in this form, which a persistent value keeps until it changes.
   void ConvertInput(std::string slot, std::shared_ptr<const detail::InputForm> form) {
     forms_.emplace_back(std::move(slot), std::move(form));
@@ -164,6 +167,7 @@ class KernelPlan {
 
   size_t workspace_size_ = 0;
   bool aligns_inputs_ = false;
+  bool can_fail_ = true;
   std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_, channels_last_;
   std::vector<std::pair<std::string, std::shared_ptr<const detail::InputForm>>> forms_;
 };

@@ -62,7 +62,8 @@ class Arena {
   size_t size_ = 0;
 };
 
-// Pruning had to assume that kernels read all their inputs; the chosen ones may not.
+}  // namespace
+
 void DropUnreadSteps(ExecutionPlan& plan) {
   std::vector<bool> read(plan.values.size());
   std::vector<Step> kept;
@@ -79,17 +80,15 @@ void DropUnreadSteps(ExecutionPlan& plan) {
   plan.steps = std::move(kept);
 }
 
-}  // namespace
-
 void AssignMemory(ExecutionPlan& plan) {
-  DropUnreadSteps(plan);
   std::vector<const Step*> last_use(plan.values.size());
   for (const Step& step : plan.steps) {
     for (const int value : step.reads) last_use[value] = &step;
     for (const int value : step.writes) last_use[value] = &step;
   }
   for (size_t i = 0; i < last_use.size(); ++i) {
-    if (last_use[i] == nullptr) plan.values[i].home = Home::kUnused;
+    if (last_use[i] == nullptr && std::cmp_not_equal(i, plan.random_step))
+      plan.values[i].home = Home::kUnused;
   }
 
   Arena arena;

@@ -89,6 +89,14 @@ std::shared_ptr<const ExecutionPlan> FindOrMakePlan(const PlanKey& key,
   return plan;
 }
 
+void ReplacePlan(const PlanKey& key, std::shared_ptr<const ExecutionPlan> plan) {
+  const std::scoped_lock lock(cache.mutex);
+  const auto found = cache.index.find(key.bytes());
+  if (found == cache.index.end()) return;
+  cache.steps += plan->steps.size() - found->second->second->steps.size();
+  found->second->second.swap(plan);
+}
+
 void ClearPlanCache() {
   const std::scoped_lock lock(cache.mutex);
   cache.index.clear();

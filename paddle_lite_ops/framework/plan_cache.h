@@ -41,6 +41,8 @@ class PlanKey {
 // The process-wide cache, bounded by the steps that it holds; the least recently used go first.
 std::shared_ptr<const ExecutionPlan> FindOrMakePlan(const PlanKey& key,
                                                     const std::function<ExecutionPlan()>& make);
+// Does nothing if the key has no plan.
+void ReplacePlan(const PlanKey& key, std::shared_ptr<const ExecutionPlan> plan);
 void ClearPlanCache();
 size_t CachedPlanCount();
 

@@ -6,6 +6,7 @@
 #include "paddle_lite_ops/framework/execution_plan.h"
 #include "paddle_lite_ops/framework/kernel_override.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/scope.h"
 
 namespace plo::detail {
 
@@ -25,6 +26,14 @@ class Planner {
       program_.var(fetch).info();
       Require(fetch, Need::kData);
     }
+    plan_.is_startup = program_.IsStartup();
+    if (program_.DrawsAtEachRun()) {
+      plan_.random_step = AddValue({.info = {{1}, DType::kInt64},
+                                    .home = Home::kScope,
+                                    .name = kRandomStep,
+                                    .updated = true,
+                                    .zeros_if_absent = true});
+    }
     const std::vector<Need> needs = Prune();
     for (size_t i = 0; i < needs.size(); ++i) {
       if (needs[i] == Need::kNothing) continue;
@@ -37,7 +46,10 @@ class Planner {
     }
     CheckTargetGradients();
     for (const Var fetch : fetches) plan_.fetches.push_back(Fetch(fetch));
+    DropUnreadSteps(plan_);
+    PutUpdatesLast(plan_);
     AssignMemory(plan_);
+    PlanDrafts(plan_, place_);
     return std::move(plan_);
   }
 
@@ -64,7 +76,7 @@ class Planner {
 
   int AddCopy(int from, const TensorInfo& info) {
     const int to = AddValue({info});
-    plan_.steps.push_back({.reads = {from}, .writes = {to}});
+    plan_.steps.push_back({.reads = {from}, .writes = {to}, .can_fail = false});
     return to;
   }
 
@@ -133,23 +145,11 @@ class Planner {
     PLO_ENFORCE(desc.persistent, "'{}' ({}{}) must be fed, and was not", desc.name,
                 declared.dtype(), declared.shape());
     const TensorInfo& info = state.info.emplace(declared);
-    state.value = AddValue({.info = info, .home = Home::kScope, .name = desc.name});
+    state.value = AddValue({.info = info,
+                            .home = Home::kScope,
+                            .name = desc.name,
+                            .zeros_if_absent = desc.zeros_if_absent});
     return info;
-  }
-
-  // By name, so that a parameter's first value does not depend on what else the program holds.
-  AttrValues SeededAttrs(const OpDesc& op) const {
-    AttrValues attrs = op.attrs;
-    for (size_t i = 0; i < attrs.size(); ++i) {
-      if (!op.op->attrs[i].is_seed || attrs[i] != Attribute(int64_t{0})) continue;
-      uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
-      for (const char letter :
-           Format("{} {}", program_.random_seed(), program_.var(op.outputs.at(0).at(0)).name)) {
-        hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
-      }
-      attrs[i] = static_cast<int64_t>(hash);
-    }
-    return attrs;
   }
 
   Inference Infer(const OpDesc& op, bool as_promised) {
@@ -169,7 +169,7 @@ class Planner {
   void AddOp(const OpDesc& op, bool runs) {
     const Inference inferred = Infer(op, false);
     const Slots<VarInfo> promised = orders_chosen_ ? Infer(op, true).outputs : inferred.outputs;
-    Step step{.bound = {op.op, SeededAttrs(op), place_, Slots<Binding>(op.inputs.size()),
+    Step step{.bound = {op.op, program_.SeededAttrs(op), place_, Slots<Binding>(op.inputs.size()),
                         Slots<Binding>(op.outputs.size()), flags_},
               .source = op.source};
     for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
@@ -200,7 +200,9 @@ class Planner {
                      KernelRequest(step.bound));
     step.workspace_size = step.kernel->workspace_size();
     TakeChosenOrders(op, step);
+    step.can_fail = step.kernel->can_fail_;
     BindInputs(op, step);
+    BindRandomStep(op, step);
     BindOutputs(op, step);
     plan_.steps.push_back(std::move(step));
     KeepPersistentOutputs(op);
@@ -242,6 +244,16 @@ class Planner {
     }
   }
 
+  void BindRandomStep(const OpDesc& op, Step& step) const {
+    if (plan_.random_step < 0 || !op.DrawsAtEachRun()) return;
+    const auto slot = std::ranges::find(op.op->inputs, kStepSlot, &SlotInfo::name);
+    step.needs_seeds_advanced = slot == op.op->inputs.end();
+    if (step.needs_seeds_advanced) return;
+    step.bound.inputs[slot - op.op->inputs.begin()] = {
+        {.info = plan_.values[plan_.random_step].info, .value = plan_.random_step}};
+    step.reads.push_back(plan_.random_step);
+  }
+
   // Kept between runs if it comes from the scope and this program leaves it alone.
   int InForm(Var var, int from, const std::shared_ptr<const InputForm>& form) {
     const TensorInfo bytes({static_cast<int64_t>(form->bytes)}, DType::kUInt8);
@@ -250,6 +262,7 @@ class Planner {
         kept ? AddValue({bytes, Home::kKept, static_cast<size_t>(from)}) : AddCopy(from, bytes);
     plan_.values[to].aligned = true;
     plan_.values[to].form = form;
+    if (!kept) plan_.steps.back().can_fail = true;
     return to;
   }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/scope.h"
 
 namespace plo {
 
@@ -48,6 +49,49 @@ VarInfo VarDesc::info() const {
   return {*shape, *dtype};
 }
 
+detail::AttrValues Program::SeededAttrs(const OpDesc& op) const {
+  detail::AttrValues attrs = op.attrs;
+  for (size_t i = 0; i < attrs.size(); ++i) {
+    if (!op.op->attrs[i].is_seed || attrs[i] != Attribute(int64_t{0})) continue;
+    uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
+    for (const char letter : Format("{} {}", random_seed_, var(op.outputs.at(0).at(0)).name)) {
+      hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
+    }
+    attrs[i] = static_cast<int64_t>(hash);
+  }
+  return attrs;
+}
+
+bool OpDesc::DrawsAtEachRun() const {
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    if (op->inputs[slot].name == kStepSlot && !inputs[slot].empty()) return false;
+  }
+  return std::ranges::any_of(op->attrs, &AttrInfo::is_seed);
+}
+
+bool Program::IsStartup() const {
+  const auto lock = Lock();
+  bool initializes = false;
+  for (const VarDesc& desc : vars_) {
+    const bool is_fed =
+        desc.is_data || (!desc.persistent && desc.writer < 0 && desc.first_reader >= 0);
+    if (is_fed || !desc.updates.empty()) return false;
+    initializes |= desc.persistent && desc.writer >= 0;
+  }
+  return initializes || vars_.empty();
+}
+
+bool Program::DrawsAtEachRun() const {
+  const auto lock = Lock();
+  return counts_steps_ && std::ranges::any_of(ops_, &OpDesc::DrawsAtEachRun) && !IsStartup();
+}
+
+void Program::SetCountsSteps(bool counts) {
+  const auto lock = Lock();
+  counts_steps_ = counts;
+  version_ = NextVersion();
+}
+
 uint64_t Program::NextVersion() {
   static std::atomic<uint64_t> next = 1;
   return next++;
@@ -56,10 +100,12 @@ uint64_t Program::NextVersion() {
 Var Program::Declare(VarDesc desc) {
   const auto lock = Lock();
   PLO_ENFORCE(!desc.name.empty(), "a variable's name must not be empty");
+  PLO_ENFORCE(desc.name != kRandomStep, "the name '{}' is the scope's own", desc.name);
   const Var var{static_cast<int>(vars_.size())};
   PLO_ENFORCE(by_name_.emplace(desc.name, var).second,
               "the program already has a variable named '{}'", desc.name);
   vars_.push_back(std::move(desc));
+  version_ = NextVersion();
   return var;
 }
 
@@ -262,6 +308,14 @@ void Program::SetStopGradient(Var which, bool stop) {
   const auto lock = Lock();
   var(which);
   vars_[which.id].stop_gradient = stop;
+}
+
+void Program::SetZerosIfAbsent(Var which) {
+  const auto lock = Lock();
+  PLO_ENFORCE(var(which).persistent, "only a persistent variable can be absent, got '{}'",
+              var(which).name);
+  vars_[which.id].zeros_if_absent = true;
+  version_ = NextVersion();
 }
 
 std::string Program::ToString() const {

@@ -22,7 +22,8 @@ struct VarDesc {
   bool is_data = false;
   bool persistent = false;
   bool stop_gradient = false;
-  int writer = -1;  // The op that gives it its value.
+  bool zeros_if_absent = false;  // A persistent one that the scope need not have.
+  int writer = -1;               // The op that gives it its value.
   int first_reader = -1;
   std::vector<int> updates;  // The ops that change it in place.
 
@@ -32,7 +33,14 @@ struct VarDesc {
   VarInfo info() const;
 };
 
+// The optional input by which a random op's kernel gets the scope's kRandomStep. Without such a
+// slot, a run works the step into the seeds before it calls the kernel.
+inline constexpr const char* kStepSlot = "Step";
+
 struct OpDesc {
+  // Whether it has a seed, and was given no step of its own.
+  bool DrawsAtEachRun() const;
+
   const OpInfo* op;
   AttrValues attrs;
   Slots<Var> inputs, outputs;
@@ -69,17 +77,30 @@ class Program {
   bool Has(const std::string& name) const;
   Var Find(std::string_view name) const;
   void SetStopGradient(Var var, bool stop);
+  void SetZerosIfAbsent(Var var);
   std::string ToString() const;
 
   // Seeds the random ops whose own seed is 0.
   int64_t random_seed() const { return random_seed_; }
   void SetRandomSeed(int64_t seed);
 
+  // A startup program takes no input and updates nothing; unless it is empty, it gives a persistent
+  // variable its value. Its random ops give the same numbers in every run, and it resets the
+  // scope's kRandomStep. Each run of any other program with a random op advances that count.
+  bool IsStartup() const;
+  bool DrawsAtEachRun() const;
+  // Off for the program behind an op that is run at once, whose result follows from its arguments.
+  void SetCountsSteps(bool counts);
+
   // Code that reads the following while another thread may append holds Lock().
   std::unique_lock<std::recursive_mutex> Lock() const { return std::unique_lock(mutex_); }
   const detail::VarDesc& var(Var var) const;
   const std::deque<detail::VarDesc>& vars() const { return vars_; }
   const std::deque<detail::OpDesc>& ops() const { return ops_; }
+
+  // With each seed of 0 made from random_seed and the output's name. By name, so that a parameter's
+  // first value does not depend on what else the program holds.
+  detail::AttrValues SeededAttrs(const detail::OpDesc& op) const;
 
   // Unique to this program in this state.
   uint64_t version() const { return version_; }
@@ -106,6 +127,7 @@ class Program {
   std::deque<detail::OpDesc> ops_;
   std::unordered_map<std::string, Var> by_name_;
   int64_t random_seed_ = 0;
+  bool counts_steps_ = true;
   uint64_t version_ = NextVersion();
 };
 

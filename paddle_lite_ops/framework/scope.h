@@ -7,44 +7,48 @@
 #include <vector>
 
 #include "paddle_lite_ops/framework/tensor.h"
+#include "paddle_lite_ops/framework/turns.h"
 
 namespace plo {
+namespace detail {
 
-// The values of persistent variables, by name. A run moves those that it uses to its place.
+class Walk;
+
+}  // namespace detail
+
+// The scope's count of the runs that could draw random numbers: one int64, and 0 if absent.
+inline constexpr const char* kRandomStep = "@random_step";
+
+// The values of persistent variables, by name. A run moves those that it uses to its place. Runs
+// that only read go on side by side; one that writes has the scope to itself.
 class Scope {
  public:
-  std::optional<Tensor> Find(const std::string& name) const {
-    const std::scoped_lock lock(mutex_);
-    const auto found = values_.find(name);
-    return found == values_.end() ? std::nullopt : std::optional(found->second);
-  }
+  using Values = std::map<std::string, Tensor>;
 
-  // Shares the tensor, which in-place ops will change.
-  void Set(const std::string& name, Tensor value) {
-    // The old value dies outside the lock, as its owner's deleter may take locks of its own.
-    const std::scoped_lock lock(mutex_);
-    const auto [entry, added] = values_.try_emplace(name, value);
-    if (!added) std::swap(entry->second, value);
-  }
+  // These two do not wait for a run. The tensor is shared, and in-place ops will change it.
+  std::optional<Tensor> Find(const std::string& name) const;
+  std::vector<std::string> Names() const;
 
-  bool Erase(const std::string& name) {
-    decltype(values_)::node_type removed;
-    const std::scoped_lock lock(mutex_);
-    removed = values_.extract(name);
-    return !removed.empty();
-  }
+  // The rest come before or after each run, never within one.
 
-  std::vector<std::string> Names() const {
-    const std::scoped_lock lock(mutex_);
-    std::vector<std::string> names;
-    names.reserve(values_.size());
-    for (const auto& entry : values_) names.push_back(entry.first);
-    return names;
-  }
+  // Copies on the host of the values with these names, or of all. Absent ones are left out.
+  Values Snapshot(const std::optional<std::vector<std::string>>& names = {}) const;
+
+  // They share the tensors.
+  void Set(const std::string& name, Tensor value);
+  void SetAll(const Values& values);
+
+  bool Erase(const std::string& name);
 
  private:
-  mutable std::mutex mutex_;
-  std::map<std::string, Tensor> values_;
+  friend class detail::Walk;
+
+  // For whoever has a turn.
+  void Put(const std::string& name, Tensor value);
+
+  mutable detail::Turns turns_;
+  mutable std::mutex mutex_;  // Of the map alone.
+  Values values_;
 };
 
 }  // namespace plo

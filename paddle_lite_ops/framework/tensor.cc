@@ -1,14 +1,13 @@
 #include "paddle_lite_ops/framework/tensor.h"
 
 #include <algorithm>
-#include <list>
 #include <mutex>
 
 #include "math/elementwise.h"
 #include "math/input_form.h"
 #include "math/pooling.h"
+#include "paddle_lite_ops/framework/storage.h"
 #include "paddle_lite_ops/framework/tensor_allocator.h"
-#include "paddle_lite_ops/platform/cuda.h"
 
 namespace plo {
 namespace {
@@ -20,26 +19,7 @@ std::shared_ptr<void> AllocateTensor(const TensorInfo& info, const RunContext& c
 
 }  // namespace
 
-struct Tensor::Storage {
-  Storage(std::shared_ptr<void> memory, const RunContext& context)
-      : home(context), data(std::move(memory)), stream(context.stream) {}
-  Storage(const Storage&) = delete;
-  Storage& operator=(const Storage&) = delete;
-
-  ~Storage() {
-    // The other streams may be gone by now, so they cannot be waited for one by one.
-    if (shared) detail::OrderAfterDevice(home.place, home.stream);
-  }
-
-  const RunContext home;  // The memory is released in the order of this stream.
-  const std::shared_ptr<void> data;
-  std::mutex mutex;
-  Stream stream;  // The last to write.
-  std::shared_ptr<void> stream_owner;
-  bool shared = false;
-  bool exposed = false;                             // Another library may write it at any time.
-  std::list<std::pair<std::string, Tensor>> forms;  // The most recently used first.
-};
+using detail::Storage;
 
 Tensor::Tensor(TensorInfo info, const RunContext& context)
     : TensorInfo(std::move(info)),
@@ -67,27 +47,24 @@ Tensor Tensor::FromView(const std::vector<int64_t>& shape, const std::vector<int
   Tensor copy({shape, dtype}, context);
   const detail::DeviceGuard guard(context.place);
   detail::CopyStrided({context.place.device, context.stream}, element, shape, strides, data.get(),
-                      copy.data());
+                      copy.address());
   return copy;
 }
 
-void* Tensor::data() const { return storage_->data.get(); }
+void* Tensor::data() const {
+  if (!storage_->exposed.exchange(true)) storage_->ForgetForms();
+  return address();
+}
+
+const std::shared_ptr<void>& Tensor::memory() const { return storage_->data; }
 Place Tensor::place() const { return storage_->home.place; }
 
 void Tensor::ShareWith(const RunContext& context) const {
   if (!place().is_cuda()) return;
   const std::scoped_lock lock(storage_->mutex);
-  if (context.stream == storage_->stream) return;
   const detail::DeviceGuard guard(place());
-  detail::OrderStreams(storage_->stream, context.stream);
-  storage_->shared = true;
-}
-
-void Tensor::MarkWrittenBy(const RunContext& context) const {
-  std::shared_ptr<void> owner = context.stream_owner;
-  const std::scoped_lock lock(storage_->mutex);
-  storage_->stream = context.stream;
-  storage_->stream_owner.swap(owner);
+  detail::OrderStreams(storage_->writer, context.stream);
+  storage_->lent |= detail::Lasting(context.stream) != storage_->home.stream;
 }
 
 Tensor Tensor::CopyTo(const RunContext& context) const { return CopyTo(context, order()); }
@@ -98,27 +75,48 @@ Tensor Tensor::CopyTo(const RunContext& context, MemoryOrder order) const {
   if (place() != context.place && info.order() != this->order()) {
     return CopyTo(context).CopyTo(context, order);
   }
-  Tensor copy(info, context);
-  if (place() == context.place) {
-    const detail::DeviceGuard guard(place());
-    ShareWith(context);
-    detail::CopyDense(*this, data(), copy.order(), copy.data(), context);
-  } else if (!place().is_cuda()) {
-    const detail::DeviceGuard guard(context.place);
-    detail::CopyOnStream(copy.data(), data(), bytes(), true, context.stream);
-  } else if (context.place.is_cuda()) {
+  if (place().is_cuda() && context.place.is_cuda() && place() != context.place)
     return CopyTo(RunContext{}).CopyTo(context);
+  Tensor copy(info, context);
+  const detail::DeviceGuard guard(context.place.is_cuda() ? context.place : place());
+  if (place() == context.place) {
+    detail::Access access(context);
+    access.Read(*this);
+    access.Begin();
+    detail::CopyDense(*this, address(), copy.order(), copy.address(), context);
+  } else if (place().is_cuda()) {
+    Download(copy.address());
+  } else if (detail::IsCapturing(context.stream)) {
+    throw Error(ErrorKind::kRuntime,
+                "a graph cannot capture a copy from the host: feed arrays that are on the GPU, and "
+                "run the program once before the capture");
   } else {
-    const detail::DeviceGuard guard(place());
-    const std::scoped_lock lock(storage_->mutex);
-    detail::CopyOnStream(copy.data(), data(), bytes(), true, storage_->stream);
-    math::ThrowDeferredError();
+    detail::CopyOnStream(copy.address(), address(), bytes(), true, context.stream);
   }
   return copy;
 }
 
+void Tensor::Download(void* to) const {
+  const std::scoped_lock lock(storage_->mutex);
+  if (storage_->in_graph) detail::SynchronizeDevice();
+  detail::CopyOnStream(to, address(), bytes(), true, storage_->writer);
+  math::ThrowDeferredError();
+  if (storage_->author) storage_->author->ThrowIfOrphaned();
+}
+
 Tensor Tensor::InForm(const detail::InputForm& form, const RunContext& context) const {
   constexpr size_t kMaxForms = 3;
+  detail::Access access(context);
+  const auto convert = [&](const RunContext& source_of_memory) {
+    Tensor made({{static_cast<int64_t>(form.bytes)}, DType::kUInt8}, source_of_memory);
+    access.Begin();
+    form.convert(address(), made.address(), context.stream);
+    return made;
+  };
+  access.Read(*this);
+  // A graph would go on reading a kept form after it was forgotten.
+  if (storage_->exposed || access.capturing()) return convert(context);
+
   auto& forms = storage_->forms;
   // Memory is released outside the lock, and none is borrowed: an owner may take locks of its own.
   decltype(storage_->forms) dropped;
@@ -127,31 +125,13 @@ Tensor Tensor::InForm(const detail::InputForm& form, const RunContext& context) 
       std::ranges::find(forms, form.name, [](auto& entry) -> auto& { return entry.first; });
   if (found != forms.end()) {
     forms.splice(forms.begin(), forms, found);
-    found->second.ShareWith(context);
     return found->second;
   }
-  Tensor made({{static_cast<int64_t>(form.bytes)}, DType::kUInt8},
-              {context.place, context.stream, nullptr, context.stream_owner});
-  form.convert(data(), made.data(), context.stream);
+  Tensor made = convert({context.place, context.stream, nullptr, context.stream_owner});
   if (storage_->exposed) return made;
-  // During a graph's capture nothing has been written yet.
-  if (context.place.is_cuda() && !detail::WatchStream(context.stream)) return made;
   forms.emplace_front(form.name, made);
   if (forms.size() > kMaxForms) dropped.splice(dropped.end(), forms, std::prev(forms.end()));
   return made;
-}
-
-void Tensor::MarkExposed() const {
-  std::unique_lock lock(storage_->mutex);
-  storage_->exposed = true;
-  lock.unlock();
-  ForgetForms();
-}
-
-void Tensor::ForgetForms() const {
-  decltype(storage_->forms) dropped;
-  const std::scoped_lock lock(storage_->mutex);
-  dropped.swap(storage_->forms);
 }
 
 void detail::CopyDense(const TensorInfo& from_info, const void* from, MemoryOrder to_order,

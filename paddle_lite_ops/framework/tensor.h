@@ -9,7 +9,9 @@
 namespace plo {
 namespace detail {
 
+class Access;
 struct InputForm;
+struct Storage;
 
 }  // namespace detail
 
@@ -26,29 +28,35 @@ class Tensor : public TensorInfo {
   static Tensor FromView(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
                          DType dtype, std::shared_ptr<void> data, const RunContext& context);
 
+  // The contents may be written through this pointer at any time, so from here on a kernel that
+  // wants them in a form of its own converts them at each run. A copy starts afresh.
   void* data() const;
   Place place() const;
 
-  // Makes the contents ready for later work on the context's stream. The memory is then not
+  // Makes the contents ready for any later work on the context's stream. The memory is then not
   // reused before that work has ended.
   void ShareWith(const RunContext& context) const;
-
-  // Notes that the context's stream now writes the contents.
-  void MarkWrittenBy(const RunContext& context) const;
 
   // A new tensor on the context's place. On the CPU it is complete when this returns.
   Tensor CopyTo(const RunContext& context) const;
   Tensor CopyTo(const RunContext& context, MemoryOrder order) const;
 
+  // The rest is for the framework.
+
+  // Whoever writes through these tells an Access.
+  void* address() const { return memory().get(); }
+  const std::shared_ptr<void>& memory() const;
+
   // The contents in a kernel's form. A few forms are kept with the memory, unless it is wrapped or
-  // exposed to another library. Whoever else writes the contents must then forget them.
+  // data() has been called.
   Tensor InForm(const detail::InputForm& form, const RunContext& context) const;
-  void MarkExposed() const;
-  void ForgetForms() const;
 
  private:
-  struct Storage;
-  std::shared_ptr<Storage> storage_;
+  friend class detail::Access;
+
+  void Download(void* to) const;
+
+  std::shared_ptr<detail::Storage> storage_;
 };
 
 namespace detail {

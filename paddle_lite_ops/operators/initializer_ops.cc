@@ -10,7 +10,7 @@ namespace plo::detail {
 namespace {
 
 void DeclareSource(OpMaker& op, const std::string& comment) {
-  op.AddComment(comment + " Having no input, it always appends to a program.");
+  op.AddComment(comment + " Given no input, it appends to a program.");
   op.AddOutput("Out", "The tensor.");
   op.AddAttr<std::vector<int64_t>>("shape", "The sizes.").EqualGreaterThan(0);
   op.AddAttr<DType>("dtype", "The dtype.").InEnum(Floats::List()).SetDefault(DType::kFloat32);
@@ -22,11 +22,30 @@ void SetOut(ShapeContext& c) {
 }
 
 void DeclareRandom(OpMaker& op, const std::string& distribution) {
-  DeclareSource(op, distribution + " random numbers, the same ones in every run.");
+  DeclareSource(op, distribution +
+                        " random numbers: new ones in each run of a program, but "
+                        "always the same in a startup program.");
+  op.AddInput("Step",
+              "One int64, which chooses among the seed's sets of numbers. By default a program "
+              "gives the count of its scope's runs.")
+      .AsDispensable();
   op.AddAttr<int64_t>("seed",
                       "With 0, the seed comes from the program's random_seed and the name of Out.")
       .SetDefault(0)
       .AsSeed();
+}
+
+void InferRandom(ShapeContext& c) {
+  if (c.HasInput("Step")) {
+    const Shape& shape = c.Input("Step").shape();
+    c.RequireDType("Step", {DType::kInt64});
+    c.Require(SameShape(shape, Shape(shape.size(), 1)), "Step", "must have one element");
+  }
+  SetOut(c);
+}
+
+Seed SeedOf(const KernelContext& c) {
+  return {c.Attr<int64_t>("seed"), c.HasInput("Step") ? c.Input("Step").data<int64_t>() : nullptr};
 }
 
 AttrMaker<double> AddFinite(OpMaker& op, const std::string& name, std::string doc, double value) {
@@ -44,7 +63,7 @@ void DeclareUniform(OpMaker& op) {
   op.SetInferShape([](ShapeContext& c) {
     const auto low = c.Attr<double>("min");
     c.Require(c.Attr<double>("max") >= low, "max", "must be at least min, {}", low);
-    SetOut(c);
+    InferRandom(c);
   });
 }
 
@@ -52,19 +71,19 @@ void DeclareGaussian(OpMaker& op) {
   DeclareRandom(op, "Normal");
   AddFinite(op, "mean", "The mean.", 0);
   AddFinite(op, "std", "The standard deviation.", 1).EqualGreaterThan(0);
-  op.SetInferShape(SetOut);
+  op.SetInferShape(InferRandom);
 }
 
 void RunUniform(const KernelContext& c) {
   const OutputTensor out = c.Output("Out");
-  FillUniform(TargetOf(c), out.dtype(), c.Attr<int64_t>("seed"), c.Attr<double>("min"),
-              c.Attr<double>("max"), out.data(), out.numel());
+  FillUniform(TargetOf(c), out.dtype(), SeedOf(c), c.Attr<double>("min"), c.Attr<double>("max"),
+              out.data(), out.numel());
 }
 
 void RunGaussian(const KernelContext& c) {
   const OutputTensor out = c.Output("Out");
-  FillNormal(TargetOf(c), out.dtype(), c.Attr<int64_t>("seed"), c.Attr<double>("mean"),
-             c.Attr<double>("std"), out.data(), out.numel());
+  FillNormal(TargetOf(c), out.dtype(), SeedOf(c), c.Attr<double>("mean"), c.Attr<double>("std"),
+             out.data(), out.numel());
 }
 
 void DeclareAssignValue(OpMaker& op) {

@@ -33,6 +33,10 @@ void InferUpdate(ShapeContext& c, const std::vector<State>& states) {
     require(state.slot, state.single, {WidenedDType(parameter.dtype())});
     c.SetOutputs(state.slot + "Out", c.Inputs(state.slot));
   }
+  if (!c.HasInput("MasterParam")) return;
+  c.RequireDType("Param", {DType::kFloat16, DType::kBFloat16});
+  require("MasterParam", false, {DType::kFloat32});
+  c.SetOutputs("MasterParamOut", c.Inputs("MasterParam"));
 }
 
 // Paddle lists the rate before the states of some optimizers, and after those of others.
@@ -50,6 +54,17 @@ void DeclareUpdate(OpMaker& op, const std::string& rule, const std::vector<State
     op.AddOutput(state.slot + "Out", "The new " + state.slot + ".").AsInPlaceOf(state.slot);
   }
   if (rate_last) add_rate();
+  op.AddInput("MasterParam",
+              "A persistable float32 copy of a 16-bit Param, which keeps the steps that rounding "
+              "would lose. An element that does not round to Param's starts again from that.")
+      .AsDispensable();
+  op.AddOutput("MasterParamOut", "The new MasterParam.")
+      .AsIntermediate()
+      .AsDispensable()
+      .AsInPlaceOf("MasterParam");
+  op.AddAttr<double>("weight_decay", "This times Param is added to Grad.")
+      .EqualGreaterThan(0)
+      .SetDefault(0);
   op.SetInferShape([states](ShapeContext& c) { InferUpdate(c, states); });
 }
 
@@ -91,9 +106,22 @@ void DeclareAdam(OpMaker& op) {
 Update UpdateOf(const KernelContext& c) {
   const OutputTensor parameter = c.Output("ParamOut");
   const InputTensor rate = c.Input("LearningRate");
-  return {parameter.dtype(),      parameter.numel(), parameter.data(),
-          c.Input("Grad").data(), rate.dtype(),      rate.data()};
+  return {.dtype = parameter.dtype(),
+          .count = parameter.numel(),
+          .parameter = parameter.data(),
+          .gradient = c.Input("Grad").data(),
+          .rate_dtype = rate.dtype(),
+          .rate = rate.data(),
+          .weight_decay = c.Attr<double>("weight_decay"),
+          .master = c.HasInput("MasterParam") ? c.Input("MasterParam").data<float>() : nullptr,
+          .new_master = static_cast<float*>(DataOrNull(c, "MasterParamOut"))};
 }
+
+template <KernelFunction kRun>
+struct UpdatePlan : KernelPlan {
+  explicit UpdatePlan(const KernelRequest& /*request*/) { PromiseNoFailure(); }
+  void Run(const KernelContext& c) const override { kRun(c); }
+};
 
 void RunSgd(const KernelContext& c) { Sgd(TargetOf(c), UpdateOf(c)); }
 
@@ -112,9 +140,9 @@ void RunAdam(const KernelContext& c) {
 REGISTER_OP(sgd, DeclareSgd);
 REGISTER_OP(momentum, DeclareMomentum);
 REGISTER_OP(adam, DeclareAdam);
-PLO_REGISTER_KERNEL_TABLE(sgd, PortableKernels(RunSgd));
-PLO_REGISTER_KERNEL_TABLE(momentum, PortableKernels(RunMomentum));
-PLO_REGISTER_KERNEL_TABLE(adam, PortableKernels(RunAdam));
+PLO_REGISTER_KERNEL_TABLE(sgd, PortableKernels<UpdatePlan<RunSgd>>());
+PLO_REGISTER_KERNEL_TABLE(momentum, PortableKernels<UpdatePlan<RunMomentum>>());
+PLO_REGISTER_KERNEL_TABLE(adam, PortableKernels<UpdatePlan<RunAdam>>());
 
 }  // namespace
 }  // namespace plo::detail

@@ -1,4 +1,4 @@
-// Stands in for cuda.cc in a build without CUDA.
+// Stands in for the other cuda_*.cc in a build without CUDA.
 
 #include "math/error.h"
 #include "paddle_lite_ops/platform/cuda.h"
@@ -12,8 +12,8 @@ namespace {
 
 }  // namespace
 
-DeviceGuard::DeviceGuard(Place /*place*/) {}
-DeviceGuard::~DeviceGuard() = default;
+// NOLINTBEGIN(performance-unnecessary-value-param): the real ones keep their arguments.
+DeviceCalls& CudaCalls() { Absent(); }
 std::string GpuName(int /*index*/) { Absent(); }
 std::shared_ptr<void> AllocateOnGpu(size_t /*bytes*/, const RunContext& /*context*/) { Absent(); }
 void ReleaseGpuCache() {}
@@ -21,10 +21,19 @@ void CopyOnStream(void* /*to*/, const void* /*from*/, size_t /*bytes*/, bool /*i
                   Stream /*stream*/) {
   Absent();
 }
+bool IsCapturing(Stream /*stream*/) { Absent(); }
+Event RecordEvent(Stream /*stream*/) { Absent(); }
+bool HasHappened(const Event& /*event*/) { Absent(); }
+void WaitFor(const Event& /*event*/, Stream /*waiter*/) { Absent(); }
 void OrderStreams(Stream /*producer*/, Stream /*waiter*/) { Absent(); }
 void SynchronizeStream(Stream /*stream*/) { Absent(); }
-void SynchronizeDevice(Place /*place*/) noexcept {}
-void OrderAfterDevice(Place /*place*/, Stream /*waiter*/) noexcept {}
-std::function<bool()> WatchStream(Stream /*stream*/) { Absent(); }
+void SynchronizeDevice() { Absent(); }
+void KeepUntilDone(std::shared_ptr<void> /*object*/, Stream /*stream*/) { Absent(); }
+void KeepWithGraph(std::shared_ptr<const void> /*object*/, Stream /*stream*/) { Absent(); }
+void KeepUntilOrderedAfterAll(std::shared_ptr<void> /*memory*/, const RunContext& /*home*/) {
+  Absent();
+}
+void ReleaseFinished() {}
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace plo::detail

@@ -37,10 +37,11 @@ py::object NumpyDType(DType dtype);
 Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool hold);
 Tensor FromDlpackView(const dlpack::View& view, std::shared_ptr<void> memory,
                       const RunContext& context);
-// An array in host memory, through its library's exchange interface. Nothing if that declines.
-std::optional<Tensor> FromHostExchange(const py::object& offer, const py::handle& array);
+// Likewise through its library's exchange interface, which orders no streams. Nothing if that
+// declines.
+std::optional<Tensor> FromExchange(const py::object& offer, const py::handle& array,
+                                   const RunContext& context, bool hold);
 py::capsule ToDlpack(const Tensor& tensor, bool versioned, bool copied);
-void ReleaseFinishedImports();
 
 // attributes.cc. None stands for the default.
 AttributeMap ToAttributes(const detail::OpInfo& op, const py::dict& attrs);

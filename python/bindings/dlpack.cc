@@ -1,6 +1,4 @@
 #include <array>
-#include <list>
-#include <mutex>
 
 #include "paddle_lite_ops/platform/cuda.h"
 #include "python/bindings/bindings.h"
@@ -27,31 +25,12 @@ DType DTypeOfView(const dlpack::View& view) {
               int{view.type_bits});
 }
 
-// Imports that queued work may still be reading.
-struct Held {
-  struct Import {
-    std::function<bool()> finished;
-    std::shared_ptr<void> memory;
-  };
-
-  std::mutex mutex;
-  std::list<Import> imports;
-};
-
-Held& GetHeld() {
-  static auto* const kHeld = new Held;
-  return *kHeld;
-}
-
 void HoldUntilFinished(std::shared_ptr<void> memory, const RunContext& context) noexcept {
   try {
     const detail::DeviceGuard guard(context.place);
-    auto finished = detail::WatchStream(context.stream);
-    if (!finished) return;
-    const std::scoped_lock lock(GetHeld().mutex);
-    GetHeld().imports.push_back({std::move(finished), std::move(memory)});
-  } catch (const std::exception&) {
-    detail::SynchronizeDevice(context.place);
+    detail::KeepUntilDone(std::move(memory), context.stream);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The device has failed, or at exit the runtime is gone: no work is left to read it.
   }
 }
 
@@ -128,7 +107,6 @@ Tensor FromDlpackView(const dlpack::View& view, std::shared_ptr<void> memory,
 
 Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool hold) {
   detail::RequirePlace(context.place);
-  ReleaseFinishedImports();
   if (PyCapsule_IsValid(capsule.ptr(), dlpack::Versioned::kName) != 0) {
     return Import<dlpack::Versioned>(capsule, context, hold);
   }
@@ -137,7 +115,8 @@ Tensor FromDlpack(const py::capsule& capsule, const RunContext& context, bool ho
   return Import<dlpack::Legacy>(capsule, context, hold);
 }
 
-std::optional<Tensor> FromHostExchange(const py::object& offer, const py::handle& array) {
+std::optional<Tensor> FromExchange(const py::object& offer, const py::handle& array,
+                                   const RunContext& context, bool hold) {
   if (!py::isinstance<py::capsule>(offer)) return std::nullopt;
   const auto* exchange = dlpack::FindExchange(py::capsule(offer).get_pointer<dlpack::Exchange>());
   dlpack::Versioned* managed = nullptr;
@@ -145,23 +124,12 @@ std::optional<Tensor> FromHostExchange(const py::object& offer, const py::handle
     PyErr_Clear();
     return std::nullopt;
   }
-  return Adopt(managed, RunContext{}, false);
+  return Adopt(managed, context, hold);
 }
 
 py::capsule ToDlpack(const Tensor& tensor, bool versioned, bool copied) {
-  tensor.MarkExposed();
   return versioned ? Export<dlpack::Versioned>(tensor, copied)
                    : Export<dlpack::Legacy>(tensor, copied);
-}
-
-void ReleaseFinishedImports() {
-  // Released after the lock is, as a producer's deleter may run any code.
-  std::list<Held::Import> finished;
-  Held& held = GetHeld();
-  const std::scoped_lock lock(held.mutex);
-  while (!held.imports.empty() && held.imports.front().finished()) {
-    finished.splice(finished.end(), held.imports, held.imports.begin());
-  }
 }
 
 }  // namespace plo::python

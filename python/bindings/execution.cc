@@ -1,6 +1,7 @@
 #include <pybind11/numpy.h>
 
 #include "math/cpu/threads.h"
+#include "math/training.h"
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
@@ -101,9 +102,13 @@ void BindExecution(py::module_& module) {
   py::class_<Scope>(module, "Scope")
       .def(py::init())
       .def("find", &Scope::Find)
-      .def("set", &Scope::Set)
-      .def("erase", &Scope::Erase)
-      .def("names", &Scope::Names);
+      .def("names", &Scope::Names)
+      // These wait for runs, which may need the GIL.
+      .def("snapshot", &Scope::Snapshot, py::call_guard<WithoutGil>())
+      .def("set_all", &Scope::SetAll, py::call_guard<WithoutGil>())
+      .def("erase", &Scope::Erase, py::call_guard<WithoutGil>());
+  module.attr("RANDOM_STEP") = kRandomStep;
+  module.def("seed_at_step", &detail::SeedAtStep);
   module.def("run", &Run);
   module.def("run_op", &RunOp);
   BindTrace(module);
@@ -117,11 +122,7 @@ void BindExecution(py::module_& module) {
   module.def("activation_bytes", &ActivationBytes);
   module.def("set_poison", &detail::SetPoisonAllocations);
   module.def("cached_plan_count", &detail::CachedPlanCount);
-  module.def("empty_cache", [] {
-    ReleaseFinishedImports();
-    const WithoutGil without_gil;
-    EmptyCache();
-  });
+  module.def("empty_cache", &EmptyCache, py::call_guard<WithoutGil>());
 }
 
 }  // namespace plo::python

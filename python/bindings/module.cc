@@ -36,6 +36,8 @@ void Translate(std::exception_ptr exception) {
   try {
     if (exception) std::rethrow_exception(exception);
   } catch (const Error& error) {
+    // Another library's exception that passed through a run goes on to pybind11's translator.
+    std::rethrow_if_nested(error);
     const std::array types = {PyExc_ValueError, PyExc_TypeError, PyExc_NotImplementedError,
                               PyExc_MemoryError, PyExc_RuntimeError};
     // A path, or a plugin's message, need not be UTF-8.

@@ -56,7 +56,8 @@ py::object ToNumpy(Tensor tensor) {
       }));
   if (!owner) throw py::error_already_set();
   const Tensor& kept = *host.release();
-  return py::array(NumpyDType(kept.dtype()), kept.shape(), std::move(strides), kept.data(), owner);
+  return py::array(NumpyDType(kept.dtype()), kept.shape(), std::move(strides), kept.address(),
+                   owner);
 }
 
 }  // namespace plo::python

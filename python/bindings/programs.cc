@@ -2,6 +2,7 @@
 
 #include "paddle_lite_ops/framework/program.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/scope.h"
 #include "python/bindings/bindings.h"
 
 namespace plo::python {
@@ -93,6 +94,22 @@ py::list DescribeOps(const Program& program) {
   return ops;
 }
 
+// The seeds that the kernels get at step 0, by op and attribute, for the ops that draw at each run.
+std::map<size_t, std::map<std::string, int64_t>> Seeds(const Program& program) {
+  std::map<size_t, std::map<std::string, int64_t>> seeds;
+  if (!program.DrawsAtEachRun()) return seeds;
+  for (size_t index = 0; index < program.ops().size(); ++index) {
+    const detail::OpDesc& op = program.ops()[index];
+    if (!op.DrawsAtEachRun()) continue;
+    const detail::AttrValues attrs = program.SeededAttrs(op);
+    for (size_t i = 0; i < attrs.size(); ++i) {
+      if (const auto& seed = attrs[i]; seed && op.op->attrs[i].is_seed)
+        seeds[index][op.op->attrs[i].name] = std::get<int64_t>(*seed);
+    }
+  }
+  return seeds;
+}
+
 }  // namespace
 
 std::vector<Var> ToVars(const std::vector<int>& ids) {
@@ -103,6 +120,13 @@ std::vector<Var> ToVars(const std::vector<int>& ids) {
 }
 
 void BindPrograms(py::module_& module) {
+  module.def("seeds_of", [](const std::string& type) {
+    std::vector<std::string> names;
+    for (const detail::AttrInfo& attr : detail::Registry::Current()->Find(type).op->attrs) {
+      if (attr.is_seed) names.push_back(attr.name);
+    }
+    return names;
+  });
   // Everything that changes a program holds the GIL, so these read without its lock.
   py::class_<Program>(module, "Program")
       .def(py::init())
@@ -138,6 +162,20 @@ void BindPrograms(py::module_& module) {
            [](const Program& self, int id) { return self.var({id}).stop_gradient; })
       .def("set_stop_gradient",
            [](Program& self, int id, bool stop) { self.SetStopGradient({id}, stop); })
+      .def("zeros_if_absent",
+           [](const Program& self, int id) { return self.var({id}).zeros_if_absent; })
+      .def("set_zeros_if_absent", [](Program& self, int id) { self.SetZerosIfAbsent({id}); })
+      .def("draws_at_each_run", &Program::DrawsAtEachRun)
+      .def("seeds", &Seeds)
+      .def("updated_names",
+           [](const Program& self) {
+             std::vector<std::string> names;
+             for (const detail::VarDesc& desc : self.vars()) {
+               if (!desc.updates.empty()) names.push_back(desc.name);
+             }
+             if (self.DrawsAtEachRun()) names.emplace_back(kRandomStep);
+             return names;
+           })
       .def("data_ids",
            [](const Program& self) {
              std::vector<size_t> ids;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "math/pooling.h"
+#include "math/deferred_error.h"
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
@@ -41,8 +41,12 @@ class TorchCall {
     const Place place = PlaceOf(views, gpu);
     const RunContext context{place, torch_.CurrentStream(place), &allocator};
     const Executor executor(context);
-    // Results reach the host through PyTorch, so this is the first chance to report.
-    if (place.is_cuda()) math::ThrowDeferredError();
+    // The forward call has noted a bad label for its own thread; this one is autograd's.
+    std::optional<detail::DeferredDetour> detour;
+    if (place.is_cuda() && op_.type.ends_with("_grad")) {
+      const detail::DeviceGuard guard(place);
+      detour.emplace(detail::DeferredDetour::Nowhere());
+    }
 
     Feeds feeds;
     feeds.reserve(views.size());
@@ -129,6 +133,7 @@ class TorchCall {
 
   // Returns a variable for each entry of outputs_.
   std::vector<Var> Build(Program& program, const Feeds& feeds) const {
+    program.SetCountsSteps(false);
     VarMap slots;
     for (size_t i = 0; i < feeds.size(); ++i) {
       const Tensor& tensor = feeds[i].second;
@@ -164,7 +169,7 @@ class TorchCall {
   }
 
   static bool HasData(const Tensor& tensor) {
-    return tensor.data() != nullptr || tensor.numel() == 0;
+    return tensor.address() != nullptr || tensor.numel() == 0;
   }
 
   std::shared_ptr<const Prepared> Prepare(const Feeds& feeds, Place place) const {
@@ -215,7 +220,11 @@ class TorchCall {
 
 void BindTorchCalls(py::module_& module) {
   py::class_<TorchLibrary>(module, "TorchLibrary")
-      .def(py::init<const py::capsule&, const py::dict&, py::object, py::object>());
+      .def(py::init<const py::capsule&, const py::dict&, py::object, py::object, py::object,
+                    py::object>())
+      .def("make", [](const TorchLibrary& self, int64_t count, int gpu) {
+        return self.Make({count}, {1}, DType::kUInt8, gpu < 0 ? CPUPlace() : CUDAPlace(gpu));
+      });
   py::class_<TensorInfo>(module, "Outline", py::is_final())
       .def(py::init([](std::vector<int64_t> shape, const py::object& dtype, bool channels_last) {
         return TensorInfo(std::move(shape), ToDType(dtype),

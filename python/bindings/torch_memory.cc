@@ -18,10 +18,13 @@ py::tuple ToTuple(const std::vector<int64_t>& numbers) {
 }  // namespace
 
 TorchLibrary::TorchLibrary(const py::capsule& exchange, const py::dict& dtypes,
-                           py::object make_on_cpu, py::object make_on_gpu)
+                           py::object make_on_cpu, py::object make_on_gpu, py::object enter_gpu,
+                           py::object leave_gpu)
     : exchange_(dlpack::FindExchange(exchange.get_pointer<dlpack::Exchange>())),
       make_on_cpu_(std::move(make_on_cpu)),
-      make_on_gpu_(std::move(make_on_gpu)) {
+      make_on_gpu_(std::move(make_on_gpu)),
+      enter_gpu_(std::move(enter_gpu)),
+      leave_gpu_(std::move(leave_gpu)) {
   if (exchange_ == nullptr || exchange_->view_of == nullptr) {
     throw Error(ErrorKind::kRuntime, "this PyTorch does not offer DLPack 1's exchange interface");
   }
@@ -46,8 +49,34 @@ Stream TorchLibrary::CurrentStream(Place place) const {
 
 py::object TorchLibrary::Make(const std::vector<int64_t>& shape,
                               const std::vector<int64_t>& strides, DType dtype, Place place) const {
-  const py::object& make = place.is_cuda() ? make_on_gpu_ : make_on_cpu_;
-  return make(ToTuple(shape), ToTuple(strides), dtypes_.at(static_cast<size_t>(dtype)));
+  const auto call = [&](const py::object& make) {
+    return make(ToTuple(shape), ToTuple(strides), dtypes_.at(static_cast<size_t>(dtype)));
+  };
+  if (!place.is_cuda()) return call(make_on_cpu_);
+  const py::object previous = enter_gpu_(place.index);
+  const auto leave = [&] {
+    if (previous.cast<int>() != place.index) leave_gpu_(previous);
+  };
+  try {
+    py::object tensor = call(make_on_gpu_);
+    leave();
+    return tensor;
+  } catch (const py::error_already_set&) {
+    leave();
+    throw;
+  }
+}
+
+// As a MemoryError, a run can try again with less. If it gives up, Python gets PyTorch's own error.
+py::object TorchAllocator::Make(const std::vector<int64_t>& shape,
+                                const std::vector<int64_t>& strides, DType dtype,
+                                Place place) const {
+  try {
+    return torch_.Make(shape, strides, dtype, place);
+  } catch (const py::error_already_set& error) {
+    if (!place.is_cuda() || !error.matches(PyExc_RuntimeError)) throw;
+    std::throw_with_nested(Error(ErrorKind::kMemory, "PyTorch has no memory left"));
+  }
 }
 
 std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& context) {
@@ -57,13 +86,12 @@ std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& c
   void* address = nullptr;
   py::object tensor;
   if (info != nullptr) {
-    tensor = torch_.Make(info->shape(), StridesFor(*info), info->dtype(), context.place);
+    tensor = Make(info->shape(), StridesFor(*info), info->dtype(), context.place);
     if (info->numel() != 0) address = dlpack::DataOf(torch_.ViewOf(tensor));
   }
   // An arena, or the address that even an empty tensor has here.
   if (address == nullptr) {
-    buffers_.push_back(
-        torch_.Make({static_cast<int64_t>(bytes)}, {1}, DType::kUInt8, context.place));
+    buffers_.push_back(Make({static_cast<int64_t>(bytes)}, {1}, DType::kUInt8, context.place));
     address = dlpack::DataOf(torch_.ViewOf(buffers_.back()));
   }
   if (tensor) tensors_.emplace_back(address, std::move(tensor));
@@ -72,7 +100,7 @@ std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& c
 
 py::object TorchAllocator::TensorFor(const Tensor& tensor) const {
   for (const auto& [address, made] : tensors_) {
-    if (address == tensor.data()) return made;
+    if (address == tensor.address()) return made;
   }
   throw Error(ErrorKind::kRuntime, "a result does not come from PyTorch's allocator");
 }

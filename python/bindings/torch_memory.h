@@ -12,10 +12,11 @@ namespace plo::python {
 
 class TorchLibrary {
  public:
-  // `dtypes` has PyTorch's by name. The two functions take sizes, strides and a dtype, and make a
-  // tensor on the CPU or on the current GPU.
+  // `dtypes` has PyTorch's by name. The first two functions take sizes, strides and a dtype, and
+  // make a tensor on the CPU or on PyTorch's current GPU, which is a matter of its own and not the
+  // runtime's. The last two change that GPU: enter(index) gives the argument for leave.
   TorchLibrary(const py::capsule& exchange, const py::dict& dtypes, py::object make_on_cpu,
-               py::object make_on_gpu);
+               py::object make_on_gpu, py::object enter_gpu, py::object leave_gpu);
 
   // Valid while the tensor lives and keeps its shape.
   dlpack::View ViewOf(const py::handle& tensor) const;
@@ -26,7 +27,7 @@ class TorchLibrary {
  private:
   const dlpack::Exchange* exchange_;
   std::array<py::object, detail::kDTypeCount> dtypes_;
-  py::object make_on_cpu_, make_on_gpu_;
+  py::object make_on_cpu_, make_on_gpu_, enter_gpu_, leave_gpu_;
 };
 
 // Gives one run its memory as PyTorch's own tensors, and owns them. It is destroyed with the GIL.
@@ -44,6 +45,8 @@ class TorchAllocator : public detail::TensorAllocator {
   py::object TensorFor(const Tensor& tensor) const;
 
  private:
+  py::object Make(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                  DType dtype, Place place) const;
   std::vector<int64_t> StridesFor(const TensorInfo& info) const;
 
   const TorchLibrary& torch_;

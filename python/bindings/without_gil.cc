@@ -11,7 +11,17 @@ int released = 0, awaiting = 0;
 bool exiting = false;
 thread_local int released_here = 0;
 
+// The work that this thread waits for may need the GIL. Meanwhile it counts as released.
+void LendTheGil() {
+  ++released;
+  PyThreadState* state = PyEval_SaveThread();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  PyEval_RestoreThread(state);
+  --released;
+}
+
 void CheckSignals() {
+  if (PyGILState_Check() != 0) LendTheGil();
   const pybind11::gil_scoped_acquire acquire;
   if (exiting && released_here != 0) PyErr_SetNone(PyExc_SystemExit);
   if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0) throw pybind11::error_already_set();

@@ -5,6 +5,7 @@ No library is imported here. One whose array we are shown is loaded already.
 
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -32,6 +33,8 @@ def gpu_holding(array: Any, label: str) -> int:
     """The number of the GPU that holds the array, or -1 for host memory."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return -1
+    if library_of(array) == "torch" and (array.is_cpu or array.is_cuda):
+        return int(array.get_device())
     try:
         kind, index = array.__dlpack_device__()
     except (BufferError, ValueError, RuntimeError) as error:
@@ -72,6 +75,11 @@ def _current_stream(library: str | None, gpu: int) -> object:
     return None
 
 
+@lru_cache(maxsize=256)
+def _torch_allocator(stream: int) -> _core.Allocator:
+    return _core.Allocator(_allocate_in_torch, stream)
+
+
 def _allocate_in_torch(size: int, gpu: int) -> tuple[object, int]:
     torch = sys.modules["torch"]
     try:
@@ -81,24 +89,24 @@ def _allocate_in_torch(size: int, gpu: int) -> tuple[object, int]:
     return storage, storage.data_ptr()
 
 
-_TORCH_ALLOCATOR = _core.Allocator(_allocate_in_torch)
-
-
 class Crossing:
     """The context of one run, and the way in for its arrays.
 
     The stream is the one given, else the current one of the first PyTorch or CuPy array on that
-    GPU, else the default stream. On its own current stream PyTorch also lends its allocator.
+    GPU, else the default stream. On its own current stream PyTorch also lends its allocator. It
+    does so on any stream if the results go `back` to the arrays' library, which waits for them.
     """
 
-    def __init__(self, gpu: int, arrays: Iterable[object], stream: object = None) -> None:
+    def __init__(
+        self, gpu: int, arrays: Iterable[object], stream: object = None, back: bool = False
+    ) -> None:
         self._gpu, self._handle, self._lender = gpu, 0, None
         self.context = HOST
         if gpu < 0:
             if stream is not None:
                 raise ValueError("stream is for CUDA, but this runs on the CPU")
             return
-        current = None
+        current, allocator = None, None
         for array in arrays:
             library = library_of(array)
             if library in ("torch", "cupy") and gpu_holding(array, "an array") == gpu:
@@ -108,9 +116,11 @@ class Crossing:
             stream = current
         if stream is not None:
             self._handle = _stream_handle(stream)
-        if current is not None and _stream_handle(current) != self._handle:
+        own = self._handle if current is None else _stream_handle(current)
+        if self._lender == "torch" and (back or own == self._handle):
+            allocator = _torch_allocator(own)
+        if own != self._handle:
             self._lender = None
-        allocator = _TORCH_ALLOCATOR if self._lender == "torch" else None
         self.context = _core.Context(gpu, self._handle, stream, allocator)
 
     def take(self, array: Any, label: str) -> _core.Tensor:
@@ -120,17 +130,12 @@ class Crossing:
         library = library_of(array)
         if library == "numpy":
             array = to_numpy(array, label)
+        elif library == "torch":
+            require_own_memory(array, label)
+        gpu = gpu_holding(array, label)
         try:
             if library == "numpy":
                 return _core.Tensor.from_numpy(array)
-            if library == "torch" and (tensor := _take_plain_torch(array)) is not None:
-                return tensor
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{label} {error}") from None
-        gpu = gpu_holding(array, label)
-        try:
-            if library == "torch":
-                array = array.detach().resolve_neg()
             return self._take_by_dlpack(array, gpu, library)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{label} {error}") from None
@@ -139,24 +144,71 @@ class Crossing:
                 f"{label} must be a dense array that DLPack can carry: {error}"
             ) from None
 
+    def give_back(self, result: _core.Tensor, library: str | None) -> Any:
+        """A result of this run, as an array of that library."""
+        if library != "torch" or (storage := result.owner) is None:
+            return give(result, library)
+        torch = sys.modules["torch"]
+        if self._lender is None:
+            current = _stream_handle(_current_stream(library, self._gpu))
+            _core.order_streams(self._gpu, self._handle, current)
+        # Through DLPack, PyTorch's allocator would not know the memory, and so `record_stream`
+        # would do nothing.
+        empty = torch.empty(0, dtype=getattr(torch, result.dtype.name), device=storage.device)
+        return empty.set_(storage, 0, result.shape, result.strides)
+
     def _take_by_dlpack(self, array: Any, gpu: int, library: str | None) -> _core.Tensor:
-        if gpu < 0:
-            return _core.Tensor.from_dlpack(_capsule(array, None), HOST, False)
-        if gpu != self._gpu:
-            return _core.Tensor.from_dlpack(
-                _capsule(array, 1), _core.Context(gpu, 0, None, None), True
-            )
         # A library reuses memory in the order of its own stream; on another we must hold it.
-        hold = library is None or library != self._lender
-        return _core.Tensor.from_dlpack(_capsule(array, self._handle or 1), self.context, hold)
+        handle, context, hold = self._handle, self.context, library != self._lender or not library
+        if gpu != self._gpu or gpu < 0:
+            handle, context, hold = 0, HOST if gpu < 0 else _core.Context(gpu, 0, None, None), True
+        if library == "torch":
+            array = array.resolve_neg() if array.is_neg() else array
+            # Unlike `__dlpack__` this is quick, and takes any stream and any GPU.
+            offer = getattr(type(array), "__dlpack_c_exchange_api__", None)
+            if gpu >= 0 and hold:
+                _core.order_streams(gpu, _stream_handle(_current_stream(library, gpu)), handle)
+            if (tensor := _core.Tensor.from_exchange(offer, array, context, hold)) is not None:
+                return tensor
+            array = array.detach()
+        return _core.Tensor.from_dlpack(
+            _capsule(array, None if gpu < 0 else handle or 1), context, hold
+        )
 
 
-def _take_plain_torch(array: Any) -> _core.Tensor | None:
-    """An ordinary host tensor skips `__dlpack__`, whose Python takes longer than a small op."""
-    kind = sys.modules["torch"].Tensor
-    if type(array) is not kind or not array.is_cpu or array.is_neg():
-        return None
-    return _core.Tensor.from_host_exchange(getattr(kind, "__dlpack_c_exchange_api__", None), array)
+def require_own_memory(tensor: Any, label: str) -> None:
+    """PyTorch hands over an address even for a tensor whose elements are not there."""
+    torch = sys.modules["torch"]
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
+        raise TypeError(
+            f"{label} must be a dense array on the CPU or a CUDA GPU, got a "
+            f"{'nested' if tensor.is_nested else tensor.layout} tensor on {tensor.device}"
+        )
+    stands_for_others = not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor)
+    storage = None if stands_for_others else tensor.untyped_storage()
+    if storage is not None and (type(tensor) is not torch.Tensor or tensor._is_zerotensor()):
+        try:
+            stands_for_others = storage.device.type == "meta" or (
+                storage.nbytes() != 0 and storage.data_ptr() == 0
+            )
+        except RuntimeError:  # A wrapper's storage refuses to give an address.
+            stands_for_others = True
+    if storage is None or stands_for_others:
+        raise TypeError(
+            f"{label} must have memory of its own, got a {type(tensor).__name__} that only stands "
+            "for a tensor, as in a trace or a transform; paddle_lite_ops.torch serves those"
+        )
+    span = tensor.numel()
+    if span and not tensor.is_contiguous():
+        span = 1 + sum(
+            (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+    needed = (tensor.storage_offset() + span) * tensor.element_size()
+    if span and needed > storage.nbytes():
+        raise ValueError(
+            f"{label} must have memory for its elements, {needed} bytes, got a tensor whose "
+            f"storage has {storage.nbytes()}"
+        )
 
 
 def _capsule(array: Any, stream: int | None) -> object:

@@ -50,6 +50,7 @@ def describe(program: "Program") -> Description:
                 "stop_gradient": core.stops_gradient(number),
                 "gradient_of": core.gradient_of(number),
             }
+            | ({"zeros_if_absent": True} if core.zeros_if_absent(number) else {})
         )
     return {
         "random_seed": program.random_seed,
@@ -71,6 +72,8 @@ def rebuild(description: Description, program: "Program") -> None:
     for variable in description["variables"]:
         number = adders[variable["kind"]](variable["name"], variable["shape"], variable["dtype"])
         core.set_stop_gradient(number, variable["stop_gradient"])
+        if variable.get("zeros_if_absent"):
+            core.set_zeros_if_absent(number)
         if variable["kind"] == "parameter":
             program._parameters[variable["name"]] = None
     for index, op in enumerate(description["ops"]):

@@ -1,7 +1,6 @@
 """Running programs."""
 
-import reprlib
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,77 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import Crossing, gpu_holding, library_of, to_numpy
+from ._arrays import Crossing, library_of, to_numpy
 from ._place import CPUPlace, CUDAPlace, Place, gpu_of
 from ._program import Program, VariableLike, as_list, default_main_program
-from ._registry import require_text
-from ._tensor import HOST, Tensor
-
-
-class Scope(MutableMapping[str, Any]):
-    """The values of persistable variables. Setting copies any array; reading gives a NumPy copy."""
-
-    def __init__(self) -> None:
-        self._core = _core.Scope()
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        tensor = self._core.find(name) if isinstance(name, str) else None
-        if tensor is None:
-            raise KeyError(name)
-        return tensor.copy_to(HOST).numpy()
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        label = f"the scope's {require_text(name, 'a name in a scope')!r}"
-        crossing = Crossing(gpu_holding(value, label), [value])
-        self._core.set(name, crossing.take(value, label).copy_to(crossing.context))
-
-    def __delitem__(self, name: str) -> None:
-        if not isinstance(name, str) or not self._core.erase(name):
-            raise KeyError(name)
-
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._core.find(name) is not None
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._core.names())
-
-    def __len__(self) -> int:
-        return len(self._core.names())
-
-    def __repr__(self) -> str:
-        return f"<Scope of {reprlib.repr(self._core.names())}>"
-
-    def __copy__(self) -> "Scope":
-        """A snapshot on the host, which later runs do not change."""
-        snapshot = Scope()
-        snapshot.update(self)
-        return snapshot
-
-    def __deepcopy__(self, _memo: object) -> "Scope":
-        return self.__copy__()
-
-    def _holds_another(self, name: str, value: NDArray[Any]) -> bool:
-        if name not in self:
-            return False
-        held = self[name]
-        return (held.shape, held.dtype) != (
-            value.shape,
-            value.dtype,
-        ) or held.tobytes() != value.tobytes()
-
-    def _take_all(self, other: "Scope") -> None:
-        """Shares the other's tensors, without copying."""
-        for name in other:
-            if (tensor := other._core.find(name)) is not None:
-                self._core.set(name, tensor)
-
-
-_GLOBAL_SCOPE = Scope()
-
-
-def global_scope() -> Scope:
-    """The scope of runs that are given none."""
-    return _GLOBAL_SCOPE
+from ._scope import Scope, global_scope
+from ._tensor import Tensor
 
 
 def _convert(array: NDArray[Any], dtype: np.dtype[Any], label: str) -> NDArray[Any]:
@@ -130,7 +63,7 @@ class Executor:
                 fed, else the default stream.
         """
         program = default_main_program() if program is None else program
-        scope = _GLOBAL_SCOPE if scope is None else scope
+        scope = global_scope() if scope is None else scope
         feed = {} if feed is None else feed
         if not isinstance(program, Program):
             raise _wrong_type("program", Program, program)
@@ -144,6 +77,9 @@ class Executor:
         for variable, value in feed.items():
             number = program._number(variable, "run: a feed's key")
             feeds.append((number, _take_feed(program, number, value, crossing)))
+        if scope._sharer is not None:
+            scope._sharer.check(program._core.has)
+            scope._sharer.note_updates(program._core.updated_names())
         results = _core.run(
             program._core, feeds, fetches, scope._core, crossing.context, bool(return_numpy)
         )

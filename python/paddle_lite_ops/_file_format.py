@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._description import Description
 
-FORMAT, VERSION = "paddle_lite_ops", 1
+FORMAT, VERSION = "paddle_lite_ops", 2
 _DTYPES = {
     "F32": "float32",
     "F64": "float64",
@@ -102,11 +102,32 @@ def _read_metadata(content: bytes) -> dict[str, str]:
             f"it has format version {number}, and this release reads up to {VERSION}: "
             "upgrade paddle_lite_ops"
         )
-    if version != str(VERSION):
+    if number < 1 or version != str(number):
         raise ValueError(f"it is damaged: there is no format version {version!r}")
     if size > len(content):
         raise ValueError(f"it is truncated: it has {len(content)} of its {size} bytes")
     return metadata
+
+
+def _add_master_copies(description: Description) -> None:
+    """Version 1 had none. The first step makes each from its parameter."""
+    variables = {variable["name"]: variable for variable in description["variables"]}
+    masters: dict[str, str] = {}
+    for op in description["ops"]:
+        if op["type"] not in ("sgd", "momentum", "adam") or "MasterParam" in op["inputs"]:
+            continue
+        (name,) = op["inputs"]["Param"]
+        parameter = variables[name]
+        if parameter["dtype"] not in ("float16", "bfloat16") or op["outputs"]["ParamOut"] != [name]:
+            continue
+        if name not in masters:
+            masters[name] = f"{name}.master"
+            while masters[name] in variables:
+                masters[name] += "_"
+            changes = {"name": masters[name], "kind": "persistent", "dtype": "float32"}
+            variables[masters[name]] = parameter | changes | {"zeros_if_absent": True}
+        op["inputs"]["MasterParam"] = op["outputs"]["MasterParamOut"] = [masters[name]]
+    description["variables"] += [variables[name] for name in masters.values()]
 
 
 def decode(content: bytes) -> tuple[Description, Values]:
@@ -129,4 +150,6 @@ def decode(content: bytes) -> tuple[Description, Values]:
     description: Description = json.loads(program)
     for op in description["ops"]:
         op["attrs"] = {name: _unspell(value) for name, value in op["attrs"].items()}
+    if metadata["version"] == "1":
+        _add_master_copies(description)
     return description, values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _op_docs
-from ._arrays import Crossing, give, gpu_holding, library_of
+from ._arrays import Crossing, gpu_holding, library_of
 from ._program import Variable, default_main_program, program_of
 from ._registry import op_info, require_text
 from ._tensor import HOST
@@ -95,7 +95,7 @@ class Op:
         if len(gpus) > 1:
             places = " and ".join("the CPU" if gpu < 0 else f"GPU {gpu}" for gpu in sorted(gpus))
             raise ValueError(f"{self.info.type}: the inputs must be on one device, got {places}")
-        crossing = Crossing(gpus.pop(), values, stream)
+        crossing = Crossing(gpus.pop(), values, stream, back=True)
         tensors = [[crossing.take(value, label) for value in slot] for label, slot in labelled]
         try:
             outputs = _core.run_op(self.info.type, tensors, attrs, crossing.context, False)
@@ -104,7 +104,10 @@ class Op:
                 raise
             outputs = _core.run_op(self.info.type, tensors, attrs, crossing.context, False)
         library = library_of(values[0])
-        return [[give(tensor, library) for tensor in outputs[at]] for at in self.result_positions]
+        return [
+            [crossing.give_back(tensor, library) for tensor in outputs[at]]
+            for at in self.result_positions
+        ]
 
     def append(
         self, slots: list[list[Any]], values: list[Any], attrs: dict[str, Any], name: object

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from . import _description, _file_format
-from ._description import Description
-from ._executor import Scope, global_scope
+import numpy as np
+
+from . import _core, _description, _file_format
 from ._program import Program, Variable, VariableLike, as_list
 from ._registry import list_ops
+from ._scope import Scope, global_scope
 
 _Path = str | os.PathLike[str]
 
@@ -22,12 +23,16 @@ def _check_arguments(label: str, path: object, scope: object) -> None:
         raise TypeError(f"{label}: scope must be a Scope, got {type(scope).__name__}")
 
 
-def _persistent(description: Description) -> dict[str, tuple[tuple[int, ...], str]]:
-    return {
-        variable["name"]: (tuple(variable["shape"]), variable["dtype"])
-        for variable in description["variables"]
-        if variable["kind"] in ("parameter", "persistent")
-    }
+def _persistent(program: Program) -> dict[str, tuple[tuple[int, ...], str]]:
+    """The shape and dtype of each value that belongs in the program's file."""
+    core = program._core
+    variables = (Variable(program, number) for number in range(core.size()[1]))
+    step = {_core.RANDOM_STEP: ((1,), "int64")} if core.draws_at_each_run() else {}
+    return {v.name: (v.shape or (), str(v.dtype)) for v in variables if v.persistable} | step
+
+
+def _starts_as_zeros(program: Program, name: str) -> bool:
+    return name == _core.RANDOM_STEP or program._core.zeros_if_absent(program._core.find(name))
 
 
 def _replace_file(path: _Path, content: bytes) -> None:
@@ -77,15 +82,16 @@ def save(
     if fetch_list is not None:
         numbers = [program._number(fetch, "save: a fetch") for fetch in as_list(fetch_list)]
         description["outputs"] = [Variable(program, number).name for number in numbers]
-    values = {}
-    for name, declared in _persistent(description).items():
-        if name not in scope and program._core.is_written(program._core.find(name)):
+    core, persistent = program._core, _persistent(program)
+    values = scope._snapshot(persistent)
+    for name, declared in persistent.items():
+        if name not in values:
+            if not (_starts_as_zeros(program, name) or core.is_written(core.find(name))):
+                raise ValueError(
+                    f"save: the scope has no value for {name!r}: set it, or run the startup program"
+                )
             continue
-        if name not in scope:
-            raise ValueError(
-                f"save: the scope has no value for {name!r}: set it, or run the startup program"
-            )
-        value = values[name] = scope[name]
+        value = values[name]
         if (value.shape, value.dtype.name) != declared:
             raise ValueError(
                 f"save: the scope's {name!r} must have the shape {declared[0]} and the dtype "
@@ -104,7 +110,7 @@ def _read(content: bytes) -> tuple[Program, _file_format.Values]:
         )
     program = Program()
     _description.rebuild(description, program)
-    declared = _persistent(description)
+    declared = _persistent(program)
     for name, value in values.items():
         if (value.shape, value.dtype.name) != declared.get(name):
             raise ValueError(f"its tensor {name!r} fits no variable of its program")
@@ -137,16 +143,19 @@ def load(path: _Path, scope: Scope | None = None, overwrite: bool = False) -> Pr
             f"{label}: its program is not one that this release can build: {_brief(error)}"
         ) from None
 
-    if not overwrite and (
-        taken := [name for name in sorted(values) if scope._holds_another(name, values[name])]
-    ):
+    # The count of random steps is nobody's work, so it is never in the way.
+    guarded = [] if overwrite else sorted(values.keys() - {_core.RANDOM_STEP})
+    if taken := [name for name in guarded if scope._holds_another(name, values[name])]:
         raise ValueError(
             f"load: the scope already has another value for {taken[0]!r}"
             + (f" and {len(taken) - 1} more" if taken[1:] else "")
             + ": give a new Scope, or overwrite=True"
         )
-    # Copying can run out of memory, so it comes before the first change.
-    staged = Scope()
-    staged.update(values)
-    scope._take_all(staged)
+    # What the file lacks starts afresh, whatever an earlier run has left in the scope.
+    afresh = {
+        name: np.zeros(shape, _core.to_dtype(dtype))
+        for name, (shape, dtype) in _persistent(program).items()
+        if name in scope and name not in values and _starts_as_zeros(program, name)
+    }
+    scope.update({**values, **afresh})
     return program

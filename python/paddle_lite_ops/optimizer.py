@@ -12,6 +12,19 @@ from ._program import Variable, VariableLike, program_guard, program_of
 __all__ = ["SGD", "Adam", "Momentum"]
 
 
+def _master_of(builder: Builder, parameter: Variable) -> Variable:
+    """The float32 copy of a 16-bit parameter, which all its optimizers share."""
+    main, startup, name = builder.main._core, builder.startup._core, f"{parameter.name}.master"
+    if main.has(name) and not main.zeros_if_absent(main.find(name)):
+        name = builder.unused_name(name)
+    # Zeros do as well: where the copy does not round to the parameter, a step starts from that.
+    is_made = startup.has(parameter.name) and startup.is_written(startup.find(parameter.name))
+    first = (lambda _: builder.startup.var(parameter.name)) if is_made else 0
+    master = builder.add(name, parameter.shape or (), "float32", first, parameter=False)
+    main.set_zeros_if_absent(master._id)
+    return master
+
+
 class _Optimizer:
     def __init__(
         self,
@@ -89,9 +102,6 @@ class _Optimizer:
             main._core.mark_for_training(first_op)
 
     def _update(self, builder: Builder, parameter: Variable, gradient: Variable, rate: Any) -> None:
-        if self._weight_decay:
-            decay = ops.scale(parameter, scale=self._weight_decay)
-            gradient = ops.elementwise_add(gradient, decay)
         inputs = {"Param": parameter, "Grad": gradient, "LearningRate": rate}
         for slot, (shape, value) in self._state(parameter.shape or ()).items():
             name = f"{parameter.name}.{slot.lower()}"
@@ -99,14 +109,18 @@ class _Optimizer:
             inputs[slot] = builder.add(
                 name, shape, widened(parameter.dtype), value, parameter=False
             )
-        builder.main._append(self._type, inputs, {}, self._attrs)
+        if parameter.dtype is not None and parameter.dtype.itemsize == 2:
+            inputs["MasterParam"] = _master_of(builder, parameter)
+        attrs = self._attrs | {"weight_decay": self._weight_decay}
+        builder.main._append(self._type, inputs, {}, attrs)
 
 
 class SGD(_Optimizer):
     """Gradient descent.
 
     For every optimizer, `learning_rate` is a number or a Variable of one element, such as one that
-    is fed, and `weight_decay` times a parameter is added to its gradient.
+    is fed, and `weight_decay` times a parameter is added to its gradient. A 16-bit parameter is
+    updated through a float32 copy, `<parameter>.master`.
     """
 
     def __init__(self, learning_rate: float | Variable, weight_decay: float = 0) -> None:

@@ -54,6 +54,48 @@ TEST_F(ExecutorTest, AnInPlaceOpSurvivesPruning) {
   EXPECT_EQ(ValuesOf(results[1]), Floats{7});
 }
 
+TEST_F(ExecutorTest, AFusedConvolutionSeesEveryWriteToItsFilter) {
+  const std::vector<int64_t> image = {1, 16, 4, 4}, filter = {16, 16, 3, 3};
+  const Var x = program_.AddData("x", image, DType::kFloat32);
+  const Var w = program_.AddPersistent("w", filter, DType::kFloat32);
+  const Var y =
+      program_.Append("fused_conv2d", {{"Input", {x}}, {"Filter", {w}}}).at("Output").at(0);
+  Scope scope;
+  // A copy, so that nobody has its address yet, and the first run keeps the kernel's form of it.
+  const Tensor weights = TensorOf(Floats(2304, 1), filter).CopyTo({});
+  scope.Set("w", weights);
+  const auto run = [&] {
+    return ValuesOf(
+        Executor().Run(program_, {{x, TensorOf(Floats(256, 1), image)}}, {y}, &scope)[0]);
+  };
+  EXPECT_EQ(run(), Floats(64, 144));
+  auto* values = static_cast<float*>(weights.data());
+  for (const float value : {2.0F, 3.0F}) {
+    std::fill_n(values, weights.numel(), value);
+    EXPECT_EQ(run(), Floats(64, 144 * value));
+  }
+}
+
+TEST_F(ExecutorTest, RunsWithoutAScopeDrawNewNumbersToo) {
+  const Var noise =
+      program_.Append("uniform_random", {}, {{"shape", std::vector<int64_t>{8}}}).at("Out").at(0);
+  const auto draw = [&] { return ValuesOf(Executor().Run(program_, {}, {noise})[0]); };
+  EXPECT_NE(draw(), draw());
+}
+
+TEST_F(ExecutorTest, AnOptimizersStateNeedsNoDraft) {
+  const Var x = program_.AddData("x", {4}, DType::kFloat32);
+  for (const char* name : {"a", "b"}) {
+    const Var rate = Apply("mean", x),
+              parameter = program_.AddPersistent(name, {4}, DType::kFloat32);
+    program_.Append("sgd", {{"Param", {parameter}}, {"Grad", {x}}, {"LearningRate", {rate}}});
+  }
+  const detail::ExecutionPlan plan = PlanFor(x, {4}, Apply("sample__scale", x));
+  EXPECT_TRUE(
+      std::ranges::none_of(plan.values, [](auto& value) { return value.draft_at.has_value(); }));
+  EXPECT_EQ(plan.steps.size() - plan.final_steps, 2U);
+}
+
 TEST_F(ExecutorTest, AChainReusesTwoBuffers) {
   const Var x = program_.AddData("x", {-1}, DType::kFloat32);
   Var last = x;

@@ -143,7 +143,7 @@ def test_a_filter_that_another_library_can_write_is_not_kept(owner):
     if owner == "ours":
         layer.filter = np.from_dlpack(plo.Tensor(layer.scope._core.find("w")))
     else:
-        layer.scope._core.set("w", plo._core.Tensor.from_numpy(layer.filter))
+        layer.scope._core.set_all({"w": plo._core.Tensor.from_numpy(layer.filter)})
     for _ in range(2):
         layer.assert_uses(layer.filter)
         layer.filter *= 2

@@ -176,14 +176,14 @@ def test_every_altered_byte_is_noticed(saved):
     content = saved.read_bytes()
     for at in range(len(content)):
         message = refusal(saved, content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
-        assert re.search("damaged|truncated|not a saved program", message)
+        assert re.search("damaged|truncated|not a saved program|format version 3", message)
     assert "checksum does not match" in message
     assert "altered" in refusal(saved, content + b"more")
 
 
 def test_foreign_and_newer_files_are_named(saved):
-    newer = saved.read_bytes().replace(b'"version":"1"', b'"version":"2"')
-    assert "format version 2, and this release reads up to 1" in refusal(saved, newer)
+    newer = saved.read_bytes().replace(b'"version":"2"', b'"version":"3"')
+    assert "format version 3, and this release reads up to 2" in refusal(saved, newer)
     assert "`save` did not write" in refusal(saved, safetensors.numpy.save({"w": np.ones(3)}))
     for content in (
         b"PK\x03\x04" + bytes(100),

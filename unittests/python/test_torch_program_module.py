@@ -83,11 +83,11 @@ def test_evaluation_uses_the_running_statistics(torch_device):
         batch(torch_device)[0],
     )
     module(image)
-    before = copy.deepcopy(module.state_dict())
+    before, snapshot = copy.deepcopy(module.state_dict()), copy.copy(scope)
     with torch.inference_mode():
         logits = module.eval()(image=image)
     (expected,) = plo.Executor().run(
-        program.clone(for_test=True), {"image": image.cpu()}, ["logits"], scope
+        program.clone(for_test=True), {"image": image.cpu()}, ["logits"], snapshot
     )
     np.testing.assert_allclose(logits.cpu(), expected, atol=1e-5)
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
@@ -158,10 +158,11 @@ def test_an_imported_onnx_model(tmp_path):
 def test_autocast(torch_device):
     program, scope = build()
     module, inputs = ProgramModule(program, "loss", scope).to(torch_device), batch(torch_device)
+    exact = copy.deepcopy(module)
     with torch.autocast(torch_device, torch.bfloat16):
         loss = module(*inputs)
     loss.backward()
-    assert 0 < abs(loss.item() - module(*inputs).item()) < 0.03
+    assert 0 < abs(loss.item() - exact(*inputs).item()) < 0.03
     assert {parameter.grad.dtype for parameter in module.parameters()} == {torch.float32}
 
 

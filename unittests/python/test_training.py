@@ -60,10 +60,11 @@ def test_optimizers_follow_their_rules(programs, place, dtype, kind, options, di
     getattr(plo.optimizer, kind)(plo.data("rate", []), 0.25, **options).minimize(loss)
     scope, state, random = started(place, startup), {}, np.random.default_rng(0)
     for step in (1, 2, 3, 4):
-        before, slope = scope["w"], random.standard_normal((50, 3)).astype(dtype)
+        before = scope.get("w.master", scope["w"]).astype(np.float64)
+        slope = random.standard_normal((50, 3)).astype(dtype)
         plo.Executor(place).run(main, {"slope": slope, "rate": 0.5**step}, scope=scope)
-        gradient = (slope + before * dtype.type(0.25)).astype(np.float64)
-        expected = before.astype(np.float64) - 0.5**step * direction(state, gradient, step)
+        gradient = slope.astype(np.float64) + before * 0.25
+        expected = before - 0.5**step * direction(state, gradient, step)
         assert_rounds_to(scope["w"], expected, 4)
 
 

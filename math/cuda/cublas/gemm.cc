@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "math/cuda/runtime.h"
+#include "math/cuda/libraries.h"
 #include "math/shared_library.h"
 
 namespace plo::detail::cublas {
@@ -16,7 +16,6 @@ struct Api {
       CUBLAS_VER_MAJOR < 13 ? "nvidia/cublas/lib" : Format("nvidia/cu{}/lib", CUBLAS_VER_MAJOR)};
   PLO_IMPORT(cublasGetStatusString);
   PLO_IMPORT(cublasCreate_v2);
-  PLO_IMPORT(cublasDestroy_v2);
   PLO_IMPORT(cublasSetMathMode);
   PLO_IMPORT(cublasSetStream_v2);
   PLO_IMPORT(cublasSetWorkspace_v2);
@@ -30,16 +29,16 @@ const Api& GetApi() {
 
 void Check(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw Error(ErrorKind::kRuntime, "cuBLAS failed: {}", GetApi().cublasGetStatusString(status));
+  throw Error(cuda::KindOfFailure(status == CUBLAS_STATUS_ALLOC_FAILED), "cuBLAS failed: {}",
+              GetApi().cublasGetStatusString(status));
 }
 
 cublasHandle_t Handle() {
-  return cuda::HandleOfThisThread([] {
+  return cuda::HandleOfThisThread<cublasContext>([] {
     cublasHandle_t made = nullptr;
     Check(GetApi().cublasCreate_v2(&made));
-    std::shared_ptr<cublasContext> handle(made, GetApi().cublasDestroy_v2);
     Check(GetApi().cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
-    return handle;
+    return made;
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "math/cuda/runtime.h"
+#include "math/cuda/libraries.h"
 
 namespace plo::detail::cudnn {
 
@@ -13,12 +13,25 @@ const Api& GetApi() {
 
 void Check(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  throw Error(ErrorKind::kRuntime, "cuDNN failed: {}", GetApi().cudnnGetErrorString(status));
+  throw Error(cuda::KindOfFailure(IsOutOfMemory(status)), "cuDNN failed: {}",
+              GetApi().cudnnGetErrorString(status));
+}
+
+bool IsOutOfMemory(cudnnStatus_t status) {
+#if CUDNN_MAJOR >= 9
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) return true;
+  return status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+#else
+  return status == CUDNN_STATUS_ALLOC_FAILED;
+#endif
 }
 
 cudnnHandle_t HandleOn(Stream stream) {
-  cudnnHandle_t handle =
-      cuda::HandleOfThisThread([] { return Create(GetApi().cudnnCreate, GetApi().cudnnDestroy); });
+  cudnnHandle_t handle = cuda::HandleOfThisThread<cudnnContext>([] {
+    cudnnHandle_t made = nullptr;
+    Check(GetApi().cudnnCreate(&made));
+    return made;
+  });
   Check(GetApi().cudnnSetStream(handle, static_cast<cudaStream_t>(stream)));
   return handle;
 }

@@ -14,7 +14,6 @@ struct Api {
   SharedLibrary library{"libcudnn.so." + std::to_string(CUDNN_MAJOR), "nvidia/cudnn/lib"};
   PLO_IMPORT(cudnnGetErrorString);
   PLO_IMPORT(cudnnCreate);
-  PLO_IMPORT(cudnnDestroy);
   PLO_IMPORT(cudnnSetStream);
   PLO_IMPORT(cudnnCreateTensorDescriptor);
   PLO_IMPORT(cudnnSetTensorNdDescriptor);
@@ -34,8 +33,9 @@ struct Api {
 
 const Api& GetApi();
 
-// Throws a RuntimeError.
+// Throws a RuntimeError or a MemoryError.
 void Check(cudnnStatus_t status);
+bool IsOutOfMemory(cudnnStatus_t status);
 
 // This thread's handle for the current device, set to the stream.
 cudnnHandle_t HandleOn(Stream stream);

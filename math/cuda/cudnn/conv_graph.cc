@@ -8,6 +8,7 @@
 #include "math/cuda/cudnn/api.h"
 #include "math/cuda/runtime.h"
 #include "math/training.h"
+#include "math/workspace_limit.h"
 
 namespace plo::detail::cudnn {
 namespace {
@@ -15,8 +16,6 @@ namespace {
 using Sizes = std::vector<int64_t>;
 
 constexpr std::array<int64_t, 3> kTensorIds = {'x', 'w', 'y'};
-// Far beyond a useful algorithm's need. A fixed number keeps the choice the same in every run.
-constexpr size_t kMaxWorkspace = size_t{4} << 30;
 constexpr size_t kEnginesToTime = 12;
 
 // A backend descriptor, which keeps those that it refers to alive.
@@ -59,8 +58,12 @@ class Descriptor {
     return status == CUDNN_STATUS_SUCCESS ? count : 0;
   }
 
-  // Whether cuDNN accepts it.
-  bool Finalize() const { return GetApi().cudnnBackendFinalize(handle()) == CUDNN_STATUS_SUCCESS; }
+  // Whether cuDNN accepts it. A want of memory is no refusal, which would be cached.
+  bool Finalize() const {
+    const cudnnStatus_t status = GetApi().cudnnBackendFinalize(handle());
+    if (IsOutOfMemory(status)) Check(status);
+    return status == CUDNN_STATUS_SUCCESS;
+  }
 
  private:
   struct State {
@@ -203,7 +206,7 @@ std::shared_ptr<const ConvEngine> Build(const Descriptor& graph, const Descripto
   int64_t bytes = 0;
   if (!plan.Finalize() ||
       plan.Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes, 1) == 0 ||
-      static_cast<size_t>(bytes) > kMaxWorkspace) {
+      static_cast<size_t>(bytes) > WorkspaceLimit::Current()) {
     return nullptr;
   }
   const auto both = std::make_shared<std::array<Descriptor, 2>>(std::array{graph, plan});
@@ -224,7 +227,8 @@ class Stopwatch {
     }
     for (const int64_t count : {p.x_size(), p.filter_size(), p.y_size()}) {
       void* tensor = tensors_.emplace_back(Allocate(count * SizeOf(p.dtype))).get();
-      if (tensor != nullptr) FillUniform({Device::kCUDA, stream}, p.dtype, 1, -1, 1, tensor, count);
+      if (tensor != nullptr)
+        FillUniform({Device::kCUDA, stream}, p.dtype, {1}, -1, 1, tensor, count);
     }
   }
 

@@ -52,12 +52,13 @@ def for_inference(
 
     graph = Graph(program, description)
     graph.prune()
+    snapshot = scope._snapshot(graph.read_from_scope())
     for name in graph.read_from_scope():
-        if name not in scope:
+        if name not in snapshot:
             raise ValueError(
                 f"for_inference: the scope has no value for {name!r}: set it, or run the startup program"
             )
-        value, declared = scope[name], program.var(name)
+        value, declared = snapshot[name], program.var(name)
         if (value.shape, value.dtype) != (declared.shape, declared.dtype):
             raise ValueError(
                 f"for_inference: the scope's {name!r} must have the shape {declared.shape} and the "

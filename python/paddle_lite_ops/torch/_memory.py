@@ -18,7 +18,13 @@ DTYPE_NAMES = {dtype: str(dtype).removeprefix("torch.") for dtype in NUMBERS | {
 DTYPES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 
 TORCH = _core.TorchLibrary(
-    Tensor.__dlpack_c_exchange_api__, DTYPES, _empty_strided_cpu, _empty_strided_cuda
+    Tensor.__dlpack_c_exchange_api__,
+    DTYPES,
+    _empty_strided_cpu,
+    _empty_strided_cuda,
+    # Unlike torch.cuda.set_device, going back makes no context on a GPU that has none.
+    torch.cuda._exchange_device,
+    torch.cuda._maybe_exchange_device,
 )
 
 _FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}

@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .. import _description
+from .. import _core, _description
 from .._executor import Executor, Scope, global_scope
 from .._program import Program, Variable, VariableLike, as_list
-from . import _any_op, _graph
+from . import _any_op, _graph, _random_steps
 from ._graph import Node
+from ._memory import DTYPES
 from ._shared_state import SharedState, to_torch
+
+# An empty buffer with this suffix makes a random op's result follow `module.double()` and the like.
+_DTYPE_OF = "@dtype"
 
 
 @lru_cache(maxsize=256)
@@ -33,6 +37,14 @@ def _check_shape(name: str, declared: Sequence[int], value: Any) -> None:
         )
 
 
+def _evaluate_with_step(node: Node, values: dict[str, Any]) -> None:
+    call = partial(_any_op.call, device=values[_core.RANDOM_STEP].device)
+    _graph.evaluate([_random_steps.without_foreign_step(node, values)], values, call)
+    for *_, name in node.outputs:
+        if (like := values.get(name + _DTYPE_OF)) is not None:
+            values[name] = values[name].to(like.dtype)
+
+
 def _evaluate(text: str, *tensors: Tensor) -> tuple[Tensor, ...]:
     """Runs a recipe on its inputs, followed by its state."""
     recipe = _decode(text)
@@ -43,7 +55,10 @@ def _evaluate(text: str, *tensors: Tensor) -> tuple[Tensor, ...]:
     for name in stopped.intersection(values):
         values[name] = values[name].detach()
     for node in recipe["nodes"]:
-        _graph.evaluate([node], values, _any_op.call)
+        if _core.RANDOM_STEP in values:
+            _evaluate_with_step(node, values)
+        else:
+            _graph.evaluate([node], values, _any_op.call)
         for *_, name in node.outputs:
             if name in stopped or name in updated:
                 values[name] = values[name].detach()
@@ -58,7 +73,7 @@ torch.compiler.allow_in_graph(_evaluate)
 
 
 def _constants(node: Node, seed: int) -> dict[str, Tensor]:
-    """The outputs of an op without inputs. A random one depends on their names and the seed."""
+    """The outputs of an op without inputs. A startup program's random one depends on the seed."""
     program, outputs = Program(), dict[str, list[Variable]]()
     program.random_seed, block = seed, program.global_block()
     for slot, _, name in node.outputs:
@@ -69,7 +84,9 @@ def _constants(node: Node, seed: int) -> dict[str, Tensor]:
     return {name: to_torch(result._core) for name, result in zip(names, results, strict=True)}
 
 
-def _forward_nodes(description: dict[str, Any], results: list[str]) -> dict[bool, list[Node]]:
+def _forward_nodes(
+    description: dict[str, Any], results: list[str], seeds: dict[int, dict[str, int]]
+) -> dict[bool, list[Node]]:
     """For training and for evaluation. Neither has gradient ops or an optimizer's."""
     ops = [op | {"index": index} for index, op in enumerate(description["ops"])]
     for_test = _description.without_training(description | {"ops": ops})
@@ -85,9 +102,14 @@ def _forward_nodes(description: dict[str, Any], results: list[str]) -> dict[bool
         for variable in description["variables"]
         if variable["kind"] in ("parameter", "persistent")
     ]
+    state.append(_core.RANDOM_STEP)
+
+    def node_of(op: dict[str, Any]) -> Node:
+        return _graph.node_of(_random_steps.with_step(op, seeds.get(op["index"], {})))
+
     modes = {True: [ops[op["index"]] for op in for_test["ops"]], False: for_test["ops"]}
     return {
-        training: _graph.prune(list(map(_graph.node_of, listed)), results, state)
+        training: _graph.prune(list(map(node_of, listed)), results, state)
         for training, listed in modes.items()
     }
 
@@ -126,8 +148,8 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
             Variable(program, program._number(fetch, "ProgramModule: a fetch")).name
             for fetch in fetches
         ]
-        description = _description.describe(program)
-        nodes = _forward_nodes(description, results)
+        description, seeds = _description.describe(program), program._core.seeds()
+        nodes = _forward_nodes(description, results, seeds)
         writes = {name for node in nodes[True] for *_, name in node.outputs}
         used = {name for node in nodes[True] for _, name in node.inputs} | writes | set(results)
         variables = [variable for variable in description["variables"] if variable["name"] in used]
@@ -148,6 +170,14 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
                 value = nn.Parameter(value, requires_grad=not variable["stop_gradient"])
             self._add(variable["name"], value, saved=True)
         device = next((tensor.device for tensor in self._state()), "cpu")
+        if _core.RANDOM_STEP in used:
+            step = self._shared.take(_random_steps.STEP, may_be_absent=True)
+            self._add(_core.RANDOM_STEP, step.to(device), saved=False)
+        dtypes = {variable["name"]: variable["dtype"] for variable in variables}
+        for node in nodes[True]:
+            for *_, name in node.outputs if node.inputs == [("Step", _core.RANDOM_STEP)] else ():
+                like = torch.empty(0, dtype=DTYPES[dtypes[name]], device=device)
+                self._add(name + _DTYPE_OF, like, saved=False)
         for node in nodes[True]:
             for name, value in (
                 {} if node.inputs else _constants(node, program.random_seed)
@@ -211,7 +241,11 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
         if not torch.compiler.is_compiling():
             self._shared.refresh()
         inputs = [*args, *(kwargs[name] for name in names[len(args) :])]
-        results = _evaluate(self._recipes[self.training], *inputs, *self._state())
+        state = [
+            _random_steps.take_step(tensor) if name == _core.RANDOM_STEP else tensor
+            for name, tensor in zip(self._paths, self._state(), strict=True)
+        ]
+        results = _evaluate(self._recipes[self.training], *inputs, *state)
         return results[0] if len(results) == 1 else results
 
     def extra_repr(self) -> str:

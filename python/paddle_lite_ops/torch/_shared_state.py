@@ -5,13 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import increment_version
 
 from .. import _core
-from .._arrays import Crossing, give, gpu_holding
-from .._executor import Scope
+from .._arrays import give
+from .._scope import Scope
 from ._admission import has_gpu
 from ._memory import DTYPE_NAMES, DTYPES
 from ._operator import intercepts_operators
+from ._scope_views import ScopeViews, share
 
 
 def to_torch(value: _core.Tensor) -> Tensor:
@@ -24,7 +26,10 @@ class SharedState:
 
     def __init__(self, scope: Scope | None = None) -> None:
         self._scope = Scope() if scope is None else scope
+        self._views = ScopeViews.of(self._scope)
         self._names: list[str] = []
+        # The addresses of those just taken with a version counter that the scope knows.
+        self._known: dict[str, int] = {}
         # The module's tensor, and the address that the scope had for it when they last agreed.
         self._lent: dict[str, tuple[Tensor, int]] = {}
 
@@ -34,13 +39,17 @@ class SharedState:
     def take(self, variable: Mapping[str, Any], may_be_absent: bool) -> Tensor:
         """The scope's value for an entry of a Program's description."""
         name, shape, dtype = variable["name"], variable["shape"], variable["dtype"]
-        value = self._scope._core.find(name)
+        view, value = self._views.find(name), self._scope._core.find(name)
         if value is None and not may_be_absent:
             raise ValueError(
                 f"ProgramModule: the scope has no value for {name!r}: set it, or run the startup "
                 "program"
             )
-        tensor = torch.zeros(shape, dtype=DTYPES[dtype]) if value is None else to_torch(value)
+        if view is not None and not view.is_inference():
+            tensor = view
+            self._known[name] = view.data_ptr()
+        else:
+            tensor = torch.zeros(shape, dtype=DTYPES[dtype]) if value is None else to_torch(value)
         if (list(tensor.shape), tensor.dtype) != (shape, DTYPES[dtype]):
             raise ValueError(
                 f"ProgramModule: the scope's {name!r} must have the shape {shape} and the dtype "
@@ -55,14 +64,17 @@ class SharedState:
             self._lend(name, find(name))
 
     def _lend(self, name: str, tensor: Tensor) -> None:
-        self._lent.pop(name, None)
+        before, address = self._lent.pop(name, (None, None))
         reachable = tensor.is_cpu or (tensor.is_cuda and has_gpu())
         if not reachable or tensor.dtype not in DTYPE_NAMES or intercepts_operators(tensor):
             return
         value = self._scope._core.find(name)
         if value is None or value.address != tensor.data_ptr():
-            value = Crossing(gpu_holding(tensor, name), [tensor]).take(tensor, name)
-            self._scope._core.set(name, value)
+            value = share(tensor, name)
+            self._scope._core.set_all({name: value})
+        is_known = self._known.pop(name, address if before is tensor else None) == value.address
+        if not is_known and value.address == tensor.data_ptr():
+            self._views.add(name, tensor)
         self._lent[name] = tensor, value.address
 
     def refresh(self) -> None:
@@ -70,6 +82,9 @@ class SharedState:
         for name, (tensor, address) in list(self._lent.items()):
             value = self._scope._core.find(name)
             if value is None or value.address == address:
+                continue
+            if value.address == tensor.data_ptr():  # PyTorch moved it, and the scope followed.
+                self._lent[name] = tensor, value.address
                 continue
             with torch.inference_mode(False), torch.no_grad():
                 given = to_torch(value)
@@ -82,6 +97,7 @@ class SharedState:
                 alike = given.device == tensor.device and given.dtype == tensor.dtype
                 if alike and given.stride() == tensor.stride():
                     tensor.data = given
+                    increment_version([] if tensor.is_inference() else [tensor])
                 else:
                     tensor.copy_(given)
             self._lend(name, tensor)
