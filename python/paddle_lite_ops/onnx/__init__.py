@@ -31,7 +31,8 @@ def load(
     scope is as it was.
 
     Args:
-        path: The model's file. External data must be in its folder, or below.
+        path: The model's file. External data must be under its folder or, if it is a link, beside
+            the file that it leads to.
         scope: By default, the global scope.
         optimize: Whether to rewrite it as `for_inference` does. If not, each node's result keeps
             its name, and the weights are parameters that can be trained.

@@ -66,9 +66,10 @@ def constant_in(value: Value, label: str = "an operand", *, sizes: bool = False)
 class Builder:
     """Appends ops to a program. Those that read only constants run at once instead."""
 
-    def __init__(self, opset: int, reserved: Iterable[str]) -> None:
-        self.program, self.opset = Program(), opset
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self.program = Program()
         self.values: dict[str, Array] = {}
+        self.opset = 1  # The current node's.
         self.stem = ""  # For the names of the current node's variables.
         self.wanted: list[bool] = []  # For each output of the current node, whether it is read.
         self._taken = set(reserved)

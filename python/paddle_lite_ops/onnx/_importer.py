@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,47 +15,25 @@ from .._passes.graph import Graph
 from .._program import Program, Variable, sizes_of
 from . import _arithmetic_ops, _layer_ops, _shape_ops, _window_ops  # noqa: F401
 from ._builder import BUILDERS, Array, Builder, Value
-from ._model import STANDARD_DOMAINS, Model
+from ._model import Model
+from ._nodes import STANDARD_DOMAINS, Node
 from ._sizes import NeedsInputs, settled
 
 # The builders follow the specification up to here.
 NEWEST_OPSET = 29
-# Opsets before 6 marked the inputs that could be overwritten; it has no bearing on results.
-_HINTS = {"consumed_inputs"}
 _STATISTICS = ("Mean", "Variance")
-
-
-def _needed_nodes(graph: Any) -> tuple[list[tuple[int, Any]], set[str]]:
-    """The numbered nodes that the outputs depend on, and the values that are read."""
-
-    def reads(node: Any) -> Iterator[str]:
-        yield from node.input
-        for attribute in node.attribute:
-            for inner in (attribute.g, *attribute.graphs):
-                yield from itertools.chain(*map(reads, inner.node))
-
-    read, nodes = {output.name for output in graph.output}, []
-    for number, node in reversed(list(enumerate(graph.node))):
-        if any(name and name in read for name in node.output):
-            read.update(reads(node))
-            nodes.append((number, node))
-    return nodes[::-1], read - {""}
 
 
 class _Importer:
     def __init__(self, model: Model) -> None:
         self.model = model
-        made = [name for node in model.graph.node for name in node.output]
-        self.builder = Builder(model.opset, [*model.inputs, *model.initializers, *made])
-        self.nodes, self.read = _needed_nodes(model.graph)
+        self.builder = Builder(model.names)
+        self.read = {*model.outputs, *(name for node in model.nodes for name in node.reads)} - {""}
         # None stands for what depends on something unsupported.
         self.values: dict[str, Value | None] = {}
         self.sources: list[str] = []
         self.unsupported: dict[str, list[str]] = {}
         self.needs: set[str] | None = set()  # None once knowing the inputs would not be enough.
-        self.checker = onnx.checker.C.CheckerContext()
-        self.checker.ir_version = model.ir_version
-        self.checker.opset_imports = {"": model.opset}
 
     def refuse(self, what: str, where: str, error: Exception | None = None) -> None:
         self.unsupported.setdefault(what, []).append(where)
@@ -103,37 +81,36 @@ class _Importer:
                 number = program._core.add_data(name, shape, declared.dtype)
                 self.values[name] = Variable(program, number)
 
-    def add_node(self, number: int, node: Any) -> None:
-        where = repr(node.name) if node.name else f"node {number}"
+    def add_node(self, node: Node) -> None:
         try:
-            results = self.build(node, where)
-            for name, result in itertools.zip_longest(node.output, results[: len(node.output)]):
+            results = self.build(node)
+            for name, result in itertools.zip_longest(node.outputs, results[: len(node.outputs)]):
                 if name:
                     self.define(name, result)
         except (ValueError, LookupError, ArithmeticError, onnx.checker.ValidationError) as error:
             reason = str(error).strip().split("\n")[0]
-            raise ValueError(f"{node.op_type} at {where}: {reason}") from None
-        self.note_source(f"{node.op_type} {where} of {self.model.label}")
+            raise ValueError(f"{node.op_type} at {node.where}: {reason}") from None
+        self.note_source(f"{node.op_type} {node.where} of {self.model.label}")
 
     def note_source(self, source: str) -> None:
         self.sources += [source] * (self.builder.program._core.size()[0] - len(self.sources))
 
-    def build(self, node: Any, where: str) -> Sequence[Value | None]:
+    def build(self, node: Node) -> Sequence[Value | None]:
         """Gives no results for a node that cannot be built."""
-        function = self.find_builder(node, where)
+        function = self.find_builder(node)
         if function is None:
             return ()
         attrs = {
             attribute.name: self.attribute(attribute)
-            for attribute in node.attribute
-            if attribute.name not in _HINTS
+            for attribute in node.attributes
+            if not _is_hint(attribute.name)
         }
         self.check(node)
-        inputs = [self.look_up(name) if name else None for name in node.input]
-        if any(name and value is None for name, value in zip(node.input, inputs, strict=True)):
+        inputs = [self.look_up(name) if name else None for name in node.inputs]
+        if any(name and value is None for name, value in zip(node.inputs, inputs, strict=True)):
             return ()
-        self.builder.stem = next(filter(None, node.output))
-        self.builder.wanted = [name in self.read for name in node.output]
+        self.builder.opset, self.builder.stem = node.opset, next(filter(None, node.outputs))
+        self.builder.wanted = [name in self.read for name in node.outputs]
         try:
             with np.errstate(all="ignore"):
                 results = function(self.builder, *inputs, **attrs)
@@ -141,35 +118,39 @@ class _Importer:
             if any(self.builder.wanted[len(results) :]):
                 raise NotImplementedError(f"more than {len(results)} of its outputs")
         except (NotImplementedError, TypeError) as error:
-            self.refuse(f"{node.op_type} with {error}", where, error)
+            self.refuse(f"{node.op_type} with {error}", node.where, error)
             return ()
         return [one if isinstance(one, Variable | None) else settled(one) for one in results]
 
-    def find_builder(self, node: Any, where: str) -> Any:
+    def find_builder(self, node: Node) -> Any:
         if node.domain not in STANDARD_DOMAINS:
-            return self.refuse(f"{node.domain}.{node.op_type}", where)
+            return self.refuse(f"{node.domain}.{node.op_type}", node.where)
         if node.op_type not in BUILDERS:
-            return self.refuse(node.op_type, where)
+            return self.refuse(node.op_type, node.where)
         parameters = inspect.signature(BUILDERS[node.op_type]).parameters.values()
-        taken = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY} | _HINTS
-        unknown = [attribute.name for attribute in node.attribute if attribute.name not in taken]
+        taken = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
+        unknown = [
+            one.name for one in node.attributes if one.name not in taken and not _is_hint(one.name)
+        ]
         for name in unknown:
-            self.refuse(f"{node.op_type} with the attribute {name}", where)
-        if self.model.opset > NEWEST_OPSET and _changed_since(node.op_type, self.model.opset):
-            return self.refuse(f"{node.op_type} of opset {self.model.opset}", where)
+            self.refuse(f"{node.op_type} with the attribute {name}", node.where)
+        if node.opset > NEWEST_OPSET and _changed_since(node.op_type, node.opset):
+            return self.refuse(f"{node.op_type} of opset {node.opset}", node.where)
         return None if unknown else BUILDERS[node.op_type]
 
-    def check(self, node: Any) -> None:
+    def check(self, node: Node) -> None:
         """Against the op's schema, so that builders can rely on counts and types."""
-        bare = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
-        for attribute in node.attribute:
+        bare = onnx.NodeProto(op_type=node.op_type, input=node.inputs, output=node.outputs)
+        for attribute in node.attributes:
             # A tensor has been checked by reading it, and may be external.
             if attribute.HasField("t"):
                 empty = onnx.helper.make_tensor("", onnx.TensorProto.FLOAT, [0], [])
                 bare.attribute.add(name=attribute.name, type=attribute.type, t=empty)
             else:
                 bare.attribute.append(attribute)
-        onnx.checker.check_node(bare, self.checker)
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = self.model.ir_version, {"": _schema_opset(node)}
+        onnx.checker.check_node(bare, context)
 
     def attribute(self, attribute: Any) -> Any:
         value = onnx.helper.get_attribute_value(attribute)
@@ -212,6 +193,16 @@ class _Importer:
         if self.needs is None:
             raise NotImplementedError(message)
         raise NeedsInputs(message, frozenset(self.needs))
+
+
+def _is_hint(attribute: str) -> bool:
+    """Without a bearing on results: a tool's own note, or the old mark of inputs to overwrite."""
+    return attribute == "consumed_inputs" or str(attribute).startswith("__")
+
+
+def _schema_opset(node: Node) -> int:
+    # ONNX Runtime had this op before ONNX did, and its optimizer writes it under any opset.
+    return max(node.opset, 17) if node.op_type == "LayerNormalization" else node.opset
 
 
 def _changed_since(op_type: str, opset: int) -> bool:
@@ -285,8 +276,8 @@ def import_model(
     importer = _Importer(model)
     with model.explaining():
         importer.add_inputs(shapes, constants)
-        for number, node in importer.nodes:
-            importer.add_node(number, node)
+        for node in model.nodes:
+            importer.add_node(node)
         names = importer.name_results()
     importer.raise_unsupported()
 

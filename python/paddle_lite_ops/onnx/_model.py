@@ -10,13 +10,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import onnx
-import onnx.inliner
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from .. import _core
-
-STANDARD_DOMAINS = ("", "ai.onnx")
+from ._external_data import external_bytes
+from ._functions import expanded_nodes
+from ._nodes import running_order
 
 
 def dtype_of(element_type: int | str) -> np.dtype[Any]:
@@ -49,26 +49,28 @@ def _input_of(declared: Any) -> Input:
 
 
 class Model:
-    def __init__(self, proto: Any, label: str = "the model", folder: Path | None = None) -> None:
-        self.label, self._folder = label, folder
+    def __init__(self, proto: Any, label: str = "the model", path: Path | None = None) -> None:
+        self.label, self._path = label, path
         with self.explaining():
             if not proto.HasField("graph") or proto.ir_version < 1:
                 raise ValueError("it is not an ONNX model, or is truncated: it has no graph")
-            versions = [use.version for use in proto.opset_import if use.domain in STANDARD_DOMAINS]
             if not proto.opset_import and proto.ir_version >= 3:
                 raise ValueError("it is truncated or damaged: it names no opset")
             if not proto.graph.output:
                 raise ValueError("its graph has no outputs")
-            self.opset: int = max(versions, default=1)
             self.ir_version: int = proto.ir_version
-            self.graph = _inlined(proto).graph
-            self.initializers = {tensor.name: tensor for tensor in self.graph.initializer}
-            self.initializers |= {one.values.name: one for one in self.graph.sparse_initializer}
-            declared = {given.name: _input_of(given) for given in self.graph.input}
+            graph = proto.graph
+            self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+            self.initializers |= {one.values.name: one for one in graph.sparse_initializer}
+            declared = {given.name: _input_of(given) for given in graph.input}
+            self.outputs: list[str] = [output.name for output in graph.output]
+            given = [*declared, *self.initializers]
+            nodes = expanded_nodes(proto, [*given, *self.outputs])
+            self.names = {*given, *(name for node in nodes for name in node.outputs)}
+            self.nodes = running_order(nodes, given, self.outputs)
         # The inputs that have an initializer are optional.
         self.defaults = {name: declared[name] for name in declared if name in self.initializers}
         self.inputs = {name: declared[name] for name in declared if name not in self.initializers}
-        self.outputs: list[str] = [output.name for output in self.graph.output]
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Model":
@@ -82,7 +84,7 @@ class Model:
             # A model starts with its version, field 1.
             fault = "truncated or damaged" if content[0] == 8 else "not an ONNX model"
             raise ValueError(f"cannot load {label}: it is {fault}") from None
-        return Model(proto, label, Path(path).absolute().parent)
+        return Model(proto, label, Path(path).absolute())
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -96,13 +98,13 @@ class Model:
         if isinstance(tensor, onnx.SparseTensorProto):
             return self._densified(tensor)
         dtype, shape = dtype_of(tensor.data_type), list(tensor.dims)
+        if min(shape, default=0) < 0:
+            raise ValueError(f"the tensor {tensor.name!r} has a negative size: {shape}")
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            data = self._external_bytes(tensor)
+            data = external_bytes(tensor, dtype, self._path)
             tensor = onnx.TensorProto(name=tensor.name, dims=shape, data_type=tensor.data_type)
             tensor.raw_data = data
         try:
-            if min(shape, default=0) < 0:
-                raise ValueError
             array: NDArray[Any] = onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError):
             raise ValueError(
@@ -117,40 +119,11 @@ class Model:
         values, indices = self.array(sparse.values), self.array(sparse.indices)
         dense = np.zeros(sparse.dims, values.dtype)
         try:
+            if (indices < 0).any():
+                raise IndexError
             (dense.reshape(-1) if indices.ndim == 1 else dense)[
                 indices if indices.ndim == 1 else tuple(indices.T)
             ] = values
         except IndexError:
             raise ValueError(f"the indices of {sparse.values.name!r} are out of range") from None
         return dense
-
-    def _external_bytes(self, tensor: Any) -> bytes:
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = entries.get("location", "")
-        subject = f"the external data of {tensor.name!r}, {location!r},"
-        if self._folder is None:
-            raise ValueError(f"{subject} is not loaded, and the model's folder is not known")
-        folder = Path(os.path.realpath(self._folder))
-        path = Path(os.path.realpath(folder / location))
-        if os.path.isabs(location) or not path.is_relative_to(folder):
-            raise ValueError(f"{subject} is outside the model's folder")
-        if not path.is_file():
-            raise ValueError(f"{subject} is missing from {os.fspath(self._folder)!r}")
-        numbers = [entries.get(key, "0") for key in ("offset", "length")]
-        if not all(number.isdecimal() for number in numbers):
-            raise ValueError(f"{subject} has an offset or a length that is no count of bytes")
-        (offset, length), size = map(int, numbers), path.stat().st_size
-        if offset + length > size:
-            raise ValueError(f"{subject} is truncated: it has {size} of {offset + length} bytes")
-        with path.open("rb") as file:
-            file.seek(offset)
-            return file.read(length if "length" in entries else -1)
-
-
-def _inlined(proto: Any) -> Any:
-    if not proto.functions:
-        return proto
-    try:
-        return onnx.inliner.inline_local_functions(proto)
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise ValueError(f"its functions cannot be expanded: {error}") from None
