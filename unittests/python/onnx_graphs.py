@@ -6,6 +6,8 @@ import onnx.parser
 import onnxruntime
 from onnx import numpy_helper
 
+import paddle_lite_ops as plo
+
 
 def make_model(graph, opset=18, **initializers):
     """From a graph in ONNX's text syntax, less its name."""
@@ -20,3 +22,11 @@ def run_in_onnx_runtime(model, feed):
     options.log_severity_level, options.intra_op_num_threads = 4, 2
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feed)
+
+
+def loaded_from(model, folder, place=None, **options):
+    """By `onnx.load`, which unlike the backend cannot wait for the sizes. Gives a function of a feed."""
+    onnx.save(model, folder / "model.onnx")
+    scope, executor = plo.Scope(), plo.Executor(place)
+    program = plo.onnx.load(folder / "model.onnx", scope, **options)
+    return lambda **feed: executor.run(program, feed, program.outputs, scope)

@@ -20,13 +20,15 @@ from paddle_lite_ops.onnx import backend
 from paddle_lite_ops.onnx._builder import BUILDERS
 
 WINDOWS = re.compile(r"Conv|ConvTranspose|(Global)?(Max|Average|Lp)Pool|MaxUnpool")
-# Each is wrong in some releases of onnx; docs/onnx.md has the evidence.
+# Each is wrong in some releases of onnx: the first divides by cells that only ceil_mode adds, and
+# the second numbers its indices in a smaller output than output_shape asks for.
 DISPUTED = [
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "test_maxunpool_export_with_output_shape",
 ]
-# These want a relative error of 1e-3 in log-probabilities below the dtype's epsilon.
-BEYOND_US = "test_logsoftmax_small_log_probability"
+# These spell LogSoftmax as log(sum(exp(x))), yet expect the digits that this sum rounds away.
+# ONNX's own evaluator fails them too.
+SELF_DEFEATING = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?")
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -112,7 +114,7 @@ def cases_with(op):
         name
         for name in CASES
         if op in ops_in(name) and ops_in(name) <= BUILDERS.keys()
-        if name not in DISPUTED and not name.startswith(BEYOND_US)
+        if name not in DISPUTED and not SELF_DEFEATING.fullmatch(name)
     ]
 
 

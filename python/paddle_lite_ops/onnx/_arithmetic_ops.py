@@ -2,14 +2,24 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from ._builder import BUILDERS, Array, Builder, Value, builds, constant_in, dtype_in, rank_of
-from ._model import dtype_of
-from ._sizes import divide, equal, needs_sizes, sizes_of
+from ._builder import (
+    BUILDERS,
+    Array,
+    Builder,
+    Value,
+    builds,
+    constant_in,
+    rank_of,
+    require_one_dtype,
+)
+from ._model import dtype_of, is_supported
+from ._sizes import divide, dtype_in, equal, needs_sizes, settled, sizes_of
 
 
 def _lined_up(b: Builder, x: Value, y: Value, broadcast: int, axis: int | None) -> Value:
@@ -55,7 +65,12 @@ def _divide(b: Builder, x: Value, y: Value) -> Any:
 
 def _power(b: Builder, x: Value, y: Value) -> Any:
     if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        return np.power(constant_in(x, "a base"), constant_in(y, "an exponent")).astype(x.dtype)
+        base, exponent = constant_in(x, "a base"), constant_in(y, "an exponent")
+        if base.dtype.kind in "iu" and exponent.dtype.kind in "iu":
+            # NumPy refuses negative exponents. They leave a whole number only of 1 and -1.
+            powers = np.power(base.astype(np.int64), np.abs(exponent.astype(np.int64)))
+            return np.where((exponent < 0) & (np.abs(base) > 1), 0, powers).astype(x.dtype)
+        return np.power(base.astype(np.float64), exponent.astype(np.float64)).astype(x.dtype)
     return _of_rank(b, b.op("pow", x, factor=b.number(y, "an exponent")), rank_of(y))
 
 
@@ -69,6 +84,8 @@ def _binary(combine: Callable[[Builder, Value, Value], Any]) -> Callable[..., An
     def build(
         b: Builder, x: Value, y: Value, *, axis: int | None = None, broadcast: int = 0
     ) -> Any:
+        if combine is not _power:
+            require_one_dtype(x, y)
         return combine(b, x, _lined_up(b, x, y, broadcast, axis))
 
     return build
@@ -109,22 +126,37 @@ def absolute(b: Builder, x: Value) -> Any:
 
 @builds("Mod")
 def remainder(b: Builder, x: Value, y: Value, *, fmod: int = 0) -> Any:
-    return (np.fmod if fmod else np.mod)(constant_in(x), constant_in(y))
+    require_one_dtype(x, y)
+    dividend, divisor = constant_in(x), constant_in(y)
+    if divisor.dtype.kind in "iu" and not divisor.all():
+        raise ValueError("an integer must not be divided by zero")
+    return (np.fmod if fmod else np.mod)(dividend, divisor)
 
 
 @builds("Where")
 def where(b: Builder, condition: Value, x: Value, y: Value) -> Array:
+    require_one_dtype(x, y)
     return np.where(*(constant_in(value, sizes=True) for value in (condition, x, y)))
+
+
+def _wide_sum(b: Builder, terms: Sequence[Value]) -> Any:
+    return functools.reduce(functools.partial(add, b), map(b.widen, terms))
 
 
 @builds("Sum")
 def total(b: Builder, *terms: Value) -> Any:
-    return functools.reduce(functools.partial(add, b), terms)
+    require_one_dtype(*terms)
+    if len(terms) <= 2:
+        return functools.reduce(functools.partial(add, b), terms)
+    return _converted(b, _wide_sum(b, terms), dtype_in(terms[0]))
 
 
 @builds("Mean")
 def mean(b: Builder, *terms: Value) -> Any:
-    return _divide(b, total(b, *terms), np.array(len(terms), dtype_in(terms[0])))
+    require_one_dtype(*terms)
+    sums = _wide_sum(b, terms)
+    quotients = _divide(b, sums, np.array(len(terms), dtype_in(sums)))
+    return _converted(b, quotients, dtype_in(terms[0]))
 
 
 @builds("Clip")
@@ -137,15 +169,29 @@ def clip(
     min: float | None = None,
     max: float | None = None,
 ) -> Any:
+    dtype = dtype_in(x)
+    if dtype.kind in "iu":
+        clipped = constant_in(x, "an integer input")
+        for bound, label, apply in ((low, "min", np.maximum), (high, "max", np.minimum)):
+            if bound is not None:
+                clipped = apply(clipped, b.known(bound, label).astype(dtype).reshape(()))
+        return clipped
+    # An absent bound is the largest finite number, so an infinity is clipped even then.
+    # Opsets 6 to 10 spell out float32's.
+    largest = float(ml_dtypes.finfo(np.float32 if 6 <= b.opset < 11 else dtype).max)
     min = min if low is None else b.number(low, "min")
     max = max if high is None else b.number(high, "max")
-    return x if min is None and max is None else b.op("clip", x, min=min, max=max)
+    min, max = -largest if min is None else min, largest if max is None else max
+    if math.isnan(min) or math.isnan(max):
+        raise NotImplementedError("a constant NaN")
+    return b.op("clip", x, min=min, max=max)
 
 
 def _extreme(of_constants: np.ufunc, bound: str) -> Callable[..., Any]:
     """Some exporters spell a clip as Max and Min."""
 
     def build(b: Builder, *operands: Value) -> Any:
+        require_one_dtype(*operands)
         x, *others = sorted(operands, key=lambda value: isinstance(value, np.ndarray))
         if not others:
             return x
@@ -203,6 +249,7 @@ def swish(b: Builder, x: Value, *, alpha: float = 1) -> Any:
 
 @builds("Gelu")
 def gelu(b: Builder, x: Value, *, approximate: str = "none") -> Any:
+    dtype, x = dtype_in(x), b.widen(x)
     if approximate == "none":
         curve = b.op("erf", b.op("scale", x, scale=math.sqrt(0.5)))
     elif approximate == "tanh":
@@ -211,7 +258,7 @@ def gelu(b: Builder, x: Value, *, approximate: str = "none") -> Any:
         curve = b.op("tanh", multiply(b, x, factor))
     else:
         raise ValueError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
-    return multiply(b, x, b.op("scale", curve, scale=0.5, bias=0.5))
+    return b.cast(multiply(b, x, b.op("scale", curve, scale=0.5, bias=0.5)), dtype)
 
 
 def _converted(b: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
@@ -219,9 +266,12 @@ def _converted(b: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
         return b.cast(x, dtype)
     if dtype.name != "bfloat16" and not issubclass(dtype.type, np.number | np.bool_):
         raise NotImplementedError(f"the dtype {dtype}")
-    if x.dtype == object and dtype not in (np.int32, np.int64):
+    if x.dtype != object:
+        return x.astype(dtype, copy=False)
+    if not is_supported(dtype):
         raise needs_sizes(f"{dtype} from")
-    return x if x.dtype == object else x.astype(dtype, copy=False)
+    # A size would wrap around or be rounded in any other, so it becomes data.
+    return settled(x, dtype) if dtype in (np.int32, np.int64) else b.cast(x, dtype)
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats, to which nothing is cast.

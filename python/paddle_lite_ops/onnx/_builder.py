@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .. import _core, _op_function
 from .._program import Program, Variable
 from .._registry import op_info
-from ._sizes import NeedsInputs, Size, needs_sizes, sizes_of
+from ._sizes import NeedsInputs, Size, dtype_in, needs_sizes, sizes_of
 
 Array = NDArray[Any]
 Value = Variable | Array  # An array is a constant, or holds sizes.
@@ -37,8 +37,11 @@ def rank_of(value: Value) -> int:
     return len(shape_of(value))
 
 
-def dtype_in(value: Value) -> np.dtype[Any]:
-    return np.dtype(np.int64 if value.dtype == object else value.dtype)
+def require_one_dtype(*values: Value) -> None:
+    """NumPy, which folds constants, would promote them instead."""
+    dtypes = [dtype_in(value) for value in values]
+    if len(set(dtypes)) > 1 and any(dtype.kind != "U" for dtype in dtypes):
+        raise ValueError(f"its operands must have one dtype, got {', '.join(map(str, dtypes))}")
 
 
 def axes_of(axes: Iterable[int], rank: int) -> list[int]:
@@ -50,6 +53,11 @@ def axes_of(axes: Iterable[int], rank: int) -> list[int]:
     if len(set(counted)) < len(counted):
         raise ValueError(f"no axis may be named twice, got {listed}")
     return counted
+
+
+def axis_set(axes: Iterable[int], rank: int) -> list[int]:
+    """For the ops that let an axis be named twice."""
+    return sorted({axes_of([axis], rank)[0] for axis in axes})
 
 
 def constant_in(value: Value, label: str = "an operand", *, sizes: bool = False) -> Array:
@@ -72,6 +80,7 @@ class Builder:
         self.opset = 1  # The current node's.
         self.stem = ""  # For the names of the current node's variables.
         self.wanted: list[bool] = []  # For each output of the current node, whether it is read.
+        self.named: list[bool] = []  # And whether it is there at all.
         self._taken = set(reserved)
         self._constants: dict[int, tuple[Array, str]] = {}
         self._functions: dict[str, Callable[..., Any]] = {}
@@ -86,7 +95,7 @@ class Builder:
         if isinstance(value, Variable):
             return value
         if value.dtype == object:
-            raise needs_sizes("a tensor of")
+            return self._computed(value)
         if id(value) not in self._constants:
             self.name_constant(value, self._new_name())
         name = self._constants[id(value)][1]
@@ -131,11 +140,18 @@ class Builder:
             raise NeedsInputs(message, frozenset([value.name]))
         return constant_in(value, label, sizes=sizes)
 
+    def entries(self, value: Value, label: str, *, sizes: bool = False) -> list[Any]:
+        """Of an input that lists integers. With `sizes` some may be unknown."""
+        array = self.known(value, label, sizes=sizes)
+        if dtype_in(array).kind not in "iu" or array.ndim != 1:
+            raise ValueError(
+                f"{label} must be a list of integers, got {dtype_in(array)}{list(array.shape)}"
+            )
+        return list(array.tolist())
+
     def integers(self, value: Value | Sequence[int], label: str) -> list[int]:
         """From an input, or the attribute that older opsets had instead."""
-        if isinstance(value, Sequence):
-            return list(value)
-        return [int(entry) for entry in self.known(value, label).flat]
+        return list(value) if isinstance(value, Sequence) else self.entries(value, label)
 
     def number(self, value: Value, label: str) -> float:
         if any(size not in (1, -1) for size in shape_of(value)):
@@ -145,6 +161,10 @@ class Builder:
     def cast(self, x: Value, dtype: object) -> Value:
         wanted = _core.to_dtype(dtype)
         return x if x.dtype == wanted else self.op("cast", x, out_dtype=wanted)
+
+    def widen(self, x: Value) -> Value:
+        """For a formula of several ops, which would lose digits or overflow in 16 bits."""
+        return self.cast(x, "float32") if dtype_in(x).name in ("float16", "bfloat16") else x
 
     def reshape(self, x: Value, sizes: Sequence[Size | int]) -> Value:
         """One size may be -1, and 0 means 0."""
@@ -165,6 +185,19 @@ class Builder:
         borrowing: Value = self.append("reshape_as", [[x], lenders], attrs)
         return borrowing
 
+    def stretch(self, type: str, whole: Value, part: Value, label: str) -> Value:
+        """An elementwise op whose `part` may be broadcast, but must not make `whole` grow."""
+        pairs = list(zip(shape_of(part)[::-1], shape_of(whole)[::-1], strict=False))
+        if rank_of(part) > rank_of(whole) or any(own > 1 and to == 1 for own, to in pairs):
+            raise ValueError(
+                f"{label} must broadcast to the shape {list(shape_of(whole))}, "
+                f"got {list(shape_of(part))}"
+            )
+        result: Value = self.op(type, whole, part)
+        # Where only the run can tell, a reshape is the check.
+        may_grow = any(own != 1 and to in (1, -1) for own, to in pairs)
+        return self.reshape(result, sizes_of(whole)) if may_grow else result
+
     def fill(self, sizes: Sequence[Size | int], value: Array) -> Value:
         lenders, attrs = _borrowed(sizes)
         if not lenders:
@@ -172,6 +205,20 @@ class Builder:
         attrs |= {"value": _as_attribute(value, "a value"), "dtype": value.dtype}
         result: Value = self.append("fill_as", [lenders], attrs)
         return result
+
+    def _computed(self, sizes: Array) -> Variable:
+        """A tensor of sizes, for an op that takes it as data."""
+        parts = []
+        for size in sizes.flat:
+            part: Value = np.array([size.constant if isinstance(size, Size) else size], np.int64)
+            for axis in size.axes if isinstance(size, Size) else ():
+                # No op gives a size, but it is the position of a 1 behind that many zeros.
+                zeros = self.fill([Size(1, (axis,))], np.zeros((), np.uint8))
+                marked = self.op("pad", zeros, paddings=[0, 1], pad_value=1)
+                part = self.op("elementwise_mul", part, self.op("arg_max", marked, keepdims=True))
+            parts.append(part)
+        joined = self.reshape(self.op("concat", parts), sizes.shape)
+        return self.variable(self.cast(joined, dtype_in(sizes)))
 
     def _new_name(self) -> str:
         number = 0

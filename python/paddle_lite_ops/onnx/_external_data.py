@@ -29,7 +29,9 @@ def _find(model: Path, location: str) -> Path:
     folder, home = Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent
     path = Path(os.path.realpath(folder / location))
     if os.path.isabs(location) or not (path.is_relative_to(folder) or path.parent == home):
-        beside = "" if home == folder else ", and not beside the file that the model's link leads to"
+        beside = (
+            "" if home == folder else ", and not beside the file that the model's link leads to"
+        )
         raise ValueError(f"is outside the model's folder{beside}")
     if not os.path.isfile(path):
         raise ValueError(f"is missing from {os.fspath(model.parent)!r}")

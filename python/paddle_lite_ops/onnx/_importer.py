@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import onnx
 
-from .. import _core, _description
+from .. import _description
 from .._executor import Scope
 from .._passes import run_passes
 from .._passes.graph import Graph
 from .._program import Program, Variable, sizes_of
 from . import _arithmetic_ops, _layer_ops, _shape_ops, _window_ops  # noqa: F401
 from ._builder import BUILDERS, Array, Builder, Value
-from ._model import Model
+from ._model import Model, is_supported
 from ._nodes import STANDARD_DOMAINS, Node
-from ._sizes import NeedsInputs, settled
+from ._sizes import NeedsInputs, dtype_in, settled
 
 # The builders follow the specification up to here.
 NEWEST_OPSET = 29
@@ -31,6 +31,7 @@ class _Importer:
         self.read = {*model.outputs, *(name for node in model.nodes for name in node.reads)} - {""}
         # None stands for what depends on something unsupported.
         self.values: dict[str, Value | None] = {}
+        self.of_data: set[str] = set()  # The variables that depend on more than sizes.
         self.sources: list[str] = []
         self.unsupported: dict[str, list[str]] = {}
         self.needs: set[str] | None = set()  # None once knowing the inputs would not be enough.
@@ -71,7 +72,7 @@ class _Importer:
             shape = declared.shape
             if name in shapes:
                 shape = _narrowed(name, shape, sizes_of(shapes[name], "input_shapes"))
-            if declared.dtype is None or not _is_supported(declared.dtype):
+            if declared.dtype is None or not is_supported(declared.dtype):
                 self.refuse(f"an input of {declared.dtype or 'no tensor type'}", repr(name))
             elif shape is None:
                 what = "an input of unknown rank (input_shapes can fix it)"
@@ -80,6 +81,7 @@ class _Importer:
                 program = self.builder.program
                 number = program._core.add_data(name, shape, declared.dtype)
                 self.values[name] = Variable(program, number)
+                self.of_data.add(name)
 
     def add_node(self, node: Node) -> None:
         try:
@@ -87,6 +89,8 @@ class _Importer:
             for name, result in itertools.zip_longest(node.outputs, results[: len(node.outputs)]):
                 if name:
                     self.define(name, result)
+                if isinstance(result, Variable) and not self.of_data.isdisjoint(node.inputs):
+                    self.of_data.add(name)
         except (ValueError, LookupError, ArithmeticError, onnx.checker.ValidationError) as error:
             reason = str(error).strip().split("\n")[0]
             raise ValueError(f"{node.op_type} at {node.where}: {reason}") from None
@@ -111,6 +115,7 @@ class _Importer:
             return ()
         self.builder.opset, self.builder.stem = node.opset, next(filter(None, node.outputs))
         self.builder.wanted = [name in self.read for name in node.outputs]
+        self.builder.named = [bool(name) for name in node.outputs]
         try:
             with np.errstate(all="ignore"):
                 results = function(self.builder, *inputs, **attrs)
@@ -118,9 +123,15 @@ class _Importer:
             if any(self.builder.wanted[len(results) :]):
                 raise NotImplementedError(f"more than {len(results)} of its outputs")
         except (NotImplementedError, TypeError) as error:
+            if not isinstance(error, NeedsInputs) and any(map(self.awaits_sizes, node.inputs)):
+                error = NeedsInputs(f"{error}, on open sizes (input_shapes can fix them)")
             self.refuse(f"{node.op_type} with {error}", node.where, error)
             return ()
-        return [one if isinstance(one, Variable | None) else settled(one) for one in results]
+        return [_typed(one, node, inputs) for one in results]
+
+    def awaits_sizes(self, name: str) -> bool:
+        """Whether it is a variable that would be a constant if the inputs' shapes were known."""
+        return isinstance(self.values.get(name), Variable) and name not in self.of_data
 
     def find_builder(self, node: Node) -> Any:
         if node.domain not in STANDARD_DOMAINS:
@@ -151,6 +162,8 @@ class _Importer:
         context = onnx.checker.C.CheckerContext()
         context.ir_version, context.opset_imports = self.model.ir_version, {"": _schema_opset(node)}
         onnx.checker.check_node(bare, context)
+        if "" in node.inputs and _schema_of(node).inputs[-1].option.name == "Variadic":
+            raise ValueError(f"none of its inputs may be absent, got {node.inputs}")
 
     def attribute(self, attribute: Any) -> Any:
         value = onnx.helper.get_attribute_value(attribute)
@@ -205,18 +218,30 @@ def _schema_opset(node: Node) -> int:
     return max(node.opset, 17) if node.op_type == "LayerNormalization" else node.opset
 
 
+def _schema_of(node: Node) -> Any:
+    return onnx.defs.get_schema(node.op_type, _schema_opset(node))
+
+
+def _typed(result: Any, node: Node, inputs: Sequence[Value | None]) -> Value | None:
+    """A builder's result as a value. Sizes take the dtype that the op's schema gives them."""
+    if isinstance(result, Variable | None):
+        return result
+    array = np.asarray(result)
+    if array.dtype != object:
+        return array
+    schema = _schema_of(node)
+    alike = [
+        value
+        for formal, value in zip(schema.inputs, inputs, strict=False)
+        if value is not None and formal.type_str == schema.outputs[0].type_str
+    ]
+    return settled(array, dtype_in(alike[0] if alike else array))
+
+
 def _changed_since(op_type: str, opset: int) -> bool:
     if opset > onnx.defs.onnx_opset_version():
         return True
     return bool(onnx.defs.get_schema(op_type, opset).since_version > NEWEST_OPSET)
-
-
-def _is_supported(dtype: np.dtype[Any]) -> bool:
-    try:
-        _core.to_dtype(dtype)
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def _narrowed(name: str, declared: list[int] | None, given: list[int]) -> list[int]:

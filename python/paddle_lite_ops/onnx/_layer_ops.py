@@ -9,17 +9,18 @@ from .._parameters import widened
 from ._arithmetic_ops import add, multiply, subtract
 from ._builder import (
     BUILDERS,
+    Array,
     Builder,
     Value,
     axes_of,
+    axis_set,
     builds,
     constant_in,
-    dtype_in,
     rank_of,
     shape_of,
 )
-from ._sizes import product, sizes_of
-from ._window_ops import pool_axes
+from ._sizes import dtype_in, product, sizes_of
+from ._window_ops import pool_axes, require_images
 
 
 @builds("MatMul")
@@ -46,7 +47,7 @@ def gemm(
     out = b.op("matmul", x, y, transpose_X=bool(transA), transpose_Y=bool(transB), alpha=alpha)
     if c is None or beta == 0:
         return out
-    return add(b, out, c if beta == 1 else b.op("scale", c, scale=beta))
+    return b.stretch("elementwise_add", out, c if beta == 1 else b.op("scale", c, scale=beta), "C")
 
 
 # `momentum` concerns only training.
@@ -61,12 +62,16 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> Any:
-    if training_mode or (b.opset < 7 and not is_test) or any(b.wanted[1:]):
+    # Before opset 14 the further outputs, read or not, are what asks for training.
+    if training_mode or (b.opset < 7 and not is_test) or any(b.named[1:]):
         raise NotImplementedError("training mode")
     if not spatial and rank_of(x) > 2:
         raise NotImplementedError("spatial=0")
     wide = [b.cast(value, widened(dtype_in(x))) for value in statistics]
-    return b.op("batch_norm", x, *wide, epsilon=epsilon, is_test=True)
+    if rank_of(x) != 1:
+        return b.op("batch_norm", x, *wide, epsilon=epsilon, is_test=True)
+    column = b.reshape(x, [*sizes_of(x), 1])  # A vector is a batch of one channel.
+    return b.reshape(b.op("batch_norm", column, *wide, epsilon=epsilon, is_test=True), sizes_of(x))
 
 
 # `seed` and the ratio concern only training.
@@ -95,6 +100,7 @@ def dropout(
 def lrn(
     b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Any:
+    require_images(x)
     return b.op("lrn", x, n=size, k=bias, alpha=alpha / max(size, 1), beta=beta)
 
 
@@ -102,9 +108,13 @@ def _standardized(
     b: Builder, x: Value, axes: Sequence[int], epsilon: float
 ) -> tuple[Value, Value, Value]:
     """Also the mean and the inverse of the deviation; all in float32 at least."""
-    x = b.cast(x, widened(dtype_in(x)))
-    mean = pool_axes(b, x, axes, pooling_type="avg")
-    centred = subtract(b, x, mean)
+    x = b.widen(x)
+    # A mean is rounded, and the deviation's inverse would magnify that where the values lie close
+    # together. Their distances from the first are exact there, and 0 if they are all equal.
+    first = b.op("strided_slice", x, axes=list(axes), starts=[0] * len(axes), ends=[1] * len(axes))
+    distances = subtract(b, x, first)
+    offset = pool_axes(b, distances, axes, pooling_type="avg")
+    centred, mean = subtract(b, distances, offset), add(b, first, offset)
     variance = pool_axes(b, multiply(b, centred, centred), axes, pooling_type="avg")
     inverse = b.op("pow", b.op("scale", variance, bias=epsilon), factor=-0.5)
     return multiply(b, centred, inverse), mean, inverse
@@ -114,6 +124,9 @@ def _standardized(
 def instance_normalization(
     b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
 ) -> Value:
+    require_images(x)
+    if 0 in shape_of(x):
+        return x
     wide = [b.cast(value, widened(dtype_in(x))) for value in (scale, bias)]
     standard, _, _ = _standardized(b, x, range(2, rank_of(x)), epsilon)
     return b.cast(b.op("affine_channel", standard, *wide), dtype_in(x))
@@ -133,11 +146,13 @@ def layer_normalization(
     if stash_type != 1:
         raise NotImplementedError("a stash_type other than float32")
     axes = range(axes_of([axis], rank_of(x))[0], rank_of(x))
+    if 0 in shape_of(x) and not any(b.wanted[1:]):
+        return x
     standard, *statistics = _standardized(b, x, axes, epsilon)
-    out = multiply(b, b.cast(standard, dtype_in(x)), scale)
-    return out if bias is None else add(b, out, bias), *(
-        b.cast(one, "float32") for one in statistics
-    )
+    out = b.stretch("elementwise_mul", b.cast(standard, dtype_in(x)), scale, "Scale")
+    if bias is not None:
+        out = b.stretch("elementwise_add", out, bias, "B")
+    return out, *(b.cast(one, "float32") for one in statistics)
 
 
 def _class_axes(b: Builder, x: Value, axis: int | None) -> range:
@@ -155,12 +170,30 @@ def softmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
     return b.reshape(b.op("softmax", rows), sizes)
 
 
+def _log1p(b: Builder, x: Value) -> Any:
+    """log(1 + x), corrected to the first order for what that sum rounds away."""
+    rounded = b.op("scale", x, bias=1)
+    lost = add(b, x, b.op("scale", rounded, scale=-1, bias=1))
+    return add(b, b.op("log", rounded), b.op("elementwise_div", lost, rounded))
+
+
 @builds("LogSoftmax")
 def log_softmax(b: Builder, x: Value, *, axis: int | None = None) -> Value:
-    axes, wide = _class_axes(b, x, axis), b.cast(x, widened(dtype_in(x)))
+    axes = _class_axes(b, x, axis)
+    if 0 in shape_of(x):
+        return x
+
+    def summed(terms: Value) -> Value:
+        return pool_axes(b, terms, axes, pooling_type="avg", divisor_override=1)
+
+    wide = b.widen(x)
     shifted = subtract(b, wide, pool_axes(b, wide, axes, pooling_type="max"))
-    sums = pool_axes(b, b.op("exp", shifted), axes, pooling_type="avg", divisor_override=1)
-    return b.cast(subtract(b, shifted, b.op("log", sums)), dtype_in(x))
+    # The largest power is 1, and a sum with it would round small ones away. `peaks` is -1 there
+    # and 0 where a power is small, so `rest` is the sum less 1 with all its digits.
+    peaks = b.op("clip", b.op("scale", shifted, scale=-1, bias=-1), max=0)
+    others = summed(add(b, b.op("exp", shifted), peaks))
+    rest = subtract(b, others, b.op("scale", summed(peaks), bias=1))
+    return b.cast(subtract(b, shifted, _log1p(b, rest)), dtype_in(x))
 
 
 @builds("ArgMax")
@@ -175,7 +208,14 @@ def arg_max(
     return subtract(b, np.array(length - 1), arg_max(b, turned, axis=axis, keepdims=keepdims))
 
 
-def _reduction(of_constants: Callable[..., Any], **attrs: Any) -> Callable[..., Value]:
+def _largest(array: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    least = False if array.dtype == bool else np.iinfo(array.dtype).min
+    return np.max(array, axes, keepdims=keepdims, initial=least)
+
+
+def _reduction(
+    of_constants: Callable[..., Any], of_nothing: float | None, **attrs: Any
+) -> Callable[..., Value]:
     """With the attributes of the pooling that does it, if there is one."""
 
     def build(
@@ -187,18 +227,25 @@ def _reduction(of_constants: Callable[..., Any], **attrs: Any) -> Callable[..., 
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> Value:
-        chosen = axes_of(b.integers(axes if given is None else given, "axes"), rank_of(x))
+        chosen = axis_set(b.integers(axes if given is None else given, "axes"), rank_of(x))
         if not chosen and noop_with_empty_axes:
             return x
         chosen = chosen or list(range(rank_of(x)))
-        if not attrs or (isinstance(x, np.ndarray) and dtype_in(x).kind in "iu"):
+        empty = any(shape_of(x)[axis] == 0 for axis in chosen)
+        if empty and of_nothing is None:
+            raise NotImplementedError("an empty axis")
+        if not attrs or (isinstance(x, np.ndarray) and dtype_in(x).kind in "iub"):
             array = constant_in(x, sizes=not attrs)
             return np.asarray(
                 of_constants(array, tuple(chosen), keepdims=bool(keepdims)), array.dtype
             )
-        if any(shape_of(x)[axis] == 0 for axis in chosen):
-            raise NotImplementedError("an empty axis")
-        out = pool_axes(b, x, chosen, **attrs)
+        if empty:
+            if dtype_in(x).kind in "iub":
+                raise NotImplementedError(f"the dtype {dtype_in(x)}")
+            sizes = [1 if axis in chosen else size for axis, size in enumerate(sizes_of(x))]
+            out = b.fill(sizes, np.array(of_nothing, dtype_in(x)))
+        else:
+            out = pool_axes(b, x, chosen, **attrs)
         kept = [size for axis, size in enumerate(sizes_of(out)) if keepdims or axis not in chosen]
         return b.reshape(out, kept)
 
@@ -206,8 +253,8 @@ def _reduction(of_constants: Callable[..., Any], **attrs: Any) -> Callable[..., 
 
 
 BUILDERS.update(
-    ReduceMax=_reduction(np.max, pooling_type="max"),
-    ReduceMean=_reduction(np.mean, pooling_type="avg"),
-    ReduceProd=_reduction(np.prod),
-    ReduceSum=_reduction(np.sum, pooling_type="avg", divisor_override=1),
+    ReduceMax=_reduction(_largest, -np.inf, pooling_type="max"),
+    ReduceMean=_reduction(np.mean, None, pooling_type="avg"),
+    ReduceProd=_reduction(np.prod, 1),
+    ReduceSum=_reduction(np.sum, 0, pooling_type="avg", divisor_override=1),
 )

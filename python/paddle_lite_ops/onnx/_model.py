@@ -32,6 +32,15 @@ def dtype_of(element_type: int | str) -> np.dtype[Any]:
     return dtype
 
 
+def is_supported(dtype: np.dtype[Any]) -> bool:
+    """Whether a variable can have it. A constant can have more."""
+    try:
+        _core.to_dtype(dtype)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Input:
     dtype: np.dtype[Any] | None  # None if it is no tensor.

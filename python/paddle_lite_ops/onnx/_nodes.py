@@ -60,7 +60,9 @@ def nodes_of(owner: Any, opset: int) -> list[Node]:
     ]
 
 
-def running_order(nodes: Sequence[Node], given: Iterable[str], outputs: Iterable[str]) -> list[Node]:
+def running_order(
+    nodes: Sequence[Node], given: Iterable[str], outputs: Iterable[str]
+) -> list[Node]:
     """The nodes that the outputs need, each after those that it reads, and otherwise as listed.
 
     `given` names the graph's inputs and initializers.

@@ -39,7 +39,9 @@ class Session:
             name: (one.dtype, one.shape) for name, one in (model.inputs | model.defaults).items()
         }
         feed = checked_feeds(inputs, declared, model.inputs)
-        if self._general is not None and len(feed) == len(model.inputs):
+        # A reduction over an empty axis is another program than over any other.
+        usual = len(feed) == len(model.inputs) and all(array.size for array in feed.values())
+        if self._general is not None and usual:
             program, scope = self._general
         else:
             program, scope = self._specialized(feed)

@@ -1,6 +1,7 @@
 """Builders for constants, shapes, and the ops that only move elements."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +12,14 @@ from ._builder import (
     Builder,
     Value,
     axes_of,
+    axis_set,
     builds,
     constant_in,
-    dtype_in,
     rank_of,
+    require_one_dtype,
     shape_of,
 )
-from ._sizes import Size, needs_sizes, product, sizes_of
+from ._sizes import Size, dtype_in, needs_sizes, product, sizes_of
 
 _END = 2**63 - 1
 _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
@@ -26,10 +28,7 @@ _MAX_SLICES = 64
 
 
 def _listed_sizes(b: Builder, shape: Value) -> list[Size | int]:
-    sizes = b.known(shape, "a shape", sizes=True)
-    if dtype_in(sizes).kind not in "iu":
-        raise ValueError(f"a shape must hold integers, got {sizes.dtype}")
-    return list(sizes.ravel().tolist())
+    return b.entries(shape, "a shape", sizes=True)
 
 
 @builds("Identity")
@@ -58,13 +57,22 @@ def constant(
 
 @builds("ConstantOfShape")
 def constant_of_shape(b: Builder, shape: Value, *, value: Array | None = None) -> Value:
+    if value is not None and value.size != 1:
+        raise ValueError(f"value must hold one number, got {value.size}")
     return b.fill(_listed_sizes(b, shape), np.zeros((), np.float32) if value is None else value)
 
 
+# `stash_type` asks for 16-bit numbers to be counted in more bits, as they all are.
 @builds("Range")
-def arange(b: Builder, start: Value, limit: Value, delta: Value) -> Array:
+def arange(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Array:
+    require_one_dtype(start, limit, delta)
     first, end, step = (b.known(value, "a bound").item() for value in (start, limit, delta))
-    return np.asarray(np.arange(first, end, step), dtype_in(start))
+    if step == 0:
+        raise ValueError("delta must not be 0")
+    dtype = dtype_in(start)
+    if dtype.kind in "iu":
+        return np.asarray(first + step * np.arange(len(range(first, end, step))), dtype)
+    return np.asarray(first + step * np.arange(math.ceil((end - first) / step)), dtype)
 
 
 @builds("Shape")
@@ -107,7 +115,7 @@ def flatten(b: Builder, x: Value, *, axis: int = 1) -> Value:
 @builds("Squeeze")
 def squeeze(b: Builder, x: Value, given: Value | None = None, *, axes: Sequence[int] = ()) -> Value:
     shape = shape_of(x)
-    chosen = axes_of(b.integers(axes if given is None else given, "axes"), len(shape))
+    chosen = axis_set(b.integers(axes if given is None else given, "axes"), len(shape))
     if not chosen and -1 in shape:
         raise needs_sizes("no axes, on")
     chosen = chosen or [axis for axis, size in enumerate(shape) if size == 1]
@@ -120,6 +128,8 @@ def squeeze(b: Builder, x: Value, given: Value | None = None, *, axes: Sequence[
 def unsqueeze(
     b: Builder, x: Value, given: Value | None = None, *, axes: Sequence[int] = ()
 ) -> Value:
+    if isinstance(given, np.ndarray):  # Exporters also give one axis as a scalar.
+        given = np.atleast_1d(given)
     sizes, added = sizes_of(x), b.integers(axes if given is None else given, "axes")
     for axis in sorted(axes_of(added, len(sizes) + len(added))):
         sizes.insert(axis, 1)
@@ -143,6 +153,8 @@ def transpose(b: Builder, x: Value, *, perm: Sequence[int] | None = None) -> Any
 
 @builds("Concat")
 def concat(b: Builder, *parts: Value, axis: int = 1) -> Any:
+    require_one_dtype(*parts)
+    (axis,) = axes_of([axis], rank_of(parts[0]))
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) == len(parts):
         return np.concatenate(arrays, axis)
@@ -161,6 +173,16 @@ def _cut(b: Builder, x: Value, cuts: dict[int, slice]) -> Any:
         ends=[cut.stop for cut in cuts.values()],
         strides=[1 if cut.step is None else cut.step for cut in cuts.values()],
     )
+
+
+def _cut_backwards(b: Builder, x: Value, axis: int, cut: slice) -> Any:
+    """For negative bounds and step. ONNX moves a start before the first element up to it."""
+    length, reach = shape_of(x)[axis], min(-cut.start, -cut.stop) - 1
+    if length >= 0:
+        return _cut(b, x, {axis: slice(0, 1) if length <= reach else cut})
+    # The first element if both bounds lie before it, where Python's rule gives none; else nothing.
+    first = _cut(b, x, {axis: slice(-reach, 1)})
+    return concat(b, _cut(b, x, {axis: cut}), first, axis=axis)
 
 
 @builds("Slice")
@@ -183,9 +205,13 @@ def slice_(
     )
     if not len(lists["ends"]) == len(chosen) == len(steps) == count:
         raise ValueError(f"starts, ends, axes and steps must be of one length, got {lists}")
-    return _cut(
-        b, x, dict(zip(chosen, map(slice, lists["starts"], lists["ends"], steps), strict=True))
-    )
+    if 0 in steps:
+        raise ValueError(f"steps must not hold 0, got {list(steps)}")
+    cuts = dict(zip(chosen, map(slice, lists["starts"], lists["ends"], steps), strict=True))
+    for axis, cut in list(cuts.items()):
+        if cut.step < 0 and max(cut.start, cut.stop) < -1:
+            x = _cut_backwards(b, x, axis, cuts.pop(axis))
+    return _cut(b, x, cuts) if cuts else x
 
 
 @builds("Split")
@@ -199,12 +225,16 @@ def split(
     split: Sequence[int] = (),
 ) -> tuple[Value, ...]:
     (axis,), count = axes_of([axis], rank_of(x)), len(b.wanted)
+    if b.opset < 2 and given is not None:  # There the lengths have the dtype of x.
+        given = b.known(given, "split").astype(np.int64)
     length, parts = shape_of(x)[axis], b.integers(split if given is None else given, "split")
     if length < 0:
         raise needs_sizes("splitting")
     if not parts:
+        if length % count and num_outputs is None:
+            raise ValueError(f"it must split {length} into {count} equal parts")
         each = -(-length // count)
-        parts = [min(max(length - part * each, 0), each) for part in range(count)]
+        parts = [each] * (count - 1) + [length - each * (count - 1)]
     if (
         len(parts) != count
         or num_outputs not in (None, count)
@@ -221,6 +251,8 @@ def split(
 @builds("Gather")
 def gather(b: Builder, x: Value, given: Value, *, axis: int = 0) -> Any:
     (axis,), indices = axes_of([axis], rank_of(x)), constant_in(given, "indices")
+    if indices.dtype.kind != "i":
+        raise ValueError(f"indices must be integers, got {indices.dtype}")
     if isinstance(x, np.ndarray):
         return np.asarray(np.take(x, indices, axis), x.dtype)
     length, runs = shape_of(x)[axis], list[list[int]]()
@@ -252,6 +284,8 @@ def pad(
     pads: Sequence[int] = (),
     value: float = 0,
 ) -> Any:
+    if isinstance(given, np.ndarray) and given.shape[:-1] == (1,):  # ONNX Runtime's early form.
+        given = given[0]
     cells = b.integers(pads or paddings if given is None else given, "pads")
     chosen = axes_of(range(rank_of(x)) if axes is None else b.integers(axes, "axes"), rank_of(x))
     if len(cells) != 2 * len(chosen):
@@ -259,17 +293,20 @@ def pad(
     if mode not in _PAD_MODES:
         raise NotImplementedError(f"the mode {mode!r}")
     sides = {axis: cells[at :: len(chosen)] for at, axis in enumerate(chosen)}
+    for axis, (before, after) in sides.items():
+        if 0 <= (length := shape_of(x)[axis]) < -before - after:
+            raise ValueError(f"pads must not crop more than axis {axis} has, {length}, got {cells}")
     cuts = {
         axis: slice(max(-before, 0), after if after < 0 else _END)
         for axis, (before, after) in sides.items()
         if min(before, after) < 0
     }
     added = [max(side, 0) for axis in range(rank_of(x)) for side in sides.get(axis, (0, 0))]
-    if filling is not None and shape_of(filling) != (0,):
+    if mode == "constant" and filling is not None and shape_of(filling) != (0,):
         value = b.number(filling, "constant_value")
-    # A cut may reach into the constant on the other side, but only what is left gets repeated.
-    if cuts and mode != "constant":
+    # As in PyTorch: what wraps around is what is left, but a mirror also shows what is cut off.
+    if cuts and mode == "wrap":
         x = _cut(b, x, cuts)
     if any(added):
         x = b.op("pad", x, paddings=added, mode=_PAD_MODES[mode], pad_value=value)
-    return _cut(b, x, cuts) if cuts and mode == "constant" else x
+    return _cut(b, x, cuts) if cuts and mode != "wrap" else x

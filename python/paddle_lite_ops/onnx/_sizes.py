@@ -1,6 +1,7 @@
 """Sizes that are unknown until a run, as they go through a model's shape arithmetic.
 
-A tensor of sizes is a NumPy array of objects, each an int or a Size.
+A tensor of sizes is a NumPy array of objects, each an int or a Size. The metadata of its dtype
+says which integer dtype it stands for.
 """
 
 from dataclasses import dataclass
@@ -90,9 +91,17 @@ def product(sizes: list[Size | int]) -> Size | int:
     return result
 
 
-def settled(value: Any) -> NDArray[Any]:
-    """As an array, and of int64 once no unknown size is left."""
+def dtype_in(value: Variable | NDArray[Any]) -> np.dtype[Any]:
+    """The dtype that a value has in the model."""
+    dtype = np.dtype(value.dtype)
+    return np.dtype((dtype.metadata or {}).get("of", np.int64)) if dtype.kind == "O" else dtype
+
+
+def settled(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """As an array. A tensor of sizes stands for the dtype, and has it once none is unknown."""
     array = np.asarray(value)
-    if array.dtype == object and not any(isinstance(size, Size) for size in array.flat):
-        return array.astype(np.int64)
-    return array
+    if array.dtype != object:
+        return array
+    if any(isinstance(size, Size) for size in array.flat):
+        return array.astype(np.dtype(object, metadata={"of": dtype}))
+    return array.astype(np.int64).astype(dtype)

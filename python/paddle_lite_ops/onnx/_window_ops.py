@@ -7,14 +7,18 @@ import numpy as np
 
 from ..conventions import onnx as pooling_attrs
 from ._builder import Builder, Value, builds, rank_of, shape_of
-from ._sizes import Size, needs_sizes, product, sizes_of
+from ._sizes import Size, dtype_in, needs_sizes, product, sizes_of
 
 Ints = Sequence[int] | None
 
 
-def _spatial_rank(x: Value) -> int:
+def require_images(x: Value) -> None:
     if rank_of(x) < 3:
         raise ValueError(f"its input must have 3 axes or more, got the shape {list(shape_of(x))}")
+
+
+def _spatial_rank(x: Value) -> int:
+    require_images(x)
     if rank_of(x) > 5:
         raise NotImplementedError("more than 3 spatial axes")
     return rank_of(x) - 2
@@ -199,31 +203,34 @@ def pool_axes(b: Builder, x: Value, axes: Sequence[int], **attrs: Any) -> Value:
     if sorted(axes) == list(range(2, rank)) and 3 <= rank <= 5:
         pooled: Value = b.op(f"pool{rank - 2}d", x, global_pooling=True, **attrs)
         return pooled
-    sizes = sizes_of(x)
-    for first in (axis for axis in sorted(axes) if axis - 1 not in axes):
+    sizes, dtype = sizes_of(x), dtype_in(x)
+    firsts = [axis for axis in sorted(axes) if axis - 1 not in axes]
+    x = b.widen(x) if len(firsts) > 1 else x
+    for first in firsts:
         end = next(axis for axis in range(first, rank + 1) if axis not in axes)
         view = b.reshape(
             x, [product(part) for part in (sizes[:first], sizes[first:end], sizes[end:])]
         )
         x = b.op("pool1d", view, global_pooling=True, data_format="NLC", **attrs)
         sizes[first:end] = [1] * (end - first)
-    return b.reshape(x, sizes)
+    return b.reshape(b.cast(x, dtype), sizes)
 
 
 @builds("GlobalAveragePool")
 def global_average_pool(b: Builder, x: Value) -> Value:
+    require_images(x)
     return pool_axes(b, x, range(2, rank_of(x)), pooling_type="avg")
 
 
 @builds("GlobalMaxPool")
 def global_max_pool(b: Builder, x: Value) -> Value:
+    require_images(x)
     return pool_axes(b, x, range(2, rank_of(x)), pooling_type="max")
 
 
 @builds("GlobalLpPool")
 def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Value:
-    if rank_of(x) < 3:
-        raise ValueError(f"its input must have 3 axes or more, got the shape {list(shape_of(x))}")
+    require_images(x)
     return pool_axes(b, x, range(2, rank_of(x)), pooling_type="lp", norm_type=p)
 
 
@@ -256,11 +263,17 @@ def max_unpool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Value:
+    require_images(x)
+    pairs = zip(shape_of(x), shape_of(indices), strict=False)
+    if rank_of(x) != rank_of(indices) or any(0 <= min(pair) < max(pair) for pair in pairs):
+        raise ValueError(
+            f"its indices must have the shape {list(shape_of(x))}, got {list(shape_of(indices))}"
+        )
     window = _window(rank_of(x) - 2, kernel_shape, strides, pads, None, "")
     if output_shape is None:
         sizes = _unpooled_sizes(b, x, indices, window)
     else:
-        sizes = b.known(output_shape, "output_shape", sizes=True).ravel().tolist()
+        sizes = b.entries(output_shape, "output_shape", sizes=True)
     if len(sizes) != rank_of(x) or any(not isinstance(size, Size) and size < 0 for size in sizes):
         raise ValueError(f"its output must have {rank_of(x)} sizes from 0 up")
     # The indices count over the whole tensor, so that is one plane.
