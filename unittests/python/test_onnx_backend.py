@@ -120,11 +120,12 @@ def cases_with(op):
 
 def run_folded(name):
     """With every input as an initializer."""
-    model, (inputs, expected) = onnx.ModelProto(), data_of(name)
+    model = onnx.ModelProto()
     model.CopyFrom(model_of(name))
+    if not all(given.type.HasField("tensor_type") for given in model.graph.input):
+        raise NotImplementedError
+    inputs, expected = data_of(name)
     for given, value in zip(model.graph.input, inputs, strict=False):
-        if not given.type.HasField("tensor_type"):
-            raise NotImplementedError
         model.graph.initializer.append(numpy_helper.from_array(value, given.name))
     case, actual = CASES[name], backend.run_model(model, [])
     onnx.backend.test.BackendTest.assert_similar_outputs(expected, actual, case.rtol, case.atol)

@@ -178,7 +178,8 @@ def clip(
         return clipped
     # An absent bound is the largest finite number, so an infinity is clipped even then.
     # Opsets 6 to 10 spell out float32's.
-    largest = float(ml_dtypes.finfo(np.float32 if 6 <= b.opset < 11 else dtype).max)
+    limits = ml_dtypes.finfo(np.float32 if 6 <= b.opset < 11 else dtype)  # type: ignore[no-untyped-call]
+    largest = float(limits.max)
     min = min if low is None else b.number(low, "min")
     max = max if high is None else b.number(high, "max")
     min, max = -largest if min is None else min, largest if max is None else max

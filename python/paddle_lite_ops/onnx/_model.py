@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
@@ -24,8 +23,6 @@ def dtype_of(element_type: int | str) -> np.dtype[Any]:
     try:
         if isinstance(element_type, str):
             element_type = onnx.TensorProto.DataType.Value(element_type.upper())
-        if element_type == onnx.TensorProto.BFLOAT16:
-            return _core.to_dtype(ml_dtypes.bfloat16)
         dtype: np.dtype[Any] = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
     except (KeyError, ValueError):
         raise ValueError(f"there is no element type {element_type!r}") from None
@@ -119,10 +116,7 @@ class Model:
             raise ValueError(
                 f"the data of the tensor {tensor.name!r} does not fit {dtype}{shape}"
             ) from None
-        if dtype.kind == "O":
-            return array.astype(str)
-        # Older releases of onnx give bfloat16 as float32, or as its bits.
-        return array.view(dtype) if array.itemsize == dtype.itemsize else array.astype(dtype)
+        return array.astype(str) if dtype.kind == "O" else array
 
     def _densified(self, sparse: Any) -> NDArray[Any]:
         values, indices = self.array(sparse.values), self.array(sparse.indices)

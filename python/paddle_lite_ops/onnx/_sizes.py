@@ -93,8 +93,10 @@ def product(sizes: list[Size | int]) -> Size | int:
 
 def dtype_in(value: Variable | NDArray[Any]) -> np.dtype[Any]:
     """The dtype that a value has in the model."""
-    dtype = np.dtype(value.dtype)
-    return np.dtype((dtype.metadata or {}).get("of", np.int64)) if dtype.kind == "O" else dtype
+    dtype: np.dtype[Any] = np.dtype(value.dtype)
+    if dtype.kind != "O":
+        return dtype
+    return np.dtype(dtype.metadata["of"] if dtype.metadata else np.int64)
 
 
 def settled(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
