@@ -37,11 +37,31 @@ cudaMemPool_t PoolOf(int device) {
   return pools.by_device[device] = pool;
 }
 
-// Unlike a thread's id, it is never used again.
-uint64_t ThreadNumber() {
-  static std::atomic<uint64_t> next = 0;
-  thread_local const uint64_t kNumber = next++;
-  return kNumber;
+// The driver hands a pool's idle memory to any other allocator that runs short, but only once a
+// synchronization has shown it to be idle. So after large frees one follows: if it costs nothing, or
+// if the pool holds more than the GPU has left.
+void OfferIdleMemory(size_t freed, int device, Stream stream) {
+  constexpr size_t kWorthOffering = size_t{64} << 20;
+  static std::atomic<size_t> unoffered = 0;
+  if ((unoffered += freed) < kWorthOffering) return;
+  unoffered = 0;
+  if (cudaStreamQuery(Native(stream)) == cudaErrorNotReady) {
+    uint64_t held = 0, used = 0;
+    size_t left = 0, total = 0;
+    const char* action = "measure a memory pool";
+    cudaMemPool_t pool = PoolOf(device);
+    CheckCuda(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &held), action);
+    CheckCuda(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used), action);
+    CheckCuda(cudaMemGetInfo(&left, &total), action);
+    if (held - used <= left) return;
+  }
+  SynchronizeStream(stream);
+}
+
+// The pool remembers the stream of each block, and a per-thread one ends with its thread.
+Stream StreamForPool(Stream stream, bool capturing) {
+  static const bool kExperiment = getenv("PLO_X") != nullptr;
+  return capturing || kExperiment ? stream : Lasting(stream);
 }
 
 // Gives a block back to the pool.
@@ -57,18 +77,20 @@ struct GpuDeleter {
   void Free(void* block) const {
     const DeviceGuard guard(context.place);
     const BesideCapture beside;
-    const Stream stream = thread == ThreadNumber() ? context.stream : Lasting(context.stream);
+    const bool capturing = IsCapturing(context.stream);
     // A graph can free only what it has allocated.
-    if (!in_graph && IsCapturing(stream)) {
+    if (capturing && !in_graph) {
       KeepUntilOrderedAfterAll({block, *this},
-                               {context.place, Lasting(stream), nullptr, context.stream_owner});
+                               {context.place, Lasting(context.stream), nullptr, context.stream_owner});
       return;
     }
+    const Stream stream = StreamForPool(context.stream, capturing);
     CheckCuda(cudaFreeAsync(block, Native(stream)), "free memory");
+    if (!capturing) OfferIdleMemory(bytes, context.place.index, stream);
   }
 
   RunContext context;
-  uint64_t thread;
+  size_t bytes;
   bool in_graph;
 };
 
@@ -83,10 +105,11 @@ bool IsPageable(const void* memory) {
 std::shared_ptr<void> AllocateOnGpu(size_t bytes, const RunContext& context) {
   const DeviceGuard guard(context.place);
   const BesideCapture beside;
-  GpuDeleter deleter{context, ThreadNumber(), IsCapturing(context.stream)};
+  GpuDeleter deleter{context, bytes, IsCapturing(context.stream)};
+  const Stream stream = StreamForPool(context.stream, deleter.in_graph);
   void* memory = nullptr;
   const cudaError_t status =
-      cudaMallocFromPoolAsync(&memory, bytes, PoolOf(context.place.index), Native(context.stream));
+      cudaMallocFromPoolAsync(&memory, bytes, PoolOf(context.place.index), Native(stream));
   if (status != cudaSuccess) {
     CheckCuda(status, Format("allocate {} bytes on {}", bytes, context.place).c_str());
   }

@@ -41,6 +41,8 @@ class DeviceGuard {
   void Enter(int index, DeviceCalls& calls) {
     previous_ = calls.Context();
     if (previous_ == nullptr || calls.DeviceIndex() != index) calls.SetDevice(index);
+    // A thread without a context was on GPU 0 all along, so it may keep that one.
+    if (previous_ == nullptr && index == 0) previous_ = calls.Context();
     // Even if nothing was switched: an allocator that is called meanwhile may switch.
     calls_ = &calls;
   }

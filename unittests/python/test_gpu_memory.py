@@ -32,20 +32,26 @@ def test_pytorch_gets_the_memory_that_our_pool_is_not_using(program):
     assert free_bytes() > 4 * part
 
 
-def test_a_convolution_makes_do_with_the_workspace_that_is_left():
+@pytest.mark.parametrize(("shape", "ksize"), [((16, 256, 32, 32), 5), ((32, 512, 14, 14), 3)])
+def test_a_convolution_is_accurate_with_any_workspace_that_is_left(shape, ksize):
+    x = torch.randn(shape, device="cuda", requires_grad=True)
+    w = torch.randn(shape[1], shape[1], ksize, ksize, device="cuda", requires_grad=True)
+
+    def gradients(conv2d, *inputs):
+        found = torch.autograd.grad(conv2d(*inputs, padding=ksize // 2).sum(), inputs)
+        return [gradient.cpu().double() for gradient in found]
+
+    def check():
+        for found, exact in zip(gradients(functional.conv2d, x, w), expected, strict=True):
+            assert (found - exact).abs().max() < 1e-4 * exact.abs().max()
+
+    expected = gradients(torch.nn.functional.conv2d, x.double(), w.double())
+    check()
     free_bytes()
-    x = torch.randn(16, 256, 32, 32, device="cuda", requires_grad=True)
-    w = torch.randn(256, 256, 5, 5, device="cuda", requires_grad=True)
-
-    def gradients():
-        return torch.autograd.grad(functional.conv2d(x, w, padding=2).sum(), [x, w])
-
-    expected = gradients()
-    torch.cuda.empty_cache()
-    allowed = torch.cuda.memory_reserved() + (160 << 20)
+    allowed = torch.cuda.memory_reserved() + (128 << 20)
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
-        torch.testing.assert_close(gradients(), expected, rtol=1e-3, atol=0.1)
+        check()
         with pytest.raises(torch.OutOfMemoryError):
             functional.conv2d(x, w, padding=100)
     finally:
@@ -81,7 +87,7 @@ def test_a_library_without_memory_raises_a_memory_error_and_recovers(op, library
     free_bytes()
     done = subprocess.run([sys.executable, "-c", FULL.format(op)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(f"{library} failed") and done.stdout.endswith(f"{value}.0\n")
+    assert done.stdout.startswith(f"{op}: {library} failed") and done.stdout.endswith(f"{value}.0\n")
 
 
 def test_the_build_holds_ptx_for_newer_gpus():

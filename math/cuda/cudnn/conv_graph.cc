@@ -194,6 +194,8 @@ bool IsAllowed(const Descriptor& configuration, const ConvProblem& p) {
   return std::none_of(notes.begin(), notes.begin() + count, [&](auto note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+           // Its float32 sums are off in the third digit.
+           note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && strict) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && !p.flags.autotune);
   });
