@@ -179,7 +179,7 @@ class ConvKernel : public KernelPlan {
   void Run(const KernelContext& c) const override {
     const void* input = c.Input("Input").data();
     const void* output = gradient_ ? c.Input("Output@GRAD").data() : nullptr;
-    const void* bias = c.HasInput("Bias") ? c.Input("Bias").data() : nullptr;
+    const void* bias = !gradient_ && c.HasInput("Bias") ? c.Input("Bias").data() : nullptr;
     for (const auto& [result, plan] : passes_) {
       plan->run({transposed_ ? output : input, c.Input("Filter").data(),
                  transposed_ ? input : output, bias, c.Output(result).data(), c.workspace(),

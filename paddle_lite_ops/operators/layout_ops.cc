@@ -127,7 +127,7 @@ class ConcatPlan : public KernelPlan {
     std::vector<JoinedPart> parts(c.InputCount("X"));
     for (size_t i = 0; i < parts.size(); ++i) {
       const InputTensor part = c.Input("X", i);
-      parts[i] = {part.data(), part.shape()[axis_] * view_.inner};
+      parts[i] = {kGradient ? nullptr : part.data(), part.shape()[axis_] * view_.inner};
     }
     if constexpr (kGradient) {
       const auto* from = static_cast<const std::byte*>(c.Input("Out@GRAD").data());
