@@ -9,6 +9,11 @@
 #include "paddle_lite_ops/framework/tensor.h"
 #include "python/bindings/dlpack_abi.h"
 
+// A shape crosses as a list, as any vector does.
+template <typename T>
+struct pybind11::detail::type_caster<plo::detail::CheckedVector<T>>
+    : list_caster<plo::detail::CheckedVector<T>, T> {};
+
 namespace plo::python {
 
 namespace py = pybind11;
