@@ -44,7 +44,7 @@ class Ledger {
 
   bool FlowsInto(const OpDesc& op) const {
     for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
-      if (op.op->inputs[slot].shape_only) continue;
+      if (!op.op->inputs[slot].has_gradient()) continue;
       if (std::ranges::any_of(op.inputs[slot], [&](Var input) { return flows_[input.id]; }))
         return true;
     }
@@ -99,11 +99,11 @@ class OpGradient : public GradContext {
   OpGradient(Ledger& ledger, const OpDesc& forward)
       : GradContext(*forward.op, forward.attrs), ledger_(ledger), forward_(forward) {}
 
-  const std::vector<Var>& Inputs(std::string_view slot) const override {
+  const detail::CheckedVector<Var>& Inputs(std::string_view slot) const override {
     return forward_.inputs[op().InputIndex(slot)];
   }
 
-  const std::vector<Var>& Outputs(std::string_view slot) const override {
+  const detail::CheckedVector<Var>& Outputs(std::string_view slot) const override {
     return forward_.outputs[op().OutputIndex(slot)];
   }
 
@@ -113,11 +113,14 @@ class OpGradient : public GradContext {
     return total ? *total : ledger_.Apply("fill_zeros_like", {output});
   }
 
-  VarMap Append(std::string_view type, const VarMap& inputs, const AttributeMap& attrs) override {
-    return ledger_.program().Append(type, inputs, attrs, {.source = forward_.source});
+  AppendedOutputs Append(std::string_view type, const VarMap& inputs,
+                         const AttributeMap& attrs) override {
+    VarMap outputs = ledger_.program().Append(type, inputs, attrs, {.source = forward_.source});
+    return {*ledger_.program().ops().back().op, std::move(outputs)};
   }
 
   void SetInputGrad(std::string_view slot, Var gradient, size_t index) override {
+    if (!op().inputs[op().InputIndex(slot)].has_gradient()) return;
     ledger_.Add(Inputs(slot).at(index), gradient);
   }
 

@@ -1,5 +1,6 @@
 #include "paddle_lite_ops/framework/dim.h"
 
+#include <cmath>
 #include <ostream>
 #include <unordered_map>
 
@@ -37,6 +38,11 @@ int64_t Compute(Kind kind, int64_t a, int64_t b) {
 }
 
 }  // namespace
+
+int64_t Dim::Floor(double value) {
+  PLO_ENFORCE(std::abs(value) < 0x1p63, "a size must fit in 64 bits, got {}", value);
+  return static_cast<int64_t>(std::floor(value));
+}
 
 Dim Dim::Unknown(std::string name) {
   Dim dim;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
@@ -9,11 +10,12 @@
 #include <vector>
 
 #include "math/integer.h"
+#include "paddle_lite_ops/framework/checked_vector.h"
 
 namespace plo {
 
 // A size: an integer, or an expression in sizes that are unknown until a run. Arithmetic that
-// overflows throws a ValueError, and division rounds down.
+// overflows throws a ValueError, and division rounds down. For floats, see fraction.h.
 class Dim {
  public:
   enum class Kind : uint8_t {
@@ -28,6 +30,9 @@ class Dim {
   };
 
   Dim(int64_t value = 0) : value_(value) {}
+  // Rounds down.
+  template <std::floating_point Real>
+  Dim(Real value) : value_(Floor(static_cast<double>(value))) {}
   static Dim Unknown(std::string name);
   static Dim Apply(Kind kind, const Dim& left, const Dim& right);
 
@@ -52,6 +57,7 @@ class Dim {
 
  private:
   struct Node;
+  static int64_t Floor(double value);
   int depth() const;
 
   int64_t value_ = 0;
@@ -98,7 +104,7 @@ inline Condition operator>(const Dim& a, const Dim& b) { return b < a; }
 inline Condition operator<=(const Dim& a, const Dim& b) { return !(b < a); }
 inline Condition operator>=(const Dim& a, const Dim& b) { return !(a < b); }
 
-using Shape = std::vector<Dim>;
+using Shape = detail::CheckedVector<Dim>;
 
 Condition SameShape(const Shape& a, const Shape& b);
 

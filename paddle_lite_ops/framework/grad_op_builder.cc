@@ -9,8 +9,19 @@ bool Contains(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::count(names, name) != 0;
 }
 
-bool HasInput(const OpInfo& op, const std::string& name) {
-  return std::ranges::count(op.inputs, name, &SlotInfo::name) != 0;
+// An output may have an input's name, which in the gradient op means the input.
+bool TakesOutput(const OpInfo& grad, const std::string& name) {
+  return grad.HasInput(name) && !grad.forward->HasInput(name);
+}
+
+void CheckRead(const OpInfo& forward, const std::string& name) {
+  if (forward.HasInput(name) || forward.HasOutput(name)) return;
+  std::string offer = forward.OfferName(name, false);
+  for (const SlotInfo& slot : forward.outputs) {
+    if (name == GradSlot(slot.name))
+      offer = Format(R"(; did you mean ReadsGrad("{}")?)", slot.name);
+  }
+  throw Error(ErrorKind::kType, "Reads: there is no input or output '{}'{}", name, offer);
 }
 
 void AppendGradOp(const OpInfo& forward, const OpInfo& grad, GradContext& context) {
@@ -18,15 +29,16 @@ void AppendGradOp(const OpInfo& forward, const OpInfo& grad, GradContext& contex
   for (const SlotInfo& slot : forward.inputs) inputs[slot.name] = context.Inputs(slot.name);
   for (const SlotInfo& slot : forward.outputs) {
     const std::vector<Var> outputs = context.Outputs(slot.name);
-    if (HasInput(grad, slot.name)) inputs[slot.name] = outputs;
-    if (!HasInput(grad, GradSlot(slot.name))) continue;
+    if (TakesOutput(grad, slot.name)) inputs[slot.name] = outputs;
+    if (!grad.HasInput(GradSlot(slot.name))) continue;
     for (size_t i = 0; i < outputs.size(); ++i) {
       inputs[GradSlot(slot.name)].push_back(context.OutputGrad(slot.name, i));
     }
   }
-  VarMap gradients = context.Append(grad.type, inputs, context.Attrs());
+  const AppendedOutputs gradients = context.Append(grad.type, inputs, context.Attrs());
   for (const SlotInfo& slot : forward.inputs) {
-    const std::vector<Var>& list = gradients[GradSlot(slot.name)];
+    if (!slot.has_gradient()) continue;
+    const std::vector<Var>& list = gradients.at(GradSlot(slot.name));
     for (size_t i = 0; i < list.size(); ++i) context.SetInputGrad(slot.name, list[i], i);
   }
 }
@@ -53,19 +65,19 @@ std::shared_ptr<OpInfo> GradOpBuilder::Build(const OpMaker& maker) {
   PLO_ENFORCE(!forward.grad_maker, "AddGradOp and SetGradMaker exclude each other");
   PLO_ENFORCE(!declared.gradients_.empty(), "its gradient op must call ReadsGrad");
   for (const std::string& name : declared.gradients_) forward.OutputIndex(name);
-  for (const std::string& name : declared.reads_) {
-    if (!HasInput(forward, name)) forward.OutputIndex(name);
-  }
+  for (const std::string& name : declared.reads_) CheckRead(forward, name);
 
   auto grad = std::make_shared<OpInfo>();
   grad->type = forward.type + "_grad";
   grad->comment = Format("The gradient of {}.", forward.type);
+  grad->forward = &forward;
   grad->attrs = forward.attrs;
   grad->grad_maker = declared.grad_maker_;
   for (const SlotInfo& slot : forward.inputs) {
     SlotInfo& input = grad->inputs.emplace_back(slot);
     input.shape_only = !Contains(declared.reads_, slot.name);
     if (slot.shape_only) continue;
+    // As for an integer input, the slot of one without a gradient is there, but never filled.
     grad->outputs.push_back({.name = GradSlot(slot.name),
                              .doc = Format("The gradient of {}.", slot.name),
                              .dispensable = true,
@@ -80,7 +92,8 @@ std::shared_ptr<OpInfo> GradOpBuilder::Build(const OpMaker& maker) {
                             .either_order = true});
   };
   for (const SlotInfo& slot : forward.outputs) {
-    if (Contains(declared.reads_, slot.name)) add_input(slot, slot.name, slot.doc);
+    if (Contains(declared.reads_, slot.name) && !forward.HasInput(slot.name))
+      add_input(slot, slot.name, slot.doc);
   }
   for (const SlotInfo& slot : forward.outputs) {
     if (!Contains(declared.gradients_, slot.name)) continue;
@@ -102,7 +115,9 @@ void GradOpBuilder::InferShape(const OpInfo& forward, ShapeContext& context) {
   bool differentiable = false;
   for (size_t i = 0; i < forward.inputs.size(); ++i) {
     const std::vector<VarInfo>& infos = context.result_->inputs[i] = made.inputs[i];
-    if (forward.inputs[i].shape_only || infos.empty() || !IsFloating(infos[0].dtype())) continue;
+    if (!forward.inputs[i].has_gradient() ||
+        std::ranges::none_of(infos, IsFloating, &VarInfo::dtype))
+      continue;
     context.SetOutputs(GradSlot(forward.inputs[i].name), infos);
     differentiable = true;
   }
@@ -111,7 +126,7 @@ void GradOpBuilder::InferShape(const OpInfo& forward, ShapeContext& context) {
   }
   for (size_t i = 0; i < forward.outputs.size(); ++i) {
     for (const std::string& slot : {forward.outputs[i].name, GradSlot(forward.outputs[i].name)}) {
-      if (HasInput(context.op(), slot)) RequireLike(context, slot, made.outputs[i]);
+      if (TakesOutput(context.op(), slot)) RequireLike(context, slot, made.outputs[i]);
     }
   }
 }

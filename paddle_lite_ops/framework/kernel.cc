@@ -4,9 +4,11 @@ namespace plo {
 namespace {
 
 const detail::Binding& At(const std::vector<detail::Binding>& bindings, std::string_view slot,
-                          size_t index) {
+                          size_t index, const char* test) {
+  PLO_ENFORCE(!bindings.empty(), "the kernel asked for {}, which is absent; see {}",
+              detail::SpeakOf(slot), test);
   PLO_ENFORCE(index < bindings.size(), "the kernel asked for tensor {} of {}, which holds {}",
-              index, detail::SpeakOf(slot), bindings.size());
+              static_cast<ptrdiff_t>(index), detail::SpeakOf(slot), bindings.size());
   return bindings[index];
 }
 
@@ -19,24 +21,18 @@ class FunctionPlan : public KernelPlan {
   detail::KernelFunction function_;
 };
 
-class LaunchCheckedPlan : public KernelPlan {
- public:
-  LaunchCheckedPlan(std::shared_ptr<const KernelPlan> plan, detail::LaunchCheck check)
-      : KernelPlan(*plan), plan_(std::move(plan)), check_(check) {}
-
-  void Run(const KernelContext& context) const override {
-    plan_->Run(context);
-    if (const char* failure = check_()) {
-      throw Error(ErrorKind::kRuntime, "its CUDA kernel failed to launch: {}", failure);
-    }
-  }
-
- private:
-  std::shared_ptr<const KernelPlan> plan_;
-  detail::LaunchCheck check_;
-};
-
 }  // namespace
+
+void detail::ThrowNoData(const OpInfo& op, const SlotInfo& input) {
+  std::string reason = "its plan gave it up with SkipInput";
+  if (input.shape_only) reason = "it is declared AsShapeOnly";
+  if (input.shape_only && op.forward != nullptr) {
+    reason =
+        Format(R"(it is given only for its shape; add .Reads("{}") to AddGradOp())", input.name);
+  }
+  throw Error(ErrorKind::kValue, "the kernel asked for the data of {}, but {}", SpeakOf(input.name),
+              reason);
+}
 
 DType KernelRequest::dtype() const {
   for (const auto* slots : {&bound_->inputs, &bound_->outputs}) {
@@ -52,17 +48,17 @@ bool KernelRequest::WantsOutput(std::string_view slot, size_t index) const {
   return index < bindings.size() && bindings[index].wanted;
 }
 
-const detail::Binding& KernelRequest::InputBinding(std::string_view slot, size_t index) const {
-  return At(bound_->inputs[op().InputIndex(slot)], slot, index);
+const detail::Binding& KernelRequest::InputBinding(size_t slot, size_t index) const {
+  return At(bound_->inputs[slot], op().inputs[slot].name, index, "HasInput");
 }
 
-const detail::Binding& KernelRequest::OutputBinding(std::string_view slot, size_t index) const {
-  return At(bound_->outputs[op().OutputIndex(slot)], slot, index);
+const detail::Binding& KernelRequest::OutputBinding(size_t slot, size_t index) const {
+  return At(bound_->outputs[slot], op().outputs[slot].name, index, "HasOutput");
 }
 
 InputTensor KernelContext::Input(std::string_view slot, size_t index) const {
-  const detail::Binding& binding = request_.InputBinding(slot, index);
-  return {binding.info, binding.value < 0 ? nullptr : values_[binding.value]};
+  const size_t at = op().InputIndex(slot);
+  return {op(), op().inputs[at], request_.InputBinding(at, index), values_};
 }
 
 bool KernelContext::HasOutput(std::string_view slot, size_t index) const {
@@ -71,10 +67,11 @@ bool KernelContext::HasOutput(std::string_view slot, size_t index) const {
 }
 
 OutputTensor KernelContext::Output(std::string_view slot, size_t index) const {
-  const detail::Binding& binding = request_.OutputBinding(slot, index);
+  const size_t at = op().OutputIndex(slot);
+  const detail::Binding& binding = request_.OutputBinding(at, index);
   PLO_ENFORCE(binding.value >= 0, "the kernel asked for {}, which nothing wants; see HasOutput",
               detail::SpeakOf(slot));
-  return {binding.info, values_[binding.value]};
+  return {op(), op().outputs[at], binding, values_};
 }
 
 detail::KernelPlanner detail::PlanFunctions(
@@ -86,15 +83,6 @@ detail::KernelPlanner detail::PlanFunctions(
       dtypes.push_back(dtype);
     }
     return Decline("it takes {}, not {}", Join(dtypes), request.dtype());
-  };
-}
-
-detail::KernelPlanner detail::CheckingLaunches(KernelPlanner planner, LaunchCheck check) {
-  if (check == nullptr) return planner;
-  return [planner = std::move(planner), check](const KernelRequest& request) -> KernelChoice {
-    KernelChoice choice = planner(request);
-    if (!choice.plan()) return choice;
-    return std::make_shared<LaunchCheckedPlan>(choice.plan(), check);
   };
 }
 

@@ -32,6 +32,11 @@ struct BoundOp {
   Flags flags;
 };
 
+class PluginPlan;
+
+// Says why the kernel has only the shape of that input, and how to get its data.
+[[noreturn]] void ThrowNoData(const OpInfo& op, const SlotInfo& input);
+
 }  // namespace detail
 
 class KernelRequest : public detail::AttrReader {
@@ -50,10 +55,10 @@ class KernelRequest : public detail::AttrReader {
   }
   bool HasInput(std::string_view slot) const { return InputCount(slot) != 0; }
   const TensorInfo& Input(std::string_view slot, size_t index = 0) const {
-    return InputBinding(slot, index).info;
+    return InputBinding(op().InputIndex(slot), index).info;
   }
   const TensorInfo& Output(std::string_view slot, size_t index = 0) const {
-    return OutputBinding(slot, index).info;
+    return OutputBinding(op().OutputIndex(slot), index).info;
   }
 
   // Whether anything reads that output.
@@ -61,9 +66,10 @@ class KernelRequest : public detail::AttrReader {
 
  private:
   friend class KernelContext;
+  friend class detail::PluginPlan;
 
-  const detail::Binding& InputBinding(std::string_view slot, size_t index) const;
-  const detail::Binding& OutputBinding(std::string_view slot, size_t index) const;
+  const detail::Binding& InputBinding(size_t slot, size_t index) const;
+  const detail::Binding& OutputBinding(size_t slot, size_t index) const;
 
   const detail::BoundOp* bound_;
 };
@@ -72,26 +78,41 @@ class KernelRequest : public detail::AttrReader {
 template <typename Void>
 class TensorRef {
  public:
-  TensorRef(const TensorInfo& info, Void* data) : info_(&info), data_(data) {}
+  const detail::CheckedVector<int64_t>& shape() const { return binding_->info.shape(); }
+  DType dtype() const { return binding_->info.dtype(); }
+  MemoryOrder order() const { return binding_->info.order(); }
+  int64_t numel() const { return binding_->info.numel(); }
 
-  const std::vector<int64_t>& shape() const { return info_->shape(); }
-  DType dtype() const { return info_->dtype(); }
-  MemoryOrder order() const { return info_->order(); }
-  int64_t numel() const { return info_->numel(); }
+  // Throws for an input that is given only for its shape, but is null if the plan skipped it.
+  Void* data() const {
+    if (binding_->value < 0 && slot_->shape_only) detail::ThrowNoData(*op_, *slot_);
+    return data_;
+  }
 
-  // Null for an input that is given only for its shape.
-  Void* data() const { return data_; }
-
+  // Throws unless the tensor has data, of that type.
   template <typename T>
   auto* data() const {
+    if (binding_->value < 0) detail::ThrowNoData(*op_, *slot_);
     if (dtype() != DTypeOf<T>()) {
-      throw Error(ErrorKind::kType, "the kernel read a {} tensor as {}", dtype(), DTypeOf<T>());
+      throw Error(ErrorKind::kType, "the kernel took {}, a {} tensor, as {}",
+                  detail::SpeakOf(slot_->name), dtype(), DTypeOf<T>());
     }
     return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(data_);
   }
 
  private:
-  const TensorInfo* info_;
+  friend class KernelContext;
+
+  TensorRef(const detail::OpInfo& op, const detail::SlotInfo& slot, const detail::Binding& binding,
+            void* const* values)
+      : op_(&op),
+        slot_(&slot),
+        binding_(&binding),
+        data_(binding.value < 0 ? nullptr : values[binding.value]) {}
+
+  const detail::OpInfo* op_;
+  const detail::SlotInfo* slot_;
+  const detail::Binding* binding_;
   Void* data_;
 };
 
@@ -121,6 +142,8 @@ class KernelContext : public detail::AttrReader {
   OutputTensor Output(std::string_view slot, size_t index = 0) const;
 
  private:
+  friend class detail::PluginPlan;
+
   KernelRequest request_;
   void* const* values_;
   void* workspace_;
@@ -148,6 +171,8 @@ class KernelPlan {
   void SkipInput(std::string slot) { skipped_inputs_.push_back(std::move(slot)); }
   // An output that is not wanted will not be written, so it needs no memory.
   void SkipOutput(std::string slot) { skipped_outputs_.push_back(std::move(slot)); }
+  // Spares a plugin's kernel the pass that first fills its outputs with zeros.
+  void WritesEveryElement() { writes_every_element_ = true; }
   // The inputs arrive aligned to 16 bytes, as outputs always are; by a copy if need be.
   void AlignInputs() { aligns_inputs_ = true; }
   // This plan writes that private output. If none does, the gradient's kernel finds it absent.
@@ -164,10 +189,12 @@ class KernelPlan {
 
  private:
   friend class detail::Planner;
+  friend class detail::PluginPlan;
 
   size_t workspace_size_ = 0;
   bool aligns_inputs_ = false;
   bool can_fail_ = true;
+  bool writes_every_element_ = false;
   std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_, channels_last_;
   std::vector<std::pair<std::string, std::shared_ptr<const detail::InputForm>>> forms_;
 };
@@ -185,9 +212,6 @@ KernelPlanner PlanFunctions(std::vector<std::pair<DType, KernelFunction>> functi
 
 // Returns a message if the last launch failed.
 using LaunchCheck = const char* (*)();
-
-// Has the planner's plans throw if the check, when there is one, fails after a run.
-KernelPlanner CheckingLaunches(KernelPlanner planner, LaunchCheck check);
 
 }  // namespace detail
 }  // namespace plo

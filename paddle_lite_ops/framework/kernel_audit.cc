@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "paddle_lite_ops/framework/plugin_kernel.h"
 #include "paddle_lite_ops/platform/cuda.h"
 
 namespace plo::detail {
@@ -15,6 +16,8 @@ using Finding = std::optional<std::string>;
 // Large in every dtype; and NaN, or -1.
 constexpr std::array<char, 2> kPoisons = {'\x7b', '\xff'};
 constexpr int kRepeats = 3;
+
+thread_local std::function<void(const std::string&)> audit_observer;
 
 // One tensor of the step, or its workspace.
 struct Audited {
@@ -57,13 +60,16 @@ class Audit {
 
   Finding Check() const {
     std::vector<Bytes> first, again, other;
+    Announce("between guard bands");
     if (Finding finding = Run(kPoisons[0], first)) return finding;
+    Announce("again, to compare the bits");
     for (int repeat = 0; repeat < kRepeats; ++repeat) {
       if (Finding finding = Run(kPoisons[0], again)) return finding;
       if (Finding where = FirstDifference(first, again)) {
         return Format("gives other bits for {} when it runs again", *where);
       }
     }
+    Announce("with another poison in its outputs and its workspace");
     if (Finding finding = Run(kPoisons[1], other)) return finding;
     if (Finding finding = FindUnwritten(first, other)) return finding;
     if (Finding where = FirstDifference(first, other)) {
@@ -72,15 +78,23 @@ class Audit {
           "written, or beyond an input",
           *where);
     }
+    Announce("with its inputs aligned only to their elements");
     if (Finding finding = Run(kPoisons[0], again, true)) return finding;
     if (Finding where = FirstDifference(first, again)) {
       return Format("gives other bits for {} when its inputs are aligned only to their elements",
                     *where);
     }
+    Announce("for its results");
     return std::nullopt;
   }
 
  private:
+  void Announce(const char* how) const {
+    if (!audit_observer) return;
+    audit_observer(
+        Format("the kernel {} of {} ran {}", step_.kernel_name, step_.bound.op->type, how));
+  }
+
   void Collect(const ExecutionPlan& plan, const Slots<Binding>& slots,
                const std::deque<SlotInfo>& declared, bool Audited::* role) {
     for (size_t slot = 0; slot < slots.size(); ++slot) {
@@ -132,7 +146,7 @@ class Audit {
                        static_cast<char>(poison - 1));
       Copy(start_of(tensor), memory.data(), memory.size());
     }
-    step_.kernel->Run({step_.bound, addresses.data(), workspace, context_.stream});
+    RunWithoutZeroing(*step_.kernel, {step_.bound, addresses.data(), workspace, context_.stream});
     contents.clear();
     for (const Audited& tensor : tensors_) {
       const size_t guard = tensor.guard(), bytes = tensor.info.bytes(),
@@ -172,7 +186,11 @@ class Audit {
       const Bytes first(size, kPoisons[0]), second(size, kPoisons[1]);
       for (size_t at = 0; tensors_[i].written && at < a[i].size(); at += size) {
         if (a[i].compare(at, size, first) == 0 && b[i].compare(at, size, second) == 0) {
-          return Format("does not write {}, or only adds to it", tensors_[i].Position(at));
+          const bool untouched = a[i].find_first_not_of(kPoisons[0]) == Bytes::npos;
+          return Format("does not write {}, or only adds to it{}", tensors_[i].Position(at),
+                        untouched && step_.bound.op->forward != nullptr
+                            ? ". If that input has no gradient, declare it WithoutGradient()"
+                            : "");
         }
       }
     }
@@ -192,6 +210,10 @@ std::optional<std::string> AuditKernel(const ExecutionPlan& plan, const Step& st
                                        const std::vector<void*>& addresses,
                                        const RunContext& context) {
   return Audit(plan, step, addresses, context).Check();
+}
+
+void SetAuditObserver(std::function<void(const std::string&)> observer) {
+  audit_observer = std::move(observer);
 }
 
 }  // namespace plo::detail

@@ -2,6 +2,7 @@
 
 // Runs a kernel in memory that shows its faults.
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -16,5 +17,8 @@ namespace plo::detail {
 std::optional<std::string> AuditKernel(const ExecutionPlan& plan, const Step& step,
                                        const std::vector<void*>& addresses,
                                        const RunContext& context);
+
+// Has this thread's audits say what they are about to try, so that a crash can be placed.
+void SetAuditObserver(std::function<void(const std::string&)> observer);
 
 }  // namespace plo::detail

@@ -29,27 +29,99 @@ size_t EditDistance(const std::string& a, const std::string& b) {
   return row.back();
 }
 
+// Empty if none is near. Of equals the first wins.
+std::string NearestName(std::string_view name, const std::vector<std::string>& names) {
+  // Generous enough to lead from PyTorch's kernel_size to ksize.
+  size_t least = name.size() * 3 / 5 + 1;
+  std::string nearest;
+  for (const std::string& candidate : names) {
+    const size_t distance = EditDistance(Lowered(name), Lowered(candidate));
+    if (distance >= least) continue;
+    least = distance;
+    nearest = candidate;
+  }
+  return nearest;
+}
+
 template <typename Entries>
-size_t IndexIn(const Entries& entries, std::string_view name, const char* kind) {
+std::vector<std::string> NamesIn(const Entries& entries, std::vector<std::string> names = {}) {
+  for (const auto& entry : entries) names.push_back(entry.name);
+  return names;
+}
+
+template <typename Entries>
+std::optional<size_t> IndexIn(const Entries& entries, std::string_view name) {
   size_t index = 0;
   for (const auto& entry : entries) {
     if (entry.name == name) return index;
     ++index;
   }
-  std::vector<std::string> names;
-  names.reserve(entries.size());
-  for (const auto& entry : entries) names.push_back(entry.name);
-  const std::string suggestion = SuggestName(name, names);
-  throw Error(ErrorKind::kType, "there is no {} '{}'{}", kind, name,
-              suggestion.empty() ? Format("; there are {}", names.empty() ? "none" : Join(names))
-                                 : suggestion);
+  return std::nullopt;
+}
+
+std::string Listed(const std::vector<std::string>& names) {
+  return names.empty() ? "none" : Join(names);
+}
+
+// For a name that is not among `slots`, which are of one kind, as `others` are of the other.
+std::string OfferSlot(std::string_view name, const std::deque<SlotInfo>& slots, const char* kind,
+                      const std::deque<SlotInfo>& others, const char* other_kind) {
+  const std::string nearest = NearestName(name, NamesIn(others, NamesIn(slots)));
+  if (IndexIn(slots, nearest)) return Format("did you mean '{}'?", nearest);
+  std::string all = Format("the {}s are {}", kind, Listed(NamesIn(slots)));
+  if (nearest.empty()) return all;
+  return Format("'{}' is an {}, and {}", nearest, other_kind, all);
+}
+
+// A gradient op has the forward op's outputs, and their gradients, only if it asks for them.
+std::string OfferRead(const OpInfo& forward, std::string_view name) {
+  for (const SlotInfo& slot : forward.outputs) {
+    if (name != slot.name && name != GradSlot(slot.name)) continue;
+    return Format(R"(to be given it, add .{}("{}") to AddGradOp())",
+                  name == slot.name ? "Reads" : "ReadsGrad", slot.name);
+  }
+  return "";
 }
 
 }  // namespace
 
-size_t OpInfo::InputIndex(std::string_view name) const { return IndexIn(inputs, name, "input"); }
-size_t OpInfo::OutputIndex(std::string_view name) const { return IndexIn(outputs, name, "output"); }
-size_t OpInfo::AttrIndex(std::string_view name) const { return IndexIn(attrs, name, "attribute"); }
+bool OpInfo::HasInput(std::string_view name) const { return IndexIn(inputs, name).has_value(); }
+bool OpInfo::HasOutput(std::string_view name) const { return IndexIn(outputs, name).has_value(); }
+
+size_t OpInfo::InputIndex(std::string_view name) const {
+  if (const auto index = IndexIn(inputs, name)) return *index;
+  std::string offer = forward == nullptr || HasOutput(name) ? "" : OfferRead(*forward, name);
+  if (offer.empty()) offer = OfferSlot(name, inputs, "input", outputs, "output");
+  throw Error(ErrorKind::kType, "there is no input '{}'; {}", name, offer);
+}
+
+size_t OpInfo::OutputIndex(std::string_view name) const {
+  if (const auto index = IndexIn(outputs, name)) return *index;
+  std::string offer = OfferSlot(name, outputs, "output", inputs, "input");
+  if (forward != nullptr && forward->HasOutput(name) && !HasInput(name)) {
+    offer = Format("the outputs are {}. The forward op's {} would be an input: {}",
+                   Listed(NamesIn(outputs)), name, OfferRead(*forward, name));
+  }
+  throw Error(ErrorKind::kType, "there is no output '{}'; {}", name, offer);
+}
+
+size_t OpInfo::AttrIndex(std::string_view name) const {
+  if (const auto index = IndexIn(attrs, name)) return *index;
+  std::string offer = SuggestName(name, NamesIn(attrs));
+  if (offer.empty()) offer = "; there are " + Listed(NamesIn(attrs));
+  if (HasInput(name) || HasOutput(name)) {
+    offer = Format("; '{}' is an {}, and the attributes are {}", name,
+                   HasInput(name) ? "input" : "output", Listed(NamesIn(attrs)));
+  }
+  throw Error(ErrorKind::kType, "there is no attribute '{}'{}", name, offer);
+}
+
+std::string OpInfo::OfferName(std::string_view name, bool with_attrs) const {
+  std::vector<std::string> names = NamesIn(outputs, NamesIn(inputs));
+  if (with_attrs) names = NamesIn(attrs, std::move(names));
+  const std::string offer = SuggestName(name, names);
+  return offer.empty() ? "; there are " + Listed(names) : offer;
+}
 
 AttrValues OpInfo::CheckAttrs(const AttributeMap& given) const {
   AttrValues values(attrs.size());
@@ -78,15 +150,7 @@ std::string KeywordOf(std::string_view slot) {
 }
 
 std::string SuggestName(std::string_view name, const std::vector<std::string>& names) {
-  // Generous enough to lead from PyTorch's kernel_size to ksize.
-  size_t least = name.size() * 3 / 5 + 1;
-  std::string nearest;
-  for (const std::string& candidate : names) {
-    const size_t distance = EditDistance(Lowered(name), Lowered(candidate));
-    if (distance >= least) continue;
-    least = distance;
-    nearest = candidate;
-  }
+  const std::string nearest = NearestName(name, names);
   return nearest.empty() ? "" : Format("; did you mean '{}'?", nearest);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "paddle_lite_ops/framework/attribute.h"
+#include "paddle_lite_ops/framework/checked_vector.h"
 
 namespace plo {
 
@@ -29,12 +30,16 @@ struct SlotInfo {
   bool is_private = false;
   bool either_order = false;
   bool shape_only = false;
+  bool without_gradient = false;
   std::string in_place_of;
+
+  // For an input, if it is floating-point.
+  bool has_gradient() const { return !shape_only && !without_gradient; }
 };
 
 // For each slot of an op, what is bound to it: nothing, one thing, or a list.
 template <typename T>
-using Slots = std::vector<std::vector<T>>;
+using Slots = std::vector<CheckedVector<T>>;
 
 struct OpInfo {
   std::string type, comment;
@@ -43,11 +48,18 @@ struct OpInfo {
   std::deque<AttrInfo> attrs;
   std::function<void(ShapeContext&)> infer_shape;
   std::function<void(GradContext&)> grad_maker;
+  const OpInfo* forward = nullptr;  // For an op that AddGradOp declared.
 
-  // These throw a TypeError that offers the nearest name.
+  bool HasInput(std::string_view name) const;
+  bool HasOutput(std::string_view name) const;
+
+  // These throw a TypeError that offers the nearest name, be it an input's or an output's.
   size_t InputIndex(std::string_view name) const;
   size_t OutputIndex(std::string_view name) const;
   size_t AttrIndex(std::string_view name) const;
+
+  // The end of an error about a name that may be any slot's, or an attribute's too.
+  std::string OfferName(std::string_view name, bool with_attrs) const;
 
   // Fills in the defaults and runs the checkers.
   AttrValues CheckAttrs(const AttributeMap& given) const;

@@ -21,6 +21,8 @@ class InputMaker {
   InputMaker InEitherOrder() const { return Set(slot_->either_order); }
   // Its data is neither kept nor given to the kernel, and it gets no gradient.
   InputMaker AsShapeOnly() const { return Set(slot_->shape_only); }
+  // It gets no gradient, whatever its dtype: boxes, a mask, the weights of a loss.
+  InputMaker WithoutGradient() const { return Set(slot_->without_gradient); }
 
  private:
   InputMaker Set(bool& flag) const {
@@ -61,7 +63,7 @@ class OutputMaker {
 
 // Declares <type>_grad. That op has the forward op's attributes, its inputs (for their shapes
 // alone, unless read), what is named here, and an output GradSlot(input) for each floating-point
-// input.
+// input that is not WithoutGradient.
 class GradOpMaker {
  public:
   // The data of a forward input or output.

@@ -5,6 +5,7 @@
 
 #include "paddle_lite_ops/framework/declaration_checks.h"
 #include "paddle_lite_ops/framework/grad_op_builder.h"
+#include "paddle_lite_ops/framework/plugin_kernel.h"
 #include "paddle_lite_ops/platform/fork.h"
 
 namespace plo::detail {
@@ -105,8 +106,10 @@ void Registry::AddKernels(const Record& record) {
         Format("{} {} {}", record.op, row.device, row.name), libraries_.back());
     PLO_ENFORCE(added, "a {} kernel named {} is already registered{}", row.device, row.name,
                 Advice(owner->second));
-    if (row.device == Device::kCUDA) {
-      row.plan = CheckingLaunches(std::move(row.plan), libraries_.back()->check_launch);
+    if (libraries_.back() != &this_library) {
+      const LaunchCheck check =
+          row.device == Device::kCUDA ? libraries_.back()->check_launch : nullptr;
+      row.plan = GuardPluginKernel(std::move(row.plan), check);
     }
     table.push_back(std::move(row));
   }

@@ -25,7 +25,7 @@ void CheckOutput(const detail::SlotInfo& slot, const std::vector<VarInfo>& infos
 
 }  // namespace
 
-const std::vector<VarInfo>& ShapeContext::Inputs(std::string_view slot) const {
+const detail::CheckedVector<VarInfo>& ShapeContext::Inputs(std::string_view slot) const {
   return result_->inputs[op().InputIndex(slot)];
 }
 
@@ -52,12 +52,17 @@ void ShapeContext::RequireOrder(std::string_view slot, MemoryOrder order) {
 
 void ShapeContext::Fail(std::string_view name, const std::string& rule) const {
   std::string received = "nothing";
-  if (std::ranges::count(op().inputs, name, &detail::SlotInfo::name) != 0) {
+  if (op().HasInput(name) || op().HasOutput(name)) {
+    const auto& infos =
+        op().HasInput(name) ? Inputs(name) : result_->outputs[op().OutputIndex(name)];
     std::vector<std::string> shapes;
-    for (const VarInfo& info : Inputs(name)) shapes.push_back(detail::ToText(info.shape()));
+    for (const VarInfo& info : infos) shapes.push_back(detail::ToText(info.shape()));
     if (!shapes.empty()) {
       received = (shapes.size() == 1 ? "the shape " : "the shapes ") + detail::Join(shapes);
     }
+  } else if (std::ranges::count(op().attrs, name, &detail::AttrInfo::name) == 0) {
+    throw Error(ErrorKind::kType, "{} {}, but there is no slot or attribute '{}'{}", name, rule,
+                name, op().OfferName(name, true));
   } else if (const auto& value = attr_values()[op().AttrIndex(name)]) {
     received = detail::Describe(*value);
   }

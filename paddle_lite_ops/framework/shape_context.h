@@ -28,7 +28,7 @@ class ShapeContext : public detail::AttrReader {
  public:
   bool HasInput(std::string_view slot) const { return !Inputs(slot).empty(); }
   const VarInfo& Input(std::string_view slot) const { return Only(Inputs(slot), slot); }
-  const std::vector<VarInfo>& Inputs(std::string_view slot) const;
+  const detail::CheckedVector<VarInfo>& Inputs(std::string_view slot) const;
 
   // A dispensable output that is not set does not exist.
   void SetOutput(std::string_view slot, Shape shape, DType dtype,
@@ -38,7 +38,7 @@ class ShapeContext : public detail::AttrReader {
     return Only(result_->outputs[op().OutputIndex(slot)], slot);
   }
 
-  // Throws "<name> <rule>, got <the input's shape or the attribute's value>" as a ValueError if the
+  // Throws "<name> <rule>, got <the slot's shape or the attribute's value>" as a ValueError if the
   // condition is false. One that is undecided waits for the run.
   template <typename... Args>
   void Require(Condition condition, std::string_view name, std::string_view rule,

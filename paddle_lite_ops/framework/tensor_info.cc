@@ -26,7 +26,7 @@ TensorInfo::TensorInfo(std::vector<int64_t> shape, DType dtype, MemoryOrder orde
 TensorInfo::TensorInfo(const VarInfo& known)
     : TensorInfo(ValuesOf(known.shape()), known.dtype(), known.order()) {}
 
-std::vector<int64_t> TensorInfo::strides() const {
+detail::CheckedVector<int64_t> TensorInfo::strides() const {
   std::vector<int64_t> strides = detail::InMemoryOrder(shape_, order_);
   int64_t step = 1;
   for (size_t i = strides.size(); i-- > 0;) step *= Max(std::exchange(strides[i], step), 1);

@@ -6,6 +6,7 @@
 
 #include "math/dtype.h"
 #include "paddle_lite_ops/framework/dim.h"
+#include "paddle_lite_ops/framework/fraction.h"  // IWYU pragma: export
 
 namespace plo {
 
@@ -34,18 +35,18 @@ class TensorInfo {
   TensorInfo(std::vector<int64_t> shape, DType dtype, MemoryOrder order = MemoryOrder::kRowMajor);
   explicit TensorInfo(const VarInfo& known);
 
-  const std::vector<int64_t>& shape() const { return shape_; }
+  const detail::CheckedVector<int64_t>& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
   MemoryOrder order() const { return order_; }
   int64_t numel() const { return numel_; }
   size_t bytes() const { return numel_ * SizeOf(dtype_); }
-  std::vector<int64_t> strides() const;  // In elements.
+  detail::CheckedVector<int64_t> strides() const;  // In elements.
 
   VarInfo ToVarInfo() const { return {Shape(shape_.begin(), shape_.end()), dtype_, order_}; }
   bool operator==(const TensorInfo&) const = default;
 
  private:
-  std::vector<int64_t> shape_;
+  detail::CheckedVector<int64_t> shape_;
   DType dtype_;
   MemoryOrder order_;
   int64_t numel_;

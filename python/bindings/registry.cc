@@ -1,7 +1,10 @@
 #include "paddle_lite_ops/framework/registry.h"
 
+#include <pybind11/functional.h>
+
 #include "math/cpu/isa.h"
 #include "math/shared_library.h"
+#include "paddle_lite_ops/framework/kernel_audit.h"
 #include "paddle_lite_ops/framework/kernel_override.h"
 #include "python/bindings/bindings.h"
 
@@ -14,11 +17,12 @@ using py::literals::operator""_a;
 py::list DescribeSlots(const std::deque<detail::SlotInfo>& slots) {
   py::list described;
   for (const detail::SlotInfo& slot : slots) {
-    described.append(py::dict(
-        "name"_a = slot.name, "keyword"_a = detail::KeywordOf(slot.name), "doc"_a = slot.doc,
-        "dispensable"_a = slot.dispensable, "duplicable"_a = slot.duplicable,
-        "intermediate"_a = slot.intermediate, "private"_a = slot.is_private,
-        "shape_only"_a = slot.shape_only, "in_place_of"_a = slot.in_place_of));
+    described.append(
+        py::dict("name"_a = slot.name, "keyword"_a = detail::KeywordOf(slot.name),
+                 "doc"_a = slot.doc, "dispensable"_a = slot.dispensable,
+                 "duplicable"_a = slot.duplicable, "intermediate"_a = slot.intermediate,
+                 "private"_a = slot.is_private, "shape_only"_a = slot.shape_only,
+                 "without_gradient"_a = slot.without_gradient, "in_place_of"_a = slot.in_place_of));
   }
   return described;
 }
@@ -65,6 +69,7 @@ void BindRegistry(py::module_& module) {
     detail::PushKernelOverride({std::move(kernel), std::move(op)});
   });
   module.def("pop_kernel", &detail::PopKernelOverride);
+  module.def("set_audit_observer", &detail::SetAuditObserver);
   module.def("set_package_folders", &detail::SetPackageFolders);
   module.def("cpu_isa", [] { return detail::cpu::NameOf(detail::cpu::UsableIsas()[0]); });
 }

@@ -31,6 +31,7 @@ def signature(info: OpInfo) -> Signature:
 
 def _slot_text(slot: SlotInfo, *, is_input: bool) -> str:
     notes = ["A list."] * slot.duplicable + ["Optional."] * (slot.dispensable and is_input)
+    notes += ["It gets no gradient."] * slot.without_gradient
     return " ".join([slot.doc, *notes])
 
 

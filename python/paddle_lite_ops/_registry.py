@@ -25,6 +25,7 @@ class SlotInfo:
     dispensable: bool
     duplicable: bool
     intermediate: bool
+    without_gradient: bool
 
 
 @dataclass(frozen=True)
@@ -113,9 +114,17 @@ def use_kernel(name: str, op: str | None = None) -> Iterator[None]:
         _core.pop_kernel()
 
 
+# By path, in the order of loading. Each stays open, so that check_op's process can load it even
+# after the file is deleted or replaced.
+loaded_libraries: dict[str, int] = {}
+
+
 def load_op_library(path: str | os.PathLike[str]) -> list[str]:
     """Loads a shared library of ops and kernels: all of it or, with an exception, none.
 
     Returns the types of its ops, which are then in `ops`.
     """
-    return _core.load_op_library(os.fsencode(path))
+    types = _core.load_op_library(os.fsencode(path))
+    if (absolute := os.path.abspath(os.fsdecode(path))) not in loaded_libraries:
+        loaded_libraries[absolute] = os.open(absolute, os.O_RDONLY)
+    return types

@@ -6,7 +6,7 @@
 
 #include "math/float16.h"
 #include "math/window.h"
-#include "paddle_lite_ops/framework/dim.h"
+#include "paddle_lite_ops/framework/fraction.h"
 #include "unittests/cpp/support.h"
 
 namespace plo::test {
@@ -90,6 +90,78 @@ TEST(Dim, DividesDownwardsAndRefusesOverflow) {
   EXPECT_EQ((Dim(-7) % 2).value(), 1);
   EXPECT_THROW(Dim(INT64_MAX) + 1, Error);
   EXPECT_THROW(Dim(1) / 0, Error);
+}
+
+TEST(MinAndMax, KeepAFraction) {
+  EXPECT_EQ(Max(2.7F, 0.F), 2.7F);
+  EXPECT_EQ(Min(2.5, 3), 2.5);
+  EXPECT_EQ(Max(int64_t{2}, 2.5F), 2.5F);
+  EXPECT_EQ(Min(Float16(0.5F), Float16(1.F)), 0.5F);
+  EXPECT_TRUE(std::isnan(Max(NAN, 0.F)));
+  EXPECT_EQ(Max(INT64_MAX, 1), INT64_MAX);
+}
+
+// The rule on a known size and on an unknown one, against the same rule on a double.
+template <typename Rule>
+void ExpectAsOnDoubles(const Rule& rule) {
+  const Dim symbolic = rule(Dim::Unknown("n"));
+  for (int64_t n = 1; n < 40; ++n) {
+    const auto expected = static_cast<int64_t>(std::floor(rule(static_cast<double>(n))));
+    EXPECT_EQ(Dim(rule(Dim(n))).value(), expected) << n;
+    EXPECT_EQ(symbolic.Evaluate([n](const std::string&) { return n; }), expected) << n;
+  }
+}
+
+TEST(Dim, KeepsAFloatsFractionUntilTheResultIsASize) {
+  ExpectAsOnDoubles([](const auto& n) { return n * 1.5F; });
+  ExpectAsOnDoubles([](const auto& n) { return 0.5 * n; });
+  ExpectAsOnDoubles([](const auto& n) { return n / 0.75; });
+  ExpectAsOnDoubles([](const auto& n) { return n * 0.25 + 0.5; });
+  ExpectAsOnDoubles([](const auto& n) { return (n + 0.5) * 2 - n / -2.5; });
+  ExpectAsOnDoubles([](const auto& n) { return 100.5 / (n - 7.5); });
+  ExpectAsOnDoubles([](const auto& n) { return n * std::sqrt(2.0); });
+  ExpectAsOnDoubles([](const auto& n) { return Min(n, 7.5) * 2 + Max(2.5F, n * 0.5) * 2; });
+  ExpectAsOnDoubles([](auto n) { return n *= 2.5; });
+  ExpectAsOnDoubles([](auto n) { return n /= 0.5; });
+  ExpectAsOnDoubles([](auto n) { return n -= 0.5; });
+  EXPECT_EQ(Dim(Dim(10) * 0.7F).value(), 7);
+  EXPECT_EQ(Dim(Dim(9) * (1.0 / 3)).value(), 3);
+  EXPECT_EQ(Dim(Dim(7) % 2.5 * 2).value(), 4);
+  EXPECT_EQ(FloorDiv(Dim(7), 1.5).value(), 4);
+  const Dim n = Dim::Unknown("n");
+  EXPECT_TRUE(Dim(n * 1.0).IsSameAs(n));
+}
+
+TEST(Dim, ComparesWithTheWholeFloat) {
+  const Dim two = 2;
+  EXPECT_TRUE((two < 2.5 && two != 2.5 && 2.5F > two && two == 2.0 && two * 0.75 >= 1.5).is_true());
+  EXPECT_TRUE((two == 2.5 || two >= 2.5 || 2.5 <= two || two * 0.75 == 1).is_false());
+  const Condition open = Dim::Unknown("n") < 2.5;
+  EXPECT_FALSE(open.is_true() || open.is_false());
+}
+
+TEST(Dim, RefusesAFloatThatIsNoSize) {
+  for (const double bad : {std::nan(""), HUGE_VAL, 1e30}) {
+    EXPECT_THROW(Dim(3) * bad, Error);
+    EXPECT_THROW(Dim{bad}, Error);
+  }
+  EXPECT_THROW(Dim(3) * 1e-30, Error);
+  EXPECT_THROW(Dim(3) / 0.0, Error);
+}
+
+TEST(Shape, RefusesAnAxisThatItLacks) {
+  Shape shape = {2, 3}, scalar;
+  EXPECT_THROW(shape[2], Error);
+  EXPECT_THROW(shape[-1], Error);
+  EXPECT_THROW(shape.erase(shape.end()), Error);
+  EXPECT_THROW(scalar.front(), Error);
+  EXPECT_THROW(scalar.back(), Error);
+  EXPECT_THROW(scalar.pop_back(), Error);
+  shape.insert(shape.end(), 4);
+  shape.insert(shape.begin(), 2, 1);
+  shape.erase(shape.begin(), shape.begin() + 1);
+  shape.pop_back();
+  EXPECT_EQ(detail::ToText(shape), "[1, 2, 3]");
 }
 
 TEST(Dim, ComparisonsWaitForUnknownSizes) {

@@ -6,6 +6,8 @@
 static float Larger(float a, float b) { return b > a || std::isnan(b) ? b : a; }
 
 struct Halving : plo::KernelPlan {
+  Halving() { WritesEveryElement(); }  // Else Out is first filled with zeros.
+
   void Run(const plo::KernelContext& c) const override {
     const float* x = c.Input("X").data<float>();
     float* out = c.Output("Out").data<float>();

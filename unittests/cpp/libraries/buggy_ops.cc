@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <cmath>
+#include <csignal>
+#include <cstdlib>
 
 #include "paddle_lite_ops/op.h"
 
@@ -11,6 +13,12 @@ namespace {
 template <typename Context>
 bool Has(const Context& c, const char* bug) {
   return c.template Attr<std::string>("bug") == bug;
+}
+
+// By the signal itself, which sanitizers and optimizers leave as it is.
+void Crash(int signal) {
+  static_cast<void>(std::signal(signal, SIG_DFL));
+  static_cast<void>(std::raise(signal));
 }
 
 void Declare(plo::OpMaker& op) {
@@ -22,6 +30,7 @@ void Declare(plo::OpMaker& op) {
   op.SetInferShape([](plo::ShapeContext& c) {
     const plo::VarInfo& x = c.Input("X");
     plo::Shape shape = x.shape();
+    if (Has(c, "inference_crashes") && !shape[0].known()) Crash(SIGSEGV);
     if (Has(c, "needs_known_sizes")) shape[0] = shape[0].value();
     if (Has(c, "guesses_unknown_sizes") && !shape[0].known()) shape[0] = shape[1];
     if (Has(c, "refuses_empty")) c.Require(shape[0] > 0, "X", "must have samples");
@@ -48,7 +57,12 @@ struct Forward : plo::KernelPlan {
     }
     if (c.HasOutput("Factor")) *c.Output("Factor").data<double>() = 2;
     if (Has(c, "assumes_a_sample")) out[0] = 2 * x[0];
+    if (Has(c, "divides_by_the_batch") && count == 0) Crash(SIGFPE);
     if (count == 0) return;
+    if (Has(c, "aborts") && second) std::abort();
+    if (Has(c, "exits")) std::_Exit(0);
+    if (Has(c, "aligned_load") && reinterpret_cast<uintptr_t>(x) % 16 != 0) Crash(SIGSEGV);
+    if (Has(c, "crashes_off_the_grid") && x[0] != std::round(x[0])) Crash(SIGSEGV);
     if (Has(c, "disagrees") && second) out[3] += 1e-6;
     if (Has(c, "overruns")) out[count + 1] = 0;
     if (Has(c, "underruns")) out[-2] = 0;
@@ -68,6 +82,7 @@ struct Backward : plo::KernelPlan {
 
   void Run(const plo::KernelContext& c) const override {
     double factor = c.HasInput("Factor") ? *c.Input("Factor").data<double>() : 2;
+    if (Has(c, "gradient_crashes")) Crash(SIGSEGV);
     if (Has(c, "wrong_gradient")) factor = 2.01;
     if (Has(c, "wrong_after_other_forward") && second && !c.HasInput("Factor")) factor = 1;
     const auto* out_grad = c.Input("Out@GRAD").data<double>();

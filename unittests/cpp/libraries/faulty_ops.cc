@@ -29,6 +29,9 @@ void DeclareFaulty(plo::OpMaker& op) {
   if (Plants("bad_default")) op.AddAttr<int>("size", "A size.").SetDefault(0).GreaterThan(0);
   if (Plants("no_shape_inference")) op.SetInferShape(nullptr);
   if (Plants("unknown_slot")) op.AddGradOp().ReadsGrad("Output");
+  if (Plants("misspelt_read")) op.AddGradOp().Reads("x").ReadsGrad("Out");
+  if (Plants("read_of_a_gradient")) op.AddGradOp().Reads("Out@GRAD").ReadsGrad("Out");
+  if (Plants("gradient_of_an_input")) op.AddGradOp().ReadsGrad("X");
 }
 
 plo::KernelChoice Never(const plo::KernelRequest& /*request*/) { return plo::Decline("never"); }
