@@ -154,7 +154,7 @@ def _describe(type: str, attrs: str, operands: Operands) -> tuple[Request, list[
         last = value.channels_last if isinstance(value, Outline) else is_channels_last(value)
         described.append(Operand(slot, DTYPE_NAMES[value.dtype], len(value.shape), last, has_data))
         if has_data:
-            tensors.append(value)
+            tensors.append(Tensor.detach(value) if slots[slot]["without_gradient"] else value)
         else:
             sizes += value.shape
     return Request(type, attrs, tuple(described), ()), tensors, sizes
