@@ -113,35 +113,59 @@ def renamed(description: Description, names: Mapping[str, str]) -> Description:
     }
 
 
+def _only_updates(op: Description, variables: Mapping[str, Description]) -> bool:
+    """Whether it changes state and has no result for later ops, as an optimizer's step does."""
+    slots = _output_slots([op])
+    results = [
+        (bool(slots[op["type"], slot]["in_place_of"]), variables[name]["kind"])
+        for slot, names in op["outputs"].items()
+        if not slots[op["type"], slot]["intermediate"]
+        for name in names
+    ]
+    if not results or not all(in_place for in_place, _ in results):
+        return False
+    # An optimizer's other state may be fed, and its new value then is an ordinary one.
+    kinds = {kind for _, kind in results}
+    return "parameter" in kinds or kinds == {"persistent"}
+
+
+def _has_test_mode(type: str) -> bool:
+    return any(attr["name"] == "is_test" for attr in _core.describe_op(type)["attrs"])
+
+
+def _in_test_mode(op: Description, variables: Mapping[str, Description]) -> Description:
+    """With `is_test` set, and without the outputs that it then lacks, such as running statistics."""
+    attrs, operands = op["attrs"] | {"is_test": True}, []
+    for slot, names in op["inputs"].items():
+        for name in names:
+            shape = enumerate(variables[name]["shape"])
+            sizes = [f"{name}[{axis}]" if size < 0 else size for axis, size in shape]
+            operands.append((slot, sizes, variables[name]["dtype"], False))
+    made = {slot for slot, *_ in _core.infer_op(op["type"], attrs, operands)}
+    outputs = {slot: names for slot, names in op["outputs"].items() if slot in made}
+    return op | {"attrs": attrs, "outputs": outputs}
+
+
 def without_training(description: Description) -> Description:
-    """Drops gradients, updates and what depends on them, and sets every `is_test`."""
-    slots = _output_slots(description["ops"])
+    """Drops gradients, bare updates and what depends on them, and sets every `is_test`."""
+    variables = {variable["name"]: variable for variable in description["variables"]}
     persistent = {
-        variable["name"]
-        for variable in description["variables"]
+        name
+        for name, variable in variables.items()
         if variable["kind"] in ("parameter", "persistent")
     }
     kept, lost, orphans = [], set[str](), set[str]()
     for op in description["ops"]:
         reads, writes = names_in(op["inputs"]), names_in(op["outputs"])
-        is_update = any(
-            slots[op["type"], slot]["in_place_of"]
-            and not slots[op["type"], slot]["intermediate"]
-            and persistent.intersection(names)
-            for slot, names in op["outputs"].items()
-        )
-        if op["for_training"] or is_update or lost.intersection(reads):
+        is_forward = not op["for_training"] and lost.isdisjoint(reads)
+        if is_forward and _has_test_mode(op["type"]):
+            kept.append(_in_test_mode(op, variables))
+            lost.update(set(writes) - set(names_in(kept[-1]["outputs"])) - persistent)
+        elif is_forward and not _only_updates(op, variables):
+            kept.append(op)
+        else:
             lost.update(set(writes) - persistent)
             orphans.update(reads + writes)
-        elif "is_test" in op["attrs"]:
-            # In-place intermediates, such as running statistics, exist only in training.
-            updates = [slot for slot in op["outputs"] if slots[op["type"], slot]["in_place_of"]]
-            gone = {slot: op["outputs"][slot] for slot in updates}
-            lost.update(set(names_in(gone)) - persistent)
-            outputs = {slot: names for slot, names in op["outputs"].items() if slot not in gone}
-            kept.append(op | {"attrs": op["attrs"] | {"is_test": True}, "outputs": outputs})
-        else:
-            kept.append(op)
     used = {name for op in kept for name in names_in(op["inputs"]) + names_in(op["outputs"])}
     dropped = (orphans | lost) - used
     return description | {
