@@ -1,6 +1,9 @@
 """check_op finds planted bugs, and none in the built-in ops. Also testing.benchmark."""
 
 import re
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -50,6 +53,13 @@ def gpu(*values):
         ("assumes_alignment", r"other bits for Out\[0, 0, 1\] when its inputs are aligned only to their elements"),
         ("assumes_a_sample", "with an empty batch: the kernel reference of buggy__double writes past the end of Out"),
         ("refuses_empty", "an empty batch is refused.* X must have samples"),
+        ("aborts", r"a crash \(SIGABRT\) in the check of buggy__double by second on CPUPlace\(\), while .* between guard bands"),
+        ("exits", r"a crash \(exit status 0\) in the check of buggy__double by reference"),
+        ("gradient_crashes", r"a crash \(SIGSEGV\) .* while the kernel reference of buggy__double_grad ran"),
+        ("aligned_load", r"a crash \(SIGSEGV\) .* with its inputs aligned only to their elements"),
+        ("divides_by_the_batch", r"a crash \(SIGFPE\) .* with an empty batch"),
+        ("inference_crashes", r"a crash \(SIGSEGV\) in the shape inference of buggy__double, with all sizes unknown"),
+        gpu("gpu_faults", r"(?s)buggy__double by generic on CUDAPlace\(0\).*between guard bands"),
         gpu("gpu_disagrees", r"Out from buggy__double by generic on CUDAPlace\(0\), against"),
         gpu("gpu_overruns", "the kernel generic of buggy__double writes past the end of Out, at element 24 of 24"),
         gpu("gpu_empty_grid", "with an empty batch: buggy__double: its CUDA kernel failed to launch"),
@@ -62,6 +72,47 @@ def test_a_planted_bug_is_caught(buggy, bug, message):
     with pytest.raises(AssertionError, match=message):
         check_op(buggy, {"X": x}, {"bug": bug})
     np.testing.assert_array_equal(x, X)
+
+
+def test_a_crash_among_the_differences_is_placed(buggy):
+    with pytest.raises(AssertionError, match=r"a crash \(SIGSEGV\) .* against differences"):
+        check_op(buggy, [np.round(X)], {"bug": "crashes_off_the_grid"})
+
+
+@pytest.mark.gpu
+def test_a_gpu_fault_leaves_the_callers_gpu_usable(buggy):
+    program = plo.Program()
+    with plo.program_guard(program):
+        out = plo.ops.relu(plo.data("x", X.shape, "float64"))
+    executor = plo.Executor(plo.CUDAPlace(0))
+    before = executor.run(program, {"x": X}, [out])
+    with pytest.raises(AssertionError):
+        check_op(buggy, [X], {"bug": "gpu_faults"})
+    np.testing.assert_equal(executor.run(program, {"x": X}, [out]), before)
+    assert "buggy__double by generic on CUDAPlace(0)" in check_op(buggy, [X])
+
+
+def test_a_library_is_checked_after_its_file_is_gone(library, tmp_path):
+    shutil.copy(library("mistaken_ops"), tmp_path / "ops.so")
+    code = (
+        "import os, paddle_lite_ops as plo; plo.testing.check_op('relu', [[1.0]]);"
+        "plo.load_op_library('ops.so'); os.remove('ops.so');"
+        "print(*plo.testing.check_op('author__stretch', [[1.0]], {'scale': 2}))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed == "author__stretch by reference on CPUPlace()\n"
+
+
+def test_inputs_that_go_with_the_batch_are_emptied_with_it(library):
+    plo.load_op_library(library("mistaken_ops"))
+    x = noise(4, dtype="float64")
+    assert check_op("author__undeclared", [x, -x], no_grad_set="Weight")
+    for tie, shape in {"twice": [8], "offsets": [5], "columns": [3, 4]}.items():
+        assert check_op("author__tied", [x, noise(*shape)], {"tie": tie})
+    picking = [x, np.float64([3, 0, 3]), np.float64([2, 1])]
+    assert check_op("author__pick", picking)
+    with pytest.raises(AssertionError, match=r"empty batch.* does not write the gradient of Gain"):
+        check_op("author__pick", picking, {"mistake": "returns_early"})
 
 
 def test_without_its_bugs_that_op_passes(buggy):

@@ -13,7 +13,7 @@ from .._executor import Executor, Scope
 from .._place import Place
 from .._program import Program
 from .._registry import list_ops, use_kernel
-from ._case import Case, case_of, is_floating, kernels_on, places_with_kernels
+from ._case import Case, case_of, is_floating, kernels_on, named_inputs, places_with_kernels
 from ._gradients import random_upstream
 
 
@@ -73,7 +73,8 @@ def benchmark(
     The arguments are `check_op`'s. Only the kernel is timed, with warm caches, and not the call or
     any transfer; kernels that decline the case are left out.
     """
-    case, timings = case_of("benchmark", type, inputs, attrs), []
+    case = case_of(type, *named_inputs("benchmark", type, inputs), dict(attrs or {}))
+    timings = []
     for place in places_with_kernels(type):
         copy_time = cache(partial(_copy_time, place))
         with suppress(NotImplementedError):

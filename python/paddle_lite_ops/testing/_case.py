@@ -91,7 +91,11 @@ class Case:
         described = _core.describe_op(self.type)
         left_out = {
             *left_out,
-            *(slot["name"] for slot in described["inputs"] if slot["shape_only"]),
+            *(
+                slot["name"]
+                for slot in described["inputs"]
+                if slot["shape_only"] or slot["without_gradient"]
+            ),
         }
         return [
             name
@@ -122,7 +126,8 @@ class Case:
         for name, gradient in zip(names, found, strict=True):
             if gradient is None:
                 raise AssertionError(
-                    f"{self.type}: no gradient reaches {name}; if none should, list it in no_grad_set"
+                    f"{self.type}: no gradient reaches {name}; if none should, declare it "
+                    "WithoutGradient() or list it in no_grad_set"
                 )
         return dict(zip(names, Executor(place).run(program, feed, found, Scope()), strict=True))
 
@@ -131,8 +136,8 @@ def _on_host(value: Any, label: str) -> Array:
     return Crossing(gpu_holding(value, label), [value]).take(value, label).numpy()
 
 
-def case_of(caller: str, type: str, inputs: object, attrs: Mapping[str, Any] | None) -> Case:
-    """With every output that the op returns. A list may hold (name, array) pairs, as in OpTest."""
+def named_inputs(caller: str, type: str, inputs: object) -> tuple[dict[str, list[str]], Arrays]:
+    """Names by slot, and arrays by name. A list may hold (name, array) pairs, as in OpTest."""
     info = op_info(type)
     if isinstance(inputs, list | tuple) and len(inputs) <= len(info.inputs):
         inputs = {slot.name: value for slot, value in zip(info.inputs, inputs, strict=False)}
@@ -157,11 +162,16 @@ def case_of(caller: str, type: str, inputs: object, attrs: Mapping[str, Any] | N
             ]
         names[slot] = [name for name, _ in pairs]
         values.update((name, _on_host(value, f"{caller}: {name}")) for name, value in pairs)
+    return names, values
 
-    attrs = dict(attrs or {})
+
+def case_of(
+    type: str, names: Mapping[str, Sequence[str]], values: Arrays, attrs: Mapping[str, Any]
+) -> Case:
+    """With every output that the op returns."""
     (op,) = Case(type, names, {}, attrs, values).build()._core.describe_ops()
     outputs = {}
-    for result in info.outputs:
+    for result in op_info(type).outputs:
         # An output may have an input's name.
         stem, count = (
             result.name + "'" * (result.name in values),

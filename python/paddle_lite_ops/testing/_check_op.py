@@ -11,13 +11,16 @@ import numpy as np
 from .. import _core
 from .._place import Place
 from .._registry import list_ops, use_kernel
-from ._case import Arrays, Case, case_of, is_floating, kernels_on, places_with_kernels
+from ._case import Arrays, Case, case_of, is_floating, kernels_on, named_inputs, places_with_kernels
 from ._compare import assert_within_rounding
+from ._empty_batch import Shapes, cut_to, ways_to_empty
 from ._gradients import random_upstream, verified_gradients
+from ._worker import announce, isolated, stage
 
 
 def _audited(run: Callable[[], Arrays], label: str) -> Arrays:
     """A kernel's declining is passed on; any other error is a failure of the check."""
+    announce(f"the check of {label}")
     with _core.Trace(audit=True) as trace:
         try:
             return run()
@@ -28,7 +31,7 @@ def _audited(run: Callable[[], Arrays], label: str) -> Arrays:
                 raise AssertionError(
                     f"{label}: the kernel {last.kernel} of {last.op} {last.finding}"
                 ) from None
-            raise AssertionError(f"{label}: {error}") from error
+            raise AssertionError(f"{label}: {error}\n  (in {stage()})") from error
 
 
 class _Checker:
@@ -96,7 +99,13 @@ class _Checker:
         _require_agreement(gradients, "the gradient of ")
         place, _, case = accepted[0]
         if all(case.values[name].size for name in names):
-            exact = verified_gradients(case, place, upstream, names, 0.005, 0.005)
+            announce(f"the check of the gradients of {type} against differences")
+            try:
+                exact = verified_gradients(case, place, upstream, names, 0.005, 0.005)
+            except NotImplementedError:
+                raise
+            except RuntimeError as error:
+                raise AssertionError(f"{error}\n  (in {stage()})") from error
             _require_agreement(
                 [("the one that differences confirm", exact), gradients[0]], "the gradient of "
             )
@@ -123,6 +132,7 @@ def _check_unknown_sizes(case: Case) -> None:
         for shape in shapes.values():
             shape[unknown] = [-1] * len(shape[unknown])
         label = f"the shape inference of {case.type}, with {situation} unknown"
+        announce(label)
         try:
             program = case.build(shapes)
         except (ValueError, TypeError, RuntimeError) as error:
@@ -149,24 +159,43 @@ def _memory_orders(case: Case) -> dict[str, Arrays]:
     return {"": first} | ({", with inputs channels-last in memory": first | last} if last else {})
 
 
-def _without_samples(case: Case) -> Case | None:
-    """Empties the first input, and as few others of its length as shape inference then needs."""
-    lengths = [(name, value.shape[:1]) for name, value in case.values.items()]
-    if not lengths or not lengths[0][1]:
-        return None
-    first, *alike = (name for name, length in lengths if length == lengths[0][1])
-    subsets = (itertools.combinations(alike, count) for count in range(len(alike)))
-    refusal = None
-    for others in [*itertools.islice(itertools.chain(*subsets), 64), alike]:
+_Given = tuple[str, dict[str, list[str]], Arrays, dict[str, Any]]
+
+
+def _inferred_case(given: _Given) -> Case:
+    announce(f"the shape inference of {given[0]}")
+    return case_of(*given)
+
+
+def _check_as_given(given: _Given, left_out: list[str]) -> list[str]:
+    case = _inferred_case(given)
+    _check_unknown_sizes(case)
+    checker = _Checker(case, left_out)
+    checker.check(_memory_orders(case))
+    return list(checker.ran)
+
+
+def _find_ways_to_empty(given: _Given, left_out: list[str]) -> list[Shapes]:
+    case = _inferred_case(given)
+    announce(f"the shape inference of {case.type}, with an empty batch")
+    return ways_to_empty(case, case.differentiable(left_out))
+
+
+def _check_emptied(given: _Given, left_out: list[str], shapes: Shapes) -> None:
+    case = _inferred_case(given)
+    empty = case.with_values(cut_to(case.values, shapes))
+    _Checker(empty, left_out).check({", with an empty batch": empty.values})
+
+
+def _check_empty_batch(given: _Given, left_out: list[str]) -> None:
+    failures = []
+    for shapes in isolated(_find_ways_to_empty, given, left_out):
         try:
-            return case.with_values(
-                case.values | {name: case.values[name][:0] for name in (first, *others)}
-            )
-        except ValueError as error:
-            refusal = refusal or error
-    raise AssertionError(
-        f"an empty batch is refused; if it should be, or the first axis is no batch, pass empty_batch=False. {refusal}"
-    )
+            return isolated(_check_emptied, given, left_out, shapes)
+        except AssertionError as failure:
+            failures.append(f"{failure}\n  (emptied: {', '.join(shapes)})")
+    if failures:
+        raise AssertionError("\n".join(failures))
 
 
 def check_op(
@@ -180,6 +209,7 @@ def check_op(
     """Checks an op, its gradient and all their kernels on this case, on every place present.
 
     An AssertionError names the kernel and the element at fault. docs/writing-ops.md lists the checks.
+    They run in another process, so a kernel's crash is an AssertionError too, which names the check.
 
     Args:
         type: The op.
@@ -191,11 +221,10 @@ def check_op(
     Returns:
         The kernels that took the case, as "<op> by <kernel> on <place>".
     """
-    case = case_of("check_op", type, inputs, attrs)
+    names, values = named_inputs("check_op", type, inputs)
+    given = type, names, values, _core.check_attrs(type, dict(attrs or {}))
     left_out = [no_grad_set] if isinstance(no_grad_set, str) else list(no_grad_set)
-    _check_unknown_sizes(case)
-    checker = _Checker(case, left_out)
-    checker.check(_memory_orders(case))
-    if empty_batch and (empty := _without_samples(case)):
-        _Checker(empty, left_out).check({", with an empty batch": empty.values})
-    return list(checker.ran)
+    ran = isolated(_check_as_given, given, left_out)
+    if empty_batch:
+        _check_empty_batch(given, left_out)
+    return ran
