@@ -4,7 +4,6 @@ A folder is named after all that is known before compiling. Which headers count 
 afterwards, so each library in it has a manifest that lists them, with their digests.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -16,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from . import _toolchain
+from . import _cache_space, _toolchain
 from ._toolchain import Toolchain
 
 
@@ -35,14 +34,14 @@ def _digests(paths: Iterable[Path | str]) -> dict[str, str]:
 
 
 def _find(folder: Path) -> Path | None:
-    for manifest in folder.glob("*.json"):
+    for manifest in _cache_space.matching(folder, "*.json"):
         # A file that is gone or damaged only means another build.
         with suppress(OSError, ValueError, TypeError, KeyError):
             listed, library = json.loads(manifest.read_bytes()), manifest.with_suffix(".so")
-            if (
-                _digests(listed["read"]) == listed["read"]
-                and _digest(library.read_bytes()) == listed["library"]
-            ):
+            if _digests(listed["read"]) != listed["read"]:
+                continue
+            _cache_space.keep(library)
+            if _digest(library.read_bytes()) == listed["library"]:
                 return library
     return None
 
@@ -70,6 +69,7 @@ def _build(folder: Path, sources: Sequence[Path], toolchain: Toolchain, verbose:
         files.update(os.path.abspath(flag) for flag in toolchain.libraries if os.path.isfile(flag))
         read, library_digest = _digests(sorted(files)), _digest(draft.read_bytes())
         library = draft.replace(folder / f"{library_digest}.so")
+        _cache_space.keep(library)
         # What was edited meanwhile may not be what was compiled.
         if not any(started <= os.stat(path).st_mtime_ns <= time.time_ns() for path in read):
             manifest = Path(temporary, "manifest")
@@ -86,8 +86,9 @@ def library_for(
     folder = root.absolute() / f"{name}-{key}"
     if found := _find(folder):
         return found
-    folder.mkdir(parents=True, exist_ok=True)
-    # The system drops the lock if its holder dies.
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return _find(folder) or _build(folder, sources, toolchain, verbose)
+    limit = _cache_space.limit()
+    try:
+        with _cache_space.building_in(folder):
+            return _find(folder) or _build(folder, sources, toolchain, verbose)
+    finally:
+        _cache_space.trim(folder.parent, limit)

@@ -1,6 +1,7 @@
 """Where the package's headers and libraries are, and the commands that build against them."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -43,6 +44,22 @@ def _architectures() -> list[str]:
     return [f"-gencode=arch=compute_{n},code=[sm_{n},compute_{n}]" for n in numbers]
 
 
+def _toolkit_flags(nvcc: str) -> tuple[list[str], list[str]]:
+    """What a C++ compiler needs to find CUDA's headers, and its libraries.
+
+    nvcc is asked, as its own path says little: it may be a script, or in a distribution's /usr/bin.
+    """
+    report = run([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], False)
+    settings = dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", report))
+    # With -isystem, /usr/include would come before the C++ headers that wrap it. -I ignores it.
+    includes, libraries = (
+        [flag for flag in shlex.split(settings.get(name, "")) if flag.startswith(prefix)]
+        for name, prefix in (("INCLUDES", "-I"), ("LIBRARIES", "-L"))
+    )
+    # NVIDIA's wheels keep in lib what their nvcc looks for in lib64.
+    return includes, libraries + [flag[:-2] for flag in libraries if flag.endswith("/lib64")]
+
+
 @dataclass(frozen=True)
 class Toolchain:
     """Commands that lack only their files."""
@@ -70,10 +87,9 @@ class Toolchain:
                 for flag in cuda_flags
             )
             command = [nvcc, *common, *cuda, *([] if chosen else _architectures()), *cuda_flags]
-            toolkit = Path(nvcc).resolve().parents[1]
-            common += ["-isystem", str(toolkit / "include")]
-            libraries += [f"-L{toolkit / folder}" for folder in ("lib64", "lib")]
-            libraries += ["-lcudart_static", "-ldl", "-lrt", "-lpthread"]
+            includes, folders = _toolkit_flags(nvcc)
+            common += includes
+            libraries += [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
         # The linker must hear of these too.
         link += [
             flag for flag in cxx_flags if flag.startswith(("-fopenmp", "-fsanitize", "-pthread"))
@@ -103,7 +119,7 @@ class Toolchain:
         return [*self.link, *map(str, objects), "-o", str(library), *self.libraries]
 
 
-def run(command: list[str], verbose: bool) -> None:
+def run(command: list[str], verbose: bool) -> str:
     result = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     )
@@ -112,3 +128,4 @@ def run(command: list[str], verbose: bool) -> None:
         raise BuildError(f"this command failed:\n{report}")
     if verbose:
         print(report)
+    return result.stdout
