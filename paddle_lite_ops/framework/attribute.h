@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -45,6 +46,9 @@ To ConvertAttr(const From& value) {
     return static_cast<To>(value);
   }
 }
+
+template <typename Given, typename Declared>
+concept FloatFor = std::is_floating_point_v<Given> && std::is_integral_v<Declared>;
 
 struct AttrInfo {
   std::string name, doc;
@@ -119,6 +123,18 @@ class AttrMaker {
   AttrMaker EqualGreaterThan(Element bound) const { return Bound(Comparison::kAtLeast, bound); }
   AttrMaker EqualLessThan(Element bound) const { return Bound(Comparison::kAtMost, bound); }
 
+  // A float for an integer attribute must be whole.
+  AttrMaker SetDefault(detail::FloatFor<T> auto value) const { return SetDefault(Whole(value)); }
+  AttrMaker GreaterThan(detail::FloatFor<Element> auto bound) const {
+    return GreaterThan(Whole(bound));
+  }
+  AttrMaker EqualGreaterThan(detail::FloatFor<Element> auto bound) const {
+    return EqualGreaterThan(Whole(bound));
+  }
+  AttrMaker EqualLessThan(detail::FloatFor<Element> auto bound) const {
+    return EqualLessThan(Whole(bound));
+  }
+
   // Strings match in any letter case, and are stored as they are spelled here.
   AttrMaker InEnum(const std::vector<Element>& choices) const {
     info_->AddChoices(Store(choices));
@@ -153,6 +169,14 @@ class AttrMaker {
   template <typename U>
   static Attribute Store(const U& value) {
     return detail::ConvertAttr<typename detail::AttrTraits<U>::Stored>(value);
+  }
+
+  Element Whole(double value) const {
+    PLO_ENFORCE(value == std::trunc(value) && std::abs(value) < 0x1p63 &&
+                    static_cast<double>(static_cast<Element>(static_cast<int64_t>(value))) == value,
+                "the attribute '{}' holds integers, so it cannot be declared with {}", info_->name,
+                value);
+    return static_cast<Element>(value);
   }
 
   AttrMaker Bound(Comparison comparison, Element bound) const {

@@ -6,6 +6,7 @@
 
 #include "math/float16.h"
 #include "math/window.h"
+#include "paddle_lite_ops/framework/attribute.h"
 #include "paddle_lite_ops/framework/fraction.h"
 #include "unittests/cpp/support.h"
 
@@ -147,6 +148,16 @@ TEST(Dim, RefusesAFloatThatIsNoSize) {
   }
   EXPECT_THROW(Dim(3) * 1e-30, Error);
   EXPECT_THROW(Dim(3) / 0.0, Error);
+}
+
+TEST(AttrMaker, CutsNoFloatToAnInteger) {
+  detail::AttrInfo info{"factor"};
+  const AttrMaker<int> maker(info);
+  maker.SetDefault(2.0).GreaterThan(0.0);
+  EXPECT_EQ(info.default_value, Attribute(int64_t{2}));
+  const char* refusal = "the attribute 'factor' holds integers, so it cannot be declared with 1.5";
+  EXPECT_EQ(ErrorOf([&] { maker.SetDefault(1.5); }), refusal);
+  EXPECT_EQ(ErrorOf([&] { maker.EqualGreaterThan(1.5F); }), refusal);
 }
 
 TEST(Shape, RefusesAnAxisThatItLacks) {
