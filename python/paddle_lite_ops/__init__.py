@@ -6,10 +6,8 @@ import typing as _typing
 from . import conventions, cpp_extension, layers, ops, optimizer, testing
 from ._executor import (
     Executor,
-    Scope,
     empty_cache,
     get_num_threads,
-    global_scope,
     set_flags,
     set_num_threads,
 )
@@ -27,6 +25,7 @@ from ._program import (
 )
 from ._registry import kernels, list_ops, load_op_library, op_info, use_kernel
 from ._saving import load, save
+from ._scope import Scope, global_scope
 from ._tensor import Tensor
 
 if _typing.TYPE_CHECKING:

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _description
-from ._executor import Executor, Scope
+from ._executor import Executor
 from ._feeds import checked_feeds, spell
 from ._passes.graph import Graph
 from ._place import CPUPlace, CUDAPlace, Place
 from ._saving import load
+from ._scope import Scope
 
 _Arrays = Mapping[str, NDArray[Any]]
 _Run = Callable[[_Arrays], list[Any]]

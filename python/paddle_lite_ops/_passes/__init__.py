@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from .. import _description
-from .._executor import Scope, global_scope
 from .._program import Program, Variable, VariableLike, as_list
+from .._scope import Scope, global_scope
 from .affine import fold_affine
 from .constants import fold_constants
 from .fusion import fuse_convolutions

@@ -2,8 +2,9 @@
 
 from .. import _description
 from .._description import Description, names_in
-from .._executor import Executor, Scope
+from .._executor import Executor
 from .._program import Program
+from .._scope import Scope
 from .graph import Graph
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 
 from .. import _description
-from .._executor import Scope
 from .._passes import run_passes
 from .._passes.graph import Graph
 from .._program import Program, Variable, sizes_of
+from .._scope import Scope
 from . import _arithmetic_ops, _layer_ops, _shape_ops, _window_ops  # noqa: F401
 from ._builder import BUILDERS, Array, Builder, Value
 from ._model import Model, is_supported

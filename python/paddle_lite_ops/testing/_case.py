@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._arrays import Crossing, gpu_holding
-from .._executor import Executor, Scope
+from .._executor import Executor
 from .._place import CUDAPlace, Place, places_present
 from .._program import Program, gradients
 from .._registry import Kernel, kernels, op_info, use_kernel
+from .._scope import Scope
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import _core, _description
-from .._executor import Executor, Scope, global_scope
+from .._executor import Executor
 from .._program import Program, Variable, VariableLike, as_list
+from .._scope import Scope, global_scope
 from . import _any_op, _graph, _random_steps
 from ._graph import Node
 from ._memory import DTYPES
