@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 import warnings
+import weakref
+from functools import partial
 
 import pytest
 
@@ -18,7 +20,6 @@ from torch.utils.checkpoint import checkpoint
 
 from harness import kernels_run
 from paddle_lite_ops.torch import accelerate, patch
-from paddle_lite_ops.torch import functional as ours
 
 MODULES = {
     "MaxPool": (3, 2, 1, 2, True, True),
@@ -31,6 +32,10 @@ MODULES = {
 
 def ops_run(function):
     return [op for op, _ in kernels_run(function)]
+
+
+def assert_gives(expected, model, x):
+    torch.testing.assert_close(model(x), expected)
 
 
 def small_model():
@@ -77,12 +82,13 @@ def test_large_depthwise_convolutions_are_ours(torch_device, rank, padding_mode)
 
 def test_other_convolutions_stay_pytorchs():
     convolutions = [nn.Conv2d(8, 8, 3), nn.Conv2d(8, 16, 3, groups=8), nn.Conv2d(8, 8, 3, groups=4)]
-    assert [type(accelerate(conv)) for conv in convolutions] == [nn.Conv2d] * 3
     declined = [nn.Conv2d(8, 8, 5, stride=4, groups=8), nn.Conv2d(8, 8, 5, groups=8).double()]
     x = torch.randn(2, 8, 64, 64)
-    with patch(strict=True):
-        for conv in convolutions + declined:
+    for conv in convolutions + declined:
+        with patch(strict=True):
             assert ops_run(lambda conv=conv: conv(x.to(conv.weight.dtype))) == []
+        accelerate(conv, strict=True)
+        assert ops_run(lambda conv=conv: conv(x.to(conv.weight.dtype))) == []
 
 
 def test_modules_keep_their_identity_hooks_and_state():
@@ -96,7 +102,7 @@ def test_modules_keep_their_identity_hooks_and_state():
     hook.remove()
     model(torch.randn(2, 3, 10, 10))
     assert seen == ["forward", "backward"]
-    assert model[1][0] is pool and isinstance(pool, nn.MaxPool2d)
+    assert model[1][0] is pool and type(pool) is nn.MaxPool2d
     assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
     assert list(model.state_dict()) == list(state)
     model.load_state_dict(state)
@@ -107,7 +113,7 @@ def test_a_subclass_is_left_alone():
         def forward(self, x):
             return 2 * super().forward(x)
 
-    assert type(accelerate(Doubled(2))) is Doubled
+    assert ops_run(lambda: accelerate(Doubled(2))(torch.ones(1, 1, 2, 2))) == []
     with pytest.raises(TypeError, match=r"model must be a torch\.nn\.Module, got list"):
         accelerate([])
 
@@ -124,8 +130,46 @@ def test_copies_stay_accelerated(tmp_path):
         with pytest.raises(NotImplementedError, match="strict"):
             clone[1][0](x.to("meta"))
     torch.save((model, x, model(x)), tmp_path / "model.pt")
-    code = "import sys, torch; model, x, y = torch.load(sys.argv[1], weights_only=False); assert model(x).equal(y)"
+    code = """
+import sys, torch
+model, x, y = torch.load(sys.argv[1], weights_only=False)
+out = model(x)
+assert out.equal(y) and "AvgPoolBackward" in out.grad_fn.name()
+"""
     subprocess.run([sys.executable, "-c", code, tmp_path / "model.pt"], check=True, timeout=120)
+
+
+def test_a_shallow_copy_uses_its_own_weights_and_attributes():
+    """DataParallel's replicas are such copies."""
+    conv, pool = accelerate(nn.Conv2d(4, 4, 5, groups=4, bias=False)), accelerate(nn.MaxPool2d(2))
+    x = torch.randn(1, 4, 8, 32)
+    replica = conv._replicate_for_data_parallel()
+    replica.weight, replica.bias = 2 * conv.weight, None
+    expected = 2 * conv(x)
+    assert ops_run(lambda: torch.testing.assert_close(replica(x), expected)) == ["conv2d"]
+    for clone in (copy.copy(pool), pool._replicate_for_data_parallel()):
+        clone.kernel_size, expected = 3, theirs.max_pool2d(x, 3, 2)
+        assert ops_run(partial(assert_gives, expected, clone, x)) == ["pool2d"]
+
+
+@pytest.mark.gpu
+def test_replicas_run_on_threads_of_their_own():
+    model, x = small_model().cuda().eval(), torch.randn(2, 3, 10, 10, device="cuda")
+    expected = model(x)
+    (replica,) = nn.parallel.replicate(accelerate(model, strict=True), [0])
+    for out in nn.parallel.parallel_apply([replica] * 2, [x] * 2, devices=[0, 0]):
+        assert "AvgPoolBackward" in out.grad_fn.name()
+        torch.testing.assert_close(out, expected)
+
+
+def test_other_models_stay_pytorchs():
+    accelerate(small_model())
+    assert ops_run(lambda: small_model()(torch.randn(2, 3, 10, 64))) == []
+
+
+def test_a_model_is_freed_without_the_garbage_collector():
+    reference = weakref.ref(accelerate(nn.Conv2d(4, 4, 3, groups=4)))
+    assert reference() is None
 
 
 def test_fx_traces_an_accelerated_model():
@@ -161,6 +205,73 @@ def test_tensor_subclasses_are_served(torch_device):
     expected = theirs.max_unpool2d(*theirs.max_pool2d_with_indices(plain, 2), 2)
     grads = [torch.autograd.grad(y.square().sum(), plain)[0] for y in (results[0], expected)]
     assert torch.equal(*grads)
+
+
+def doubling(function, args, kwargs):
+    """Knows functions by their identity, as the handlers of quantized or sharded weights do."""
+    result = function(*args, **(kwargs or {}))
+    known = function is theirs.conv2d or function is theirs.max_pool2d
+    return 2 * result if known else result
+
+
+class DoublingTensor(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        with torch._C.DisableTorchFunctionSubclass():
+            return doubling(function, args, kwargs)
+
+
+class DoublingMode(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        return doubling(function, args, kwargs)
+
+
+@pytest.mark.parametrize("kind", ["conv2d", "pool2d"])
+def test_subclasses_and_modes_are_shown_pytorchs_function(kind):
+    model = nn.Conv2d(4, 4, 5, groups=4) if kind == "conv2d" else nn.MaxPool2d(2)
+    x = torch.randn(1, 4, 8, 32)
+    subclassed, expected = x.as_subclass(DoublingTensor), 2 * model(x)
+    assert_gives(expected, model, subclassed)
+    accelerate(model, strict=True)
+    assert ops_run(lambda: assert_gives(expected, model, subclassed)) == [kind]
+    with torch.device("cpu"), DoublingMode():
+        assert ops_run(lambda: assert_gives(expected, model, x)) == [kind]
+        assert ops_run(lambda: assert_gives(2 * expected, model, subclassed)) == [kind]
+
+
+def test_subclasses_are_served_under_patch():
+    x, weight = torch.randn(1, 4, 8, 32).as_subclass(Tagged), torch.randn(4, 1, 3, 3)
+
+    def function(x):
+        return theirs.max_pool2d(theirs.conv2d(x, weight, groups=4), 2)
+
+    expected = function(x)
+    with patch(strict=True), torch.device("cpu"):
+        assert ops_run(lambda: assert_gives(expected, function, x)) == ["conv2d", "pool2d"]
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 2, 2), (4, 4), (1, 1, 1, 4, 4)])
+def test_a_bad_input_gets_pytorchs_own_error(torch_device, shape):
+    errors = []
+    for model in (nn.MaxPool2d(3), accelerate(nn.MaxPool2d(3))):
+        with pytest.raises(RuntimeError) as caught:
+            model(torch.ones(shape, device=torch_device))
+        errors.append(str(caught.value))
+    assert errors[0] == errors[1]
+
+
+def test_arguments_that_only_pytorch_takes():
+    x, model = torch.ones(1, 2, 0, 4), accelerate(nn.AdaptiveAvgPool2d(1))
+    with pytest.warns(UserWarning, match="these arguments"):
+        assert model(x).isnan().all()
+
+
+@pytest.mark.gpu
+def test_an_error_from_an_earlier_call_is_not_taken_for_bad_arguments():
+    x = torch.ones(1, 1, 2, 2, device="cuda")
+    accelerate(nn.MaxUnpool2d(2))(x, torch.full_like(x, 64, dtype=torch.int64)).cpu()
+    with pytest.raises(ValueError, match="got 64 in an earlier call"):
+        accelerate(nn.MaxPool2d(2))(x)
 
 
 def quantized():
@@ -233,7 +344,7 @@ def test_patch_serves_calls_and_ends_cleanly():
     with pytest.raises(KeyError), patch():
         with patch(strict=True):
             assert ops_run(lambda: nn.AdaptiveAvgPool2d(1)(x)) == ["pool2d"]
-        assert theirs.max_pool2d is ours.max_pool2d
+        assert ops_run(lambda: theirs.max_pool2d(x, 2)) == ["pool2d"]
         raise KeyError
     assert dict(vars(theirs)) == before
 
@@ -250,7 +361,7 @@ def test_blocks_on_two_threads_may_end_in_any_order():
     with patch():
         thread.start()
         entered.wait(60)
-    assert theirs.max_pool2d is ours.max_pool2d
+    assert ops_run(lambda: theirs.max_pool2d(torch.ones(1, 2, 2), 2)) == ["pool2d"]
     may_end.set()
     thread.join()
     assert theirs.max_pool2d is original

@@ -2,6 +2,9 @@
 
 import inspect
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -177,6 +180,20 @@ def test_adaptive_pool(torch_device, rank, kind, data):
     if kind == "max":
         attrs["return_indices"] = data.draw(st.booleans())
     compare(f"adaptive_{kind}_pool{rank}d", rank, [x], attrs)
+
+
+@pytest.mark.parametrize(
+    "shape", [(5, 6, 7), (2, 3, 4, 5, 6), (2, 1, 3, 2, 4, 5), (0, 2, 2, 2, 2, 2)]
+)
+@pytest.mark.parametrize("rank", [2, 3])
+def test_the_average_to_size_one_takes_any_leading_axes(torch_device, rank, shape):
+    x, name = torch.randn(shape, device=torch_device), f"adaptive_avg_pool{rank}d"
+    for form in (x, channels_last(x), x.new_ones(shape[-rank:])):
+        actual, expected = (
+            with_gradients(getattr(library, name), [form], {"output_size": 1}, x.dtype)
+            for library in (ours, theirs)
+        )
+        torch.testing.assert_close(actual, expected)
 
 
 @pytest.mark.parametrize("rank", RANKS)
@@ -429,11 +446,20 @@ def test_bad_arguments(message):
         ERRORS[message]()
 
 
-def test_a_tensor_whose_storage_was_freed():
-    x = torch.zeros(1, 2, 4, 4)
-    x.untyped_storage().resize_(0)
-    with pytest.raises((ValueError, RuntimeError), match=r"storage is empty|not allocated"):
-        ours.max_pool2d(x, 2)
+def test_another_thread_follows_pytorchs_thread_count():
+    """In a process of its own, where `plo.set_num_threads` has not been called."""
+    code = """
+import threading, torch, paddle_lite_ops as plo
+from paddle_lite_ops.torch import functional, ops
+torch.set_num_threads(3)
+x, counts = torch.ones(1, 1, 2, 2), []
+for call in (lambda: functional.max_pool2d(x, 2), lambda: ops.relu(x)):
+    thread = threading.Thread(target=lambda: (call(), counts.append(plo.get_num_threads())))
+    thread.start(), thread.join()
+assert counts == [3, 3], counts
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "5"}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=120)
 
 
 @pytest.mark.gpu

@@ -203,7 +203,11 @@ def test_compiled_models_follow_accelerate_and_patch():
 
 
 def test_an_exported_model_runs_and_trains():
-    model, x = accelerate(Mixed()), torch.randn(2, 3, 10, 10)
+    class Calling(Mixed):
+        def forward(self, x):
+            return ours.max_pool2d(self.conv(x), 2)
+
+    model, x = Calling(), torch.randn(2, 3, 10, 10)
     with torch.no_grad():
         exported = torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
     assert "paddle_lite_ops.max_pool" in str(exported.graph)

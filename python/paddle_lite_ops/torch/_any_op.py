@@ -13,9 +13,11 @@ from . import _autocast, _graph, _request
 from ._admission import Refusal, admit
 from ._convolution import require_determinism
 from ._graph import Output, slots_of
+from ._inference import present_sizes
 from ._memory import DTYPE_NAMES, DTYPES, Outline, dense, is_channels_last, outline_of
-from ._operator import needs_dispatcher, records_gradient, register
+from ._operator import needs_dispatcher, records_gradient, register, saved_tensors
 from ._request import Operand, Request
+from ._storage import require_memory_of_all
 
 Operands = Sequence[tuple[str, Tensor | Outline]]
 _Results = dict[Output, Tensor | None]
@@ -99,8 +101,9 @@ def _differentiate(ctx: Any, grads: Sequence[Tensor | None]) -> list[Tensor | No
     request: Request = ctx.request
     if not _has_gradient(request.type):
         raise NotImplementedError(f"{request.type}: the op has no gradient")
+    require_memory_of_all(grads, f"{request.type}: a result's gradient")
     values = dict(ctx.outlines)
-    for name, tensor in zip(ctx.saved_names, ctx.saved_tensors, strict=True):
+    for name, tensor in zip(ctx.saved_names, saved_tensors(ctx, request.type), strict=True):
         # A private output is laid out as the input was, and saving hooks may have reordered that.
         values[name] = dense(tensor, values[name].channels_last)
     for index, grad in enumerate(grads):
@@ -201,17 +204,12 @@ def _takes(request: Request, shapes: tuple[tuple[int, ...], ...], gpu: int) -> b
     return _request.call_for(request._replace(outputs=results)).accepts(outlines, gpu)
 
 
-def _example(size: Any) -> int:
-    """A symbolic size's present value, without a guard."""
-    return size if isinstance(size, int) else int(size.node.hint or 1)
-
-
 def _autocast_operands(type: str, attrs: str, operands: Operands, device: Any) -> Operands:
     dtype = _autocast.autocast_dtype(device)
     if dtype is None:
         return operands
     if type != "matmul" and not _CONVOLUTION.fullmatch(type):
-        shapes = tuple(tuple(map(_example, value.shape)) for _, value in operands)
+        shapes = tuple(present_sizes(value.shape) for _, value in operands)
         gpu = device.index if device.type == "cuda" else -1
         if type not in _IN_FLOAT32 and _takes(_describe(type, attrs, operands)[0], shapes, gpu):
             return operands

@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils import flop_counter
 
 from .. import _core
 from ._inference import infer
 from ._memory import DTYPE_NAMES, TORCH, Outline, dense, is_channels_last
 from ._operator import define
+from ._storage import bytes_missing, require_memory
 
 _Sizes = tuple[int, ...]
 _GEOMETRY = (
@@ -82,8 +84,19 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(input, weight)
 
 
+def _saved(tensor: Tensor, name: str, is_read: bool) -> Tensor:
+    """Its storage may have been freed since. Only the other operand's gradient reads its values."""
+    if is_read:
+        require_memory(tensor, f"convolution: the {name} saved for backward")
+    elif bytes_missing(tensor):
+        return torch.zeros_like(tensor)
+    return tensor
+
+
 def _differentiate(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     input, weight = ctx.saved_tensors
+    input = _saved(input, "input", is_read=ctx.wanted[1])
+    weight = _saved(weight, "weight", is_read=ctx.wanted[0])
     if torch.is_grad_enabled():
         # A second derivative may follow, which our gradient ops do not have.
         grads = torch.ops.aten.convolution_backward(
@@ -155,3 +168,20 @@ _convolution_backward = define(
     lambda ctx, inputs, output: None,
     _refuse_gradient,
 )
+
+
+@flop_counter.register_flop_formula(torch.ops.paddle_lite_ops.convolution, get_raw=True)  # type: ignore[untyped-decorator]
+def _flops(
+    input: Tensor, weight: Tensor, bias: Any, last: bool, *geometry: Any, out_val: Any
+) -> Any:
+    """FlopCounterMode counts as it does for PyTorch's own operator."""
+    count = flop_counter.flop_registry[torch.ops.aten.convolution]
+    return count(input, weight, bias, *geometry, out_val=out_val)
+
+
+@flop_counter.register_flop_formula(torch.ops.paddle_lite_ops.convolution_backward, get_raw=True)  # type: ignore[untyped-decorator]
+def _backward_flops(
+    grad: Tensor, input: Tensor, weight: Tensor, wanted: Any, *rest: Any, out_val: Any
+) -> Any:
+    count = flop_counter.flop_registry[torch.ops.aten.convolution_backward]
+    return count(grad, input, weight, None, *rest[2:], wanted, out_val=out_val)

@@ -62,6 +62,11 @@ def infer(
     return outputs
 
 
+def present_sizes(shape: Iterable[Any]) -> tuple[int, ...]:
+    """Symbolic sizes at their present values, without a guard: for a choice that any size allows."""
+    return tuple([size if isinstance(size, int) else int(size.node.hint or 1) for size in shape])
+
+
 def _is_reordered(value: Outline) -> bool:
     """Where both orders are the same memory, a run takes a tensor as row-major."""
     shape = value.shape

@@ -1,80 +1,142 @@
-"""PyTorch's modules with our kernels in them. Pickles name these classes."""
+"""`accelerate`, which marks modules. Pickles name this module, `_mark` and the classes at its end.
 
-from typing import Any, ClassVar, TypeVar
+PyTorch looks modules up by their exact class, to fuse, quantize, trace or script them, so the class
+must stay. A method on the instance would stay bound to it in a shallow copy, such as DataParallel's
+replica, and hooks would be scripted, or handed on to a quantized module. So a mark is plain data,
+which every copy takes along, and one method of each of PyTorch's classes looks for it.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo.eval_frame import skip_code
+from torch.nn.utils.parametrize import type_before_parametrizations
 
-from . import _depthwise
-from ._serving import function_for, warn_afresh
+from ._serving import warn_afresh
+from ._substitutes import substitute
 
 _Model = TypeVar("_Model")
+_Method = Callable[..., Any]
 
 
-class _Accelerated:
-    """Stands before a module's class, and passes the module's attributes to our function."""
+class _Mark:
+    """An accelerated module's `_paddle_lite_ops`, which is None for any other."""
 
-    _function: ClassVar[str]
-    _attributes: ClassVar[tuple[str, ...]]
-    _strict = False
+    def __init__(self, strict: bool) -> None:
+        self.strict = strict
 
-    def _call(self, *tensors: Any, **more: Any) -> Any:
-        attributes = [getattr(self, name) for name in self._attributes]
-        return function_for(self._function, self._strict)(*tensors, *attributes, **more)
-
-    def forward(self, input: Tensor) -> Any:
-        return self._call(input)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _mark, (self.strict,)
 
 
-class _Unpooling(_Accelerated):
-    def forward(  # type: ignore[override]
-        self, input: Tensor, indices: Tensor, output_size: list[int] | None = None
+def _pooling(name: str, attributes: tuple[str, ...]) -> _Method:
+    def forward(module: Any, strict: bool, input: Tensor) -> Any:
+        return substitute(name, strict, input, *[getattr(module, each) for each in attributes])
+
+    return forward
+
+
+def _unpooling(name: str) -> _Method:
+    def forward(
+        module: Any, strict: bool, input: Tensor, indices: Tensor, output_size: Any = None
     ) -> Tensor:
-        return self._call(input, indices, output_size=output_size)
+        window = module.kernel_size, module.stride, module.padding
+        return substitute(name, strict, input, indices, *window, output_size)
+
+    return forward
 
 
-class _Depthwise(_Accelerated):
-    def forward(self: Any, input: Tensor) -> Tensor:
-        padding = self.padding
-        if self.padding_mode != "zeros":
-            cells, padding = self._reversed_padding_repeated_twice, 0
-            input = torch.nn.functional.pad(input, cells, self.padding_mode)
-        return function_for(self._function, self._strict)(
-            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
+def _convolution(name: str) -> _Method:
+    def forward(
+        module: Any, strict: bool, input: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        padding = module.padding
+        if module.padding_mode != "zeros":
+            cells, padding = module._reversed_padding_repeated_twice, (0,) * len(module.stride)
+            input = torch.nn.functional.pad(input, cells, module.padding_mode)
+        geometry = module.stride, padding, module.dilation, module.groups
+        return substitute(name, strict, input, weight, bias, *geometry)
+
+    return forward
 
 
-_WINDOW = "kernel_size", "stride", "padding"
-_FAMILIES = {
-    "MaxPool": ("max_pool", _Accelerated, (*_WINDOW, "dilation", "ceil_mode", "return_indices")),
-    "AvgPool": ("avg_pool", _Accelerated, (*_WINDOW, "ceil_mode", "count_include_pad")),
-    "LPPool": ("lp_pool", _Accelerated, ("norm_type", "kernel_size", "stride", "ceil_mode")),
-    "AdaptiveMaxPool": ("adaptive_max_pool", _Accelerated, ("output_size", "return_indices")),
-    "AdaptiveAvgPool": ("adaptive_avg_pool", _Accelerated, ("output_size",)),
-    "MaxUnpool": ("max_unpool", _Unpooling, _WINDOW),
-    "Conv": ("depthwise_conv", _Depthwise, ()),
-}
+def _methods(rank: int) -> dict[type, _Method]:
+    window = "kernel_size", "stride", "padding"
+    divisor = ("divisor_override",) if rank > 1 else ()
+    pools = {
+        "MaxPool": ("max_pool", (*window, "dilation", "ceil_mode", "return_indices")),
+        "AvgPool": ("avg_pool", (*window, "ceil_mode", "count_include_pad", *divisor)),
+        "LPPool": ("lp_pool", ("norm_type", "kernel_size", "stride", "ceil_mode")),
+        "AdaptiveMaxPool": ("adaptive_max_pool", ("output_size", "return_indices")),
+        "AdaptiveAvgPool": ("adaptive_avg_pool", ("output_size",)),
+    }
+    methods = {
+        family: _pooling(f"{function}{rank}d", attributes)
+        for family, (function, attributes) in pools.items()
+    }
+    methods["MaxUnpool"] = _unpooling(f"max_unpool{rank}d")
+    methods["Conv"] = _convolution(f"conv{rank}d")
+    return {getattr(nn, f"{family}{rank}d"): method for family, method in methods.items()}
 
 
-def _replacement(family: str, rank: int) -> tuple[type, type]:
-    function, base, attributes = _FAMILIES[family]
-    if family == "AvgPool" and rank > 1:
-        attributes += ("divisor_override",)
-    original = getattr(nn, f"{family}{rank}d")
-    members = {"_function": f"{function}{rank}d", "_attributes": attributes, "__module__": __name__}
-    return original, type(f"Accelerated{original.__name__}", (base, original), members)
+_METHODS = _methods(1) | _methods(2) | _methods(3)
+_CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
+_MARKS = {strict: _Mark(strict) for strict in (False, True)}
+_lock = threading.Lock()
 
 
-_REPLACEMENTS = dict(_replacement(family, rank) for family in _FAMILIES for rank in (1, 2, 3))
-globals().update({kind.__name__: kind for kind in _REPLACEMENTS.values()})
+def _switch(original: _Method, ours: _Method) -> _Method:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        mark = self._paddle_lite_ops
+        if mark is None:
+            return original(self, *args, **kwargs)
+        return ours(self, mark.strict, *args, **kwargs)
+
+    # TorchScript reads the source of `__wrapped__`, but looks its names up in this one's globals.
+    # torch.compile limits the compilations of a code object, so each class gets its own.
+    scope = original.__globals__
+    made = FunctionType(method.__code__.replace(), scope, closure=method.__closure__)
+    return functools.update_wrapper(made, original)
+
+
+def _mark(strict: bool) -> _Mark:
+    """With the first mark, made or unpickled, PyTorch's classes begin to look for it."""
+    kind: Any
+    with _lock:
+        for kind, ours in _METHODS.items():
+            if "_paddle_lite_ops" in vars(kind):
+                continue
+            kind._paddle_lite_ops = None
+            if kind in _CONVOLUTIONS:
+                kind._conv_forward = _switch(kind._conv_forward, ours)
+                # After a graph break torch.compile would compile it anew for every layer.
+                skip_code(kind._conv_forward.__code__)
+            else:
+                kind.forward = _switch(kind.forward, ours)
+    return _MARKS[strict]
+
+
+torch.serialization.add_safe_globals([_mark])
+
+
+def _is_served(module: Any) -> bool:
+    kind = type_before_parametrizations(module)
+    if kind in _CONVOLUTIONS:
+        return bool(1 < module.groups == module.in_channels == module.out_channels)
+    return kind in _METHODS
 
 
 def accelerate(model: _Model, *, strict: bool = False) -> _Model:
     """Gives the model's pooling, unpooling and depthwise convolution modules our kernels.
 
-    Each module stays the same object, with its hooks and parameters; only its class becomes a
-    subclass. Modules of other subclasses are left alone. A depthwise convolution decides at each
-    call which library is the faster.
+    Each module stays the same object, of the same class, with its hooks and parameters. Modules of
+    subclasses are left alone. A depthwise convolution decides at each call which library is the
+    faster. What is exported, traced or scripted from the model holds PyTorch's own operators.
 
     Args:
         model: It is changed in place, and returned.
@@ -84,13 +146,21 @@ def accelerate(model: _Model, *, strict: bool = False) -> _Model:
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate: model must be a torch.nn.Module, got {type(model).__name__}")
     warn_afresh()
-    for module in model.modules():
-        replacement = _REPLACEMENTS.get(type(module))
-        if replacement is not None and (
-            not issubclass(replacement, _Depthwise)
-            or _depthwise.is_depthwise(module.weight, module.groups)
-        ):
-            module.__class__ = replacement
-        if isinstance(module, _Accelerated):
-            module._strict = bool(strict)
+    for module in filter(_is_served, model.modules()):
+        module._paddle_lite_ops = _mark(bool(strict))
     return model
+
+
+def _pickled_class(kind: type) -> type:
+    """Pickles of version 0.1 name a subclass, whose instances load as marked modules of `kind`."""
+
+    def restore(self: Any, state: dict[str, Any]) -> None:
+        self.__class__ = kind
+        self.__setstate__(state)
+        self._paddle_lite_ops = _mark(vars(self).pop("_strict", False))
+
+    members = {"__setstate__": restore, "__module__": __name__}
+    return type(f"Accelerated{kind.__name__}", (kind,), members)
+
+
+globals().update({made.__name__: made for made in map(_pickled_class, _METHODS)})

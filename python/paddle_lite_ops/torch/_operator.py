@@ -5,20 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _has_storage, _len_torch_dispatch_stack
+from torch._C import _len_torch_dispatch_stack
 from torch.autograd import _profiler_enabled
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+from ._storage import is_plain, require_memory_of_all
 
 _NAMESPACE = "paddle_lite_ops"
 _LIBRARY = torch.library.Library(_NAMESPACE, "DEF")
 
 _Function = Callable[..., Any]
-
-
-def intercepts_operators(tensor: Tensor) -> bool:
-    kind = type(tensor)
-    return kind is not Tensor and kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
 def needs_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
@@ -28,9 +25,7 @@ def needs_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
     if _len_torch_dispatch_stack() or is_in_torch_dispatch_mode() or _profiler_enabled():
         return True
     for tensor in tensors:
-        if tensor is not None and (
-            intercepts_operators(tensor) or not _has_storage(tensor) or tensor.is_neg()
-        ):
+        if tensor is not None and (not is_plain(tensor) or tensor.is_neg()):
             return True
     return False
 
@@ -42,13 +37,26 @@ def records_gradient(tensors: Sequence[Tensor | None]) -> bool:
     return False
 
 
+def saved_tensors(ctx: Any, name: str) -> tuple[Tensor, ...]:
+    """Their storage may have been resized since the forward pass."""
+    tensors: tuple[Tensor, ...] = ctx.saved_tensors
+    require_memory_of_all(tensors, f"{name}: a tensor saved for backward")
+    return tensors
+
+
 def register(
     schema: str, kernel: _Function, fake: _Function, remember: _Function, differentiate: _Function
 ) -> Any:
     """Defines an operator, and returns it."""
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     overload = getattr(getattr(torch.ops, _NAMESPACE), name).default
-    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    label = f"{name}: an input"
+
+    def checked(*args: Any) -> Any:
+        require_memory_of_all(args, label)
+        return kernel(*args)
+
+    _LIBRARY.impl(name, checked, "CompositeExplicitAutograd")
     torch.library.register_fake(overload, fake, lib=_LIBRARY)
     torch.library.register_autograd(overload, differentiate, setup_context=remember, lib=_LIBRARY)
     return overload
@@ -89,8 +97,13 @@ def define(
         return adapted
 
     def padded(count: int) -> _Function:
-        nothing = (None,) * (count - tensor_count)
-        return lambda ctx, *grads: (*differentiate(ctx, *grads), *nothing)
+        nothing, label = (None,) * (count - tensor_count), f"{name}: a result's gradient"
+
+        def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
+            require_memory_of_all(grads, label)
+            return *differentiate(ctx, *grads), *nothing
+
+        return backward
 
     overload = register(
         f"{head}, {options}) -> {returns}",

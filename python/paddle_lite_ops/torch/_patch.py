@@ -8,15 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _depthwise, functional
 from ._arguments import PerAxis
-from ._serving import ORIGINALS, function_for, warn_afresh
+from ._serving import ORIGINALS, warn_afresh
+from ._substitutes import NAMES, substitute
 
 _Functions = dict[str, Callable[..., Any]]
 
 
-def _convolution(name: str, strict: bool) -> Callable[..., Any]:
-    original, grouped = ORIGINALS[name], function_for(f"depthwise_{name}", strict)
+def _stand_in(name: str, strict: bool) -> Callable[..., Any]:
+    original = ORIGINALS[name]
+
+    def pool(*args: Any, **kwargs: Any) -> Any:
+        return substitute(name, strict, *args, **kwargs)
 
     def conv(
         input: Tensor,
@@ -29,18 +32,16 @@ def _convolution(name: str, strict: bool) -> Callable[..., Any]:
     ) -> Tensor:
         if groups == 1:
             return original(input, weight, bias, stride, padding, dilation, groups)
-        return grouped(input, weight, bias, stride, padding, dilation, groups)
+        return substitute(name, strict, input, weight, bias, stride, padding, dilation, groups)
 
-    return conv
-
-
-def _stand_ins(strict: bool) -> _Functions:
-    pooling = {name: function_for(name, strict) for name in functional.__all__ if "pool" in name}
-    names = (f"conv{rank}d" for rank in _depthwise.CONVOLUTIONS)
-    return pooling | {name: _convolution(name, strict) for name in names}
+    function: Callable[..., Any] = pool if "pool" in name else conv
+    # An FX graph names a function by these.
+    function.__module__ = torch.nn.functional.__name__
+    function.__name__ = function.__qualname__ = name
+    return function
 
 
-_STAND_INS = {strict: _stand_ins(strict) for strict in (False, True)}
+_STAND_INS = {strict: {name: _stand_in(name, strict) for name in NAMES} for strict in (False, True)}
 _lock = threading.Lock()
 _open_blocks: dict[object, bool] = {}
 _displaced: _Functions = {}
@@ -68,7 +69,7 @@ def patch(*, strict: bool = False) -> Iterator[None]:
     block = object()
     with _lock:
         if not _open_blocks:
-            _displaced.update({name: vars(torch.nn.functional)[name] for name in _STAND_INS[False]})
+            _displaced.update({name: vars(torch.nn.functional)[name] for name in NAMES})
             warn_afresh()
         _open_blocks[block] = bool(strict)
         _install()

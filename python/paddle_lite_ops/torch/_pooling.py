@@ -12,7 +12,7 @@ from .. import _core
 from .._registry import kernels, use_kernel
 from ._inference import infer
 from ._memory import DTYPE_NAMES, TORCH, Outline, dense
-from ._operator import define
+from ._operator import define, saved_tensors
 
 _Sizes = tuple[int, ...]
 _Window = tuple[Any, ...]
@@ -166,7 +166,7 @@ def _remember_max_pool(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...
 
 def _differentiate_max_pool(ctx: Any, grad: Tensor | None, *_: object) -> tuple[Any, ...]:
     if grad is not None:
-        (saved,) = ctx.saved_tensors
+        (saved,) = saved_tensors(ctx, "max_pool")
         if not ctx.has_offsets:
             saved = max_pool(saved.detach(), ctx.last, False, True, ctx.window)[2]
         grad = _max_pool_backward(grad, saved, ctx.size, ctx.last, ctx.window)
@@ -234,7 +234,7 @@ def _differentiate_max_pool_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     if grad.numel() == 0:
         grad = grad.new_zeros(ctx.pooled)
     else:
-        (offsets,) = ctx.saved_tensors
+        (offsets,) = saved_tensors(ctx, "max_pool_backward")
         indices = _winners(offsets, ctx.pooled, ctx.size, ctx.last, ctx.window)
         grad = _gather(grad, indices, ctx.last)
     return grad, None
@@ -320,7 +320,7 @@ def _remember_max_unpool(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> N
 
 def _differentiate_max_unpool(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     """As in PyTorch, and unlike in `unpool_grad`, every duplicate of an index gets the gradient."""
-    (indices,) = ctx.saved_tensors
+    (indices,) = saved_tensors(ctx, "max_unpool")
     return _gather(grad, indices, ctx.last), None
 
 

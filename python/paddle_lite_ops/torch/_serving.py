@@ -11,28 +11,27 @@ import torch
 from torch.overrides import handle_torch_function, has_torch_function
 
 from ._admission import Refusal
+from ._storage import MissingMemory
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # PyTorch's own functions, before any patch.
 ORIGINALS: dict[str, Callable[..., Any]] = dict(vars(torch.nn.functional))
 
-_implementations: dict[str, tuple[Callable[..., Any], str]] = {}
-_lenient: dict[str, Callable[..., Any]] = {}
-_strict: dict[str, Callable[..., Any]] = {}
+_implementations: dict[str, Callable[..., Any]] = {}
+_served: dict[str, Callable[..., Any]] = {}
 _warned: set[str] = set()
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, torch.__file__))
-
-
-def function_for(key: str, strict: bool) -> Callable[..., Any]:
-    return _strict[key] if strict else _lenient[key]
 
 
 def warn_afresh() -> None:
     _warned.clear()
 
 
-def _warn_once(name: str, reason: str) -> None:
+def refuse(name: str, reason: str, strict: bool) -> None:
+    """Tells of a call that goes to PyTorch, once for each reason."""
+    if strict:
+        raise NotImplementedError(f"{name} cannot take {reason}, and strict is set")
     if reason in _warned:
         return
     _warned.add(reason)
@@ -45,22 +44,24 @@ def _warn_once(name: str, reason: str) -> None:
     )
 
 
-def _serve(key: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
+def name_in(error: Exception, name: str) -> None:
+    """Begins one of our own messages with the function's name."""
+    if type(error) in (TypeError, ValueError, MissingMemory) and not str(error).startswith(name):
+        error.args = (f"{name}: {error}",)
+
+
+def _serve(name: str, /, *args: Any, **kwargs: Any) -> Any:
     values = (*args, *kwargs.values()) if kwargs else args
     if has_torch_function(values):
-        return handle_torch_function(function_for(key, strict), values, *args, **kwargs)
-    implementation, name = _implementations[key]
+        return handle_torch_function(_served[name], values, *args, **kwargs)
     try:
-        return implementation(*args, **kwargs)
+        return _implementations[name](*args, **kwargs)
     except Refusal as refusal:
         reason = str(refusal)
     except (TypeError, ValueError) as error:
-        if error.__class__ in (TypeError, ValueError) and not str(error).startswith(name):
-            error.args = (f"{name}: {error}",)
+        name_in(error, name)
         raise
-    if strict:
-        raise NotImplementedError(f"{name} cannot take {reason}, and strict is set")
-    _warn_once(name, reason)
+    refuse(name, reason, strict=False)
     return ORIGINALS[name](*args, **kwargs)
 
 
@@ -68,19 +69,14 @@ def _serve(key: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
 torch.compiler.allow_in_graph(_serve)
 
 
-def served(name: str, implementation: _Function, key: str | None = None) -> _Function:
-    """The stand-in for that function of torch.nn.functional, which gets what is refused."""
-    key = key or name
-    _implementations[key] = implementation, name
+def served(name: str, implementation: _Function) -> _Function:
+    """Our function of that name. The one in torch.nn.functional gets what is refused."""
     implementation.__name__ = implementation.__qualname__ = name
     implementation.__doc__ = f"As torch.nn.functional.{name}, by paddle_lite_ops' kernels."
 
-    def stand_in(strict: bool) -> Callable[..., Any]:
-        @functools.wraps(implementation)
-        def function(*args: Any, **kwargs: Any) -> Any:
-            return _serve(key, strict, *args, **kwargs)
+    @functools.wraps(implementation)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return _serve(name, *args, **kwargs)
 
-        return function
-
-    _lenient[key], _strict[key] = stand_in(False), stand_in(True)
-    return cast(_Function, _lenient[key])
+    _implementations[name], _served[name] = implementation, function
+    return cast(_Function, function)

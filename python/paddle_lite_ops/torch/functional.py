@@ -25,14 +25,15 @@ _INDICES = (torch.int64, torch.int32)
 
 def _max(input: Tensor, rank: int, with_indices: bool, window: tuple[Any, ...]) -> Any:
     batched = is_batched(input, rank)
-    last = batched and is_channels_last(input)
-    out, indices, _ = _pooling.max_pool(
-        input if batched else input.unsqueeze(0),
-        last,
-        with_indices,
-        records_gradient((input,)),
-        window,
-    )
+    if batched:
+        last = is_channels_last(input)
+    else:
+        input = input.unsqueeze(0)
+        # Of all pooling without a batch, PyTorch keeps the channels last only in this one.
+        last = rank == 3 and not window[5] and not input.is_contiguous()
+        last = last and input.is_contiguous(memory_format=torch.channels_last_3d)
+    with_offsets = records_gradient((input,))
+    out, indices, _ = _pooling.max_pool(input, last, with_indices, with_offsets, window)
     if with_indices:
         return (out, indices) if batched else (out.squeeze(0), indices.squeeze(0))
     return out if batched else out.squeeze(0)
@@ -56,7 +57,7 @@ def _max_pool(rank: int, always_indices: bool = False) -> _Function:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        admit(input, "input", NUMBERS)
+        plain = admit(input, "input", NUMBERS)
         with_indices = always_indices or bool(return_indices)
         if rank == 3 and not with_indices:
             input = _autocast.widened_on_cpu(input)
@@ -65,7 +66,8 @@ def _max_pool(rank: int, always_indices: bool = False) -> _Function:
         window = _arguments.window(rank, kernel_size, stride, padding, dilation, bool(ceil_mode))
         # The commonest call skips the layers below, which cost more than pooling a tiny tensor.
         if (
-            not (with_indices or input.requires_grad or needs_dispatcher((input,)))
+            plain
+            and not (with_indices or input.requires_grad or input.is_neg() or needs_dispatcher(()))
             and input.ndim == rank + 2
             and not is_channels_last(input)
         ):
@@ -131,6 +133,12 @@ def _avg_pool1d(
 def _adaptive_avg_pool(rank: int) -> _Function:
     def adaptive_avg_pool(input: Tensor, output_size: _OutputSize) -> Tensor:
         admit(input, "input", FLOATS)
+        if rank > 1 and (input.ndim == rank or input.ndim > rank + 2):
+            size = _arguments.adaptive_size(input, output_size, rank)
+            if size == (1,) * rank:  # PyTorch takes a mean then, with any axes before.
+                leading, planes = input.shape[:-rank], input.shape[-rank:]
+                flat = input.reshape(math.prod(leading), 1, *planes)
+                return adaptive_avg_pool(flat, size).view(*leading, *size)
         is_batched(input, rank)
         size = _arguments.adaptive_size(input, output_size, rank)
         return _average(input, rank, (size, (), (), (), False, True, False, 0))
@@ -160,7 +168,7 @@ def _lp_pool(rank: int, max_pool: _Function) -> _Function:
         mean = _AVERAGES[rank](input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
         total = mean * math.prod(per_axis(kernel_size, rank, "kernel_size"))
         # The root is infinitely steep at 0, where PyTorch's gradient is 0.
-        return total.masked_fill(total == 0, 0).pow(1 / norm_type)
+        return torch.where(total == 0, 0, total).pow(1 / norm_type)
 
     return served(f"lp_pool{rank}d", lp_pool)
 

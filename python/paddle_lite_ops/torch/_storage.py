@@ -1,0 +1,58 @@
+"""Whether a tensor's elements are in memory, which its shape and strides do not tell."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor
+from torch._C import _has_storage
+
+from ._memory import TORCH
+
+_lies_in_memory = TORCH.lies_in_memory
+
+
+class MissingMemory(ValueError):
+    """PyTorch's own operators may crash on such a tensor, so they are never offered the call."""
+
+
+def intercepts_operators(tensor: Tensor) -> bool:
+    kind = type(tensor)
+    return kind is not Tensor and kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it is a strided array whose elements are all in its own storage."""
+    return (type(tensor) is Tensor or not intercepts_operators(tensor)) and _lies_in_memory(tensor)
+
+
+def bytes_missing(tensor: Tensor) -> int:
+    """How far its elements reach beyond its storage, which FSDP, for one, resizes to 0.
+
+    A tensor that only stands for others misses none: theirs are checked where they reach a kernel.
+    """
+    if is_plain(tensor) or intercepts_operators(tensor) or not _has_storage(tensor):
+        return 0
+    if tensor.is_nested or tensor.numel() == 0 or tensor._is_zerotensor():
+        return 0
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    needed: int = (tensor.storage_offset() + last + 1) * tensor.itemsize
+    held: int = tensor.untyped_storage().nbytes()
+    return max(needed - held, 0)
+
+
+def require_memory(tensor: Tensor, name: str) -> None:
+    if missing := bytes_missing(tensor):
+        held = tensor.untyped_storage().nbytes()
+        raise MissingMemory(
+            f"{name} must have memory for its elements, {held + missing} bytes, got a tensor whose "
+            + (f"storage has {held}" if held else "storage is empty")
+        )
+
+
+def require_memory_of_all(values: Iterable[Any], name: str) -> None:
+    """Passes over what is neither a tensor nor a list of them."""
+    for value in values:
+        if isinstance(value, Tensor):
+            require_memory(value, name)
+        elif type(value) is list:
+            require_memory_of_all(value, name)

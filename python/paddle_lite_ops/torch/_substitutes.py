@@ -1,0 +1,65 @@
+"""What `accelerate` and `patch` run in the place of torch.nn.functional.
+
+The model's author has not chosen us, so all that a caller can see stays PyTorch's: strides, errors,
+the function that a subclass is shown, and the operators of an exported graph.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.compiler import is_exporting
+from torch.overrides import has_torch_function
+
+from . import _depthwise, functional
+from ._admission import Refusal, exports_onnx
+from ._overrides import call_through_handlers
+from ._serving import ORIGINALS, name_in, refuse
+from ._strides import with_pytorchs_strides
+
+_IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
+    name: with_pytorchs_strides(name, getattr(functional, name).__wrapped__)
+    for name in functional.__all__
+    if "pool" in name
+} | {f"conv{rank}d": _depthwise.where_faster(rank) for rank in (1, 2, 3)}
+_ORIGINALS = {name: ORIGINALS[name] for name in _IMPLEMENTATIONS}
+
+NAMES = tuple(_IMPLEMENTATIONS)
+
+
+def _is_about_arguments(error: Exception) -> bool:
+    """And not about memory, or what a kernel on the GPU found after its own call had returned."""
+    return type(error) in (TypeError, ValueError) and "in an earlier call" not in str(error)
+
+
+def _attempt(strict: bool, name: str, args: Any, kwargs: Any) -> Any:
+    try:
+        return _IMPLEMENTATIONS[name](*args, **kwargs)
+    except Refusal as refusal:
+        reason, is_valid = str(refusal), True
+    except (TypeError, ValueError) as error:
+        if not _is_about_arguments(error):
+            name_in(error, name)
+            raise
+        reason, is_valid = f"these arguments ({error})", False
+    if is_valid:
+        refuse(name, reason, strict)
+        return ORIGINALS[name](*args, **kwargs)
+    # PyTorch raises its own error, or it takes more than its documentation says.
+    result = ORIGINALS[name](*args, **kwargs)
+    refuse(name, reason, strict)
+    return result
+
+
+def substitute(name: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
+    """Stands for that function of torch.nn.functional."""
+    if is_exporting() and not exports_onnx():
+        return ORIGINALS[name](*args, **kwargs)
+    if has_torch_function((*args, *kwargs.values()) if kwargs else args):
+        return call_through_handlers(_ORIGINALS, partial(_attempt, strict), name, args, kwargs)
+    return _attempt(strict, name, args, kwargs)
+
+
+# torch.compile then runs it on fake tensors, and has no need to read its code.
+torch.compiler.allow_in_graph(substitute)
