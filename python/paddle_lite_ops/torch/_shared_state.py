@@ -12,8 +12,8 @@ from .._arrays import give
 from .._scope import Scope
 from ._admission import has_gpu
 from ._memory import DTYPE_NAMES, DTYPES
-from ._operator import intercepts_operators
 from ._scope_views import ScopeViews, share
+from ._storage import intercepts_operators
 
 
 def to_torch(value: _core.Tensor) -> Tensor:
