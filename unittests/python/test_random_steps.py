@@ -112,6 +112,19 @@ def test_a_module_draws_what_an_executor_would(torch_device):
     assert draws(CPU, main, scope, 1) == expected[4:]
 
 
+def test_a_call_from_pytorch_follows_its_generator_unless_it_has_a_seed(torch_device):
+    import torch
+
+    from paddle_lite_ops.torch import ops
+
+    def two(**attrs):
+        torch.manual_seed(1)
+        return [ops.uniform_random(shape=[8], device=torch_device, **attrs).tolist() for _ in "ab"]
+
+    assert two() == two() and two()[0] != two()[1]
+    assert two(seed=5) == [plo.ops.uniform_random(np.array([0]), shape=[8], seed=5).tolist()] * 2
+
+
 def test_checkpointing_repeats_a_modules_numbers(program):
     torch = pytest.importorskip("torch")
     from torch.utils.checkpoint import checkpoint

@@ -37,6 +37,11 @@ def _device(type: str, given: Any) -> Any:
     return probe.device
 
 
+def _wants_a_step(type: str, attrs: dict[str, Any]) -> bool:
+    """A random op without a seed of its own follows PyTorch's generator."""
+    return "Step" in slots_of(type, "inputs") and 0 in map(attrs.get, _core.seeds_of(type))
+
+
 def _call(type: str, /, *args: Any, **kwargs: Any) -> Any:
     op, attrs = _op(type), dict(kwargs)
     bound = zip(slots_of(type, "inputs"), op.bind(args, attrs), strict=True)
@@ -46,6 +51,9 @@ def _call(type: str, /, *args: Any, **kwargs: Any) -> Any:
         return handle_torch_function(make(type), tensors, *args, **kwargs)
     device = None if tensors else _device(type, attrs.pop("device", None))
     checked = _core.check_attrs(type, {name: _fixed(value) for name, value in attrs.items()})
+    if _wants_a_step(type, checked) and all(slot != "Step" for slot, _ in operands):
+        step = torch.randint(2**62, [1], device=tensors[0].device if tensors else device)
+        operands.append(("Step", step))
     results = _any_op.call(type, json.dumps(checked), operands, device=device)
     return op.pack(
         [[value for at, value in results.items() if at[0] == slot.name] for slot in op.results]
@@ -66,7 +74,7 @@ def make(type: str) -> Callable[..., Any]:
     info = _op(type).info
     signature = _op_docs.signature(info)
     parameters = [p for p in signature.parameters.values() if p.name not in ("name", "stream")]
-    if not info.inputs:
+    if all(slot.dispensable for slot in info.inputs):
         parameters.append(Parameter("device", Parameter.KEYWORD_ONLY, default=None))
     function.__name__ = function.__qualname__ = type
     function.__module__ = f"{__package__}.ops"
