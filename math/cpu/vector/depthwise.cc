@@ -89,8 +89,9 @@ class TileWork {
       });
       const Floats* weight = weights_;
       for (const int64_t distance : distances) {
-        Unrolled<kGroup>(
-            [&](int i) { sums[i] += *weight * LoadBits<Floats>(windows[i] + distance); });
+        Unrolled<kGroup>([&](int i) {
+          sums[i] = MultiplyAdd(*weight, LoadBits<Floats>(windows[i] + distance), sums[i]);
+        });
         ++weight;
       }
       Unrolled<kGroup>([&](int i) {
@@ -126,7 +127,8 @@ class TileWork {
       for (const int64_t distance : distances) {
         Floats chains[2] = {*sum, Floats{}};
         Unrolled<kGroup>([&](int i) {
-          chains[i % 2] += gradients[i] * LoadBits<Floats>(windows[i] + distance);
+          chains[i % 2] =
+              MultiplyAdd(gradients[i], LoadBits<Floats>(windows[i] + distance), chains[i % 2]);
         });
         *sum++ = chains[0] + chains[1];
       }

@@ -216,7 +216,7 @@ class SumReduction {
     if (!kNorm) return value;
     if (!square_) return value < 0 ? -value : value;
     // Only a true zero may add nothing, or Write could not tell underflow from a window of zeros.
-    return value == 0 ? 0 : value * value + Limits::min();
+    return value == 0 ? 0 : MultiplyAdd(value, value, Broadcast<Value>(Limits::min()));
   }
 
   [[gnu::noinline]] void Redo(int64_t index) const {

@@ -10,6 +10,8 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "math/dtype.h"
@@ -214,6 +216,31 @@ PLO_INLINE Vector<float> Smaller(Vector<float> a, Vector<float> b) {
 #else
   return a < b ? a : b;
 #endif
+}
+
+// a * b + c, rounded once if the instruction set can. The build lets the compiler fuse nothing
+// else, so an element's bits do not depend on which copy of a loop computes it.
+template <typename V>
+PLO_INLINE V MultiplyAdd(V a, V b, V c) {
+  static_assert(sizeof(V) == kVectorBytes);
+  if constexpr (std::is_same_v<ElementOf<V>, float>) {
+#if defined(__AVX512F__)
+    return _mm512_fmadd_ps(a, b, c);
+#elif defined(__AVX2__)
+    return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
+#endif
+  } else {
+#if defined(__AVX512F__)
+    return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+    return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+    return vfmaq_f64(c, a, b);
+#endif
+  }
+  return a * b + c;
 }
 
 // Adds the terms whose key is the one wanted. Adding a masked term is quicker than a selection.

@@ -111,7 +111,9 @@ class Spreader {
     }
     const auto sum_at = [&](int64_t at) PLO_LAMBDA {
       Value sum{};
-      for (int i = 0; i < rows; ++i) sum += Gradient(row_at_[i] + at) * row_scale_[i];
+      for (int i = 0; i < rows; ++i) {
+        sum = MultiplyAdd(Gradient(row_at_[i] + at), Broadcast<Value>(row_scale_[i]), sum);
+      }
       return sum;
     };
     if (p_.inner == 1) {
