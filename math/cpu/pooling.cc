@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "math/cpu/pooling_tiles.h"
+#include "math/reference/norm_gradient.h"
+#include "math/reference/pooling.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -149,10 +151,15 @@ PlanOr<BackwardPlan> PlanSpread(const PoolingProblem& p, Isa isa) {
   const int64_t columns = Min(p.w.output, tiling.w.piece * outputs_per_input + p.w.MaxWindows());
   // A row of sums, one of divisors, and room for a vector to overhang each.
   const int64_t scratch = columns * (column_bytes + LaneBytes(p.dtype)) + 4 * kCacheLine;
-  return PlanTiles<PoolingBackwardArgs>(
-      p, tiling, threads, scratch,
-      [job = BackwardJob{p}, kernel = KernelsFor(isa).spread](
-          const auto& args, const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
+  const TileRunner runner(tiling, threads, scratch);
+  const size_t norms = reference::NormBytes(p);
+  const auto run = [=, job = BackwardJob{p},
+                    kernel = KernelsFor(isa).spread](const PoolingBackwardArgs& args) {
+    reference::MeasureNorms(job.problem, args);
+    runner.Run(static_cast<std::byte*>(args.workspace) + norms,
+               [&](const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
+  };
+  return OwnPlan<BackwardPlan>(p, run, norms + runner.workspace_size());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "math/cuda/pack.cuh"
 #include "math/cuda/pooling.h"
 #include "math/cuda/pooling_geometry.cuh"
+#include "math/cuda/pooling_norms.h"
 
 namespace plo::detail::cuda {
 namespace {
@@ -100,6 +101,11 @@ struct AverageGradient {
                                 float (& /*sums*/)[V]) {}
 };
 
+template <typename T>
+__device__ __noinline__ float Redo(const BackwardCall& call, int64_t index) {
+  return static_cast<float>(reference::NormGradientAt<T, true>(call.p.exact, call.args, index));
+}
+
 // For the 1-norm and the 2-norm.
 template <typename T, int V>
 struct NormGradient {
@@ -126,8 +132,12 @@ struct NormGradient {
                              int /*position*/) {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
-      const float norm = source.norm.Float(i);
-      if (valid) sums[i] += source.gradient.Float(i) / (norm == 0 ? 1 : norm);
+      const float norm = source.norm.Float(i), gradient = source.gradient.Float(i);
+      const float quotient = gradient / (norm == 0 ? 1 : norm);
+      // Where digits were lost, a NaN tells Finish so. An overflow tells it by itself.
+      const bool lost = norm != 0 && (norm < reference::kLeastNormal<T> ||
+                                      (gradient != 0 && fabsf(quotient) < FLT_MIN));
+      if (valid) sums[i] += lost ? NAN : quotient;
     }
   }
 
@@ -137,6 +147,7 @@ struct NormGradient {
     for (int i = 0; i < V; ++i) {
       const float x = inputs.Float(i);
       sums[i] = x == 0 ? 0 : sums[i] * (call.p.exact.norm_type == 2 ? x : copysignf(1, x));
+      if (!isfinite(sums[i]) && call.p.exact.norm_type == 2) sums[i] = Redo<T>(call, at + i);
     }
   }
 };
@@ -321,7 +332,7 @@ PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
   if (!Strips::CanCount(problem.input_size() / fast.h.input * CeilDiv(fast.h.input + 1, 4))) {
     return Decline("it would need over 2^31 threads");
   }
-  return OwnPlan<BackwardPlan>(problem, [fast](const PoolingBackwardArgs& args) {
+  const auto run = [fast](const PoolingBackwardArgs& args) {
     const BackwardCall call{fast, args};
     const PoolingProblem& p = fast.exact;
     VisitElements(p, args, [&]<typename T, int V>() {
@@ -330,6 +341,7 @@ PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
           LaunchStrips<AverageGradient<T, V, kFixed>>(call, FixedWindows{});
         });
       } else if (p.type == PoolingType::kLp) {
+        MeasureNorms(p, args);
         LaunchStrips<NormGradient<T, V>>(call);
       } else if (p.offset_bytes == 1) {
         LaunchStrips<MaxGradient<T, V, uint8_t>>(call, FixedWindows{});
@@ -339,7 +351,8 @@ PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
         LaunchStrips<MaxGradient<T, V, uint32_t>>(call);
       }
     });
-  });
+  };
+  return OwnPlan<BackwardPlan>(problem, run, reference::NormBytes(problem));
 }
 
 }  // namespace plo::detail::cuda

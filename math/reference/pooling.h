@@ -8,4 +8,7 @@ namespace plo::detail::reference {
 PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem);
 
+// The first pass of Lp's gradient on the CPU: see norm_gradient.h. Other problems need none.
+void MeasureNorms(const PoolingProblem& problem, const PoolingBackwardArgs& args);
+
 }  // namespace plo::detail::reference

@@ -172,23 +172,29 @@ PLO_HOST_DEVICE void AverageElement(const PoolingProblem& p, const PoolingForwar
   if (team.rank() == 0) static_cast<T*>(args.out)[index] = Narrow<T>(total / Divisor(p, o));
 }
 
+// The norm of window `index`, times `scale`.
 template <typename T, typename Team>
-PLO_HOST_DEVICE void NormElement(const PoolingProblem& p, const PoolingForwardArgs& args,
-                                 int64_t index, Team team) {
+PLO_HOST_DEVICE double NormOf(const PoolingProblem& p, const void* x, int64_t index, Team team,
+                              double scale = 1) {
   const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
   // Dividing by the largest magnitude keeps the powers within range.
   const auto larger = [](double a, double b) { return std::isnan(b) || b > a ? b : a; };
-  double norm = 0;
-  ForEachTap<T>(p, args.x, o, team,
-                [&](double value, int64_t, uint64_t) { norm = larger(norm, fabs(value)); });
-  norm = team.Combine(norm, larger);
-  if (norm > 0 && std::isfinite(norm)) {
-    CompensatedSum sum;
-    ForEachTap<T>(p, args.x, o, team, [&](double value, int64_t, uint64_t) {
-      sum += pow(fabs(value) / norm, p.norm_type);
-    });
-    norm *= pow(TotalOf(team, sum), 1 / p.norm_type);
-  }
+  double largest = 0;
+  ForEachTap<T>(p, x, o, team,
+                [&](double value, int64_t, uint64_t) { largest = larger(largest, fabs(value)); });
+  largest = team.Combine(largest, larger);
+  if (largest == 0 || !std::isfinite(largest)) return largest;
+  CompensatedSum sum;
+  ForEachTap<T>(p, x, o, team, [&](double value, int64_t, uint64_t) {
+    sum += pow(fabs(value) / largest, p.norm_type);
+  });
+  return largest * scale * pow(TotalOf(team, sum), 1 / p.norm_type);
+}
+
+template <typename T, typename Team>
+PLO_HOST_DEVICE void NormElement(const PoolingProblem& p, const PoolingForwardArgs& args,
+                                 int64_t index, Team team) {
+  const double norm = NormOf<T>(p, args.x, index, team);
   if (team.rank() == 0) static_cast<T*>(args.out)[index] = Narrow<T>(norm);
 }
 
@@ -203,25 +209,21 @@ PLO_HOST_DEVICE void ForwardElement(const PoolingProblem& p, const PoolingForwar
   }
 }
 
-// Writes the gradient of input element `index`.
+// Writes the gradient of input element `index`, for a maximum or an average. Lp's is in
+// norm_gradient.h.
 template <typename T>
 PLO_HOST_DEVICE void BackwardElement(const PoolingProblem& p, const PoolingBackwardArgs& args,
                                      int64_t index) {
   const Coordinates i(index, p.d.input, p.h.input, p.w.input, p.inner);
   const uint64_t position = (i.d * p.h.input + i.h) * p.w.input + i.w;
-  const auto read = [](const void* tensor, int64_t at) -> double {
-    return static_cast<Widened<T>>(static_cast<const T*>(tensor)[at]);
-  };
   CompensatedSum sum;
   ForEachWindow(p, i, [&](int64_t window, const Coordinates& o, uint64_t tap) {
-    const double gradient = read(args.out_grad, window);
+    const double gradient = static_cast<const T*>(args.out_grad)[window];
     if (p.type == PoolingType::kMax) {
       const uint64_t offset = LoadWord(args.offsets, p.offset_bytes, window);
       if (offset == (p.offset_bytes > 2 ? position : tap)) sum += gradient;
-    } else if (p.type == PoolingType::kAvg) {
+    } else {
       sum += gradient / Divisor(p, o);
-    } else if (const double x = read(args.x, index); x != 0) {
-      sum += gradient * copysign(pow(fabs(x) / read(args.out, window), p.norm_type - 1), x);
     }
   });
   static_cast<T*>(args.x_grad)[index] = Narrow<T>(sum.total());

@@ -43,10 +43,10 @@ def check(type, place, sample, x, random):
     out_size, gradient_size = oracle.pool(x if is_max else np.abs(x), np.abs(upstream), attrs)
     if x.dtype == np.float16 and not is_max and max(out_size.max(), gradient_size.max()) > 6e4:
         return ran  # The true result overflows.
-    if is_lp and x.itemsize == 2:
-        # The gradient reads the norm as it was stored, and raises it to the power 1 - p.
+    if is_lp and x.itemsize == 2 and attrs["norm_type"] == 2:
+        # This gradient divides by the norm as it was stored.
         stored = 2.0**-8 if x.dtype.name == "bfloat16" else 2.0**-11
-        gradient_size = gradient_size * (1 + 2.0**19 * stored * 1.01 * abs(attrs["norm_type"] - 1))
+        gradient_size = gradient_size * (1 + 2.0**19 * stored * 1.01)
     run = runner(type, place, sample.place_in(x), attrs, sample.place_in(upstream))
     for op in (type, f"{type}_grad"):
         for kernel, results in under_each_kernel(op, place, run):

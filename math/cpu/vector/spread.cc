@@ -6,6 +6,7 @@
 
 #include "math/cpu/vector/kernels.h"
 #include "math/cpu/vector/simd.h"
+#include "math/reference/norm_gradient.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -32,12 +33,14 @@ class Spreader {
   using Scalar = Lane<T>;
   using Value = Vector<Scalar>;
   using Ints = Vector<LaneInt<T>>;
+  using Limits = std::numeric_limits<Scalar>;
   static constexpr int kWidth = kLanes<T>;
 
  public:
   Spreader(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
            void* scratch)
       : p_(p),
+        args_(args),
         tile_(tile),
         gradients_(args.out_grad, p.output_size()),
         outputs_(args.out, p.output_size()),
@@ -96,7 +99,11 @@ class Spreader {
     const Value gradient = gradients_.Read(at);
     if (!kNorm || p_.norm_type == 1) return gradient;
     const Value norm = outputs_.Read(at);
-    return norm == 0 ? 0 : gradient / norm;
+    const Value quotient = gradient / norm;
+    // Where digits were lost, a NaN tells Finish so. An overflow tells it by itself.
+    const Ints lost = (norm < reference::kLeastNormal<T>) |
+                      ((gradient != 0) & (quotient < Limits::min()) & (quotient > -Limits::min()));
+    return norm == 0 ? 0 : (lost ? Limits::quiet_NaN() : quotient);
   }
 
   void SumRows(int64_t n, Readers depth, Readers height) {
@@ -166,9 +173,22 @@ class Spreader {
       sum = x == 0 ? 0 : (p_.norm_type == 2 ? sum * x : (x < 0 ? -sum : sum));
     }
     Store(result_ + at, sum, static_cast<int>(lanes));
+    if constexpr (kNorm) {
+      const Ints unsound = sum * 0 != 0;
+      if (p_.norm_type == 2 && AnyLane(unsound)) [[unlikely]]
+        Redo(at, unsound, lanes);
+    }
+  }
+
+  [[gnu::noinline]] void Redo(int64_t at, Ints unsound, int64_t lanes) const {
+    for (int i = 0; i < lanes; ++i) {
+      if (unsound[i] == 0) continue;
+      result_[at + i] = Narrow<T>(reference::NormGradientAt<T, true>(p_, args_, at + i));
+    }
   }
 
   const PoolingProblem p_;
+  const PoolingBackwardArgs& args_;
   const Tile tile_;
   const Reader<T> gradients_, outputs_, inputs_;
   T* const result_;
