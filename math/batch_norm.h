@@ -14,7 +14,9 @@ struct BatchNormProblem {
   bool from_batch;  // Else the running statistics normalize.
   double epsilon, momentum;
 
-  size_t workspace_size() const { return view.SumWorkspace() + view.length * 2 * sizeof(double); }
+  // The workspace has room for four sums, and then for five factors of each channel.
+  size_t sum_bytes() const { return 2 * view.SumWorkspace(); }
+  size_t workspace_size() const { return sum_bytes() + view.length * 5 * sizeof(double); }
 };
 
 struct BatchNormArgs {

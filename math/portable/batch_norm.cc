@@ -1,6 +1,7 @@
 #include "math/batch_norm.h"
 
 #include <cmath>
+#include <limits>
 
 #include "math/portable/loops.h"
 
@@ -65,74 +66,225 @@ struct NormalizeByRunning {
   }
 };
 
-// The variance has a pass of its own, around the mean, as a difference of sums would cancel.
-template <typename T, bool kVariance>
-struct Moment {
-  static constexpr int kSums = 1;
-  using Wide = Widened<T>;
+// A batch's statistics are taken of z = x * unit - origin. The origin is near the channel's mean,
+// so no sum cancels, and the unit is a power of two near the inverse of its deviation, so no square
+// leaves the range. The remaining factors turn z into the result.
+template <typename Wide>
+struct Factors {
+  static constexpr double kMostUnit = sizeof(Wide) == 4 ? 0x1p120 : 0x1p1016;
 
-  Forward<T> to;
-  double count, momentum;
-  Wide* running;
+  Factors(const BatchNormProblem& p, void* workspace)
+      : unit(reinterpret_cast<Wide*>(static_cast<char*>(workspace) + p.sum_bytes())),
+        origin(unit + p.view.length),
+        gain(origin + p.view.length),
+        shift(gain + p.view.length),
+        slope(shift + p.view.length) {}
 
-  PLO_HOST_DEVICE std::array<Wide, 1> Terms(int64_t i, int64_t c) const {
-    if constexpr (!kVariance) return {{to.x[i]}};
-    const Wide distance = to.x[i] - to.mean[c];
-    return {{distance * distance}};
+  // The mean of a constant channel may be far larger than any deviation, and must not overflow.
+  PLO_HOST_DEVICE void SetFrame(int64_t c, Wide center, double inverse_deviation) const {
+    const double wanted = fmin(inverse_deviation, kMostUnit / fmax(fabs(double{center}), 1.0));
+    unit[c] = static_cast<Wide>(ldexp(1.0, ilogb(fmax(wanted, 1 / kMostUnit))));
+    origin[c] = center * unit[c];
   }
 
-  PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 1> sums) const {
-    const double moment = count == 0 ? 0 : sums[0] / count;
-    if constexpr (kVariance) {
-      to.inverse_std[c] = to.InverseStd(moment);
-    } else {
-      to.mean[c] = static_cast<Wide>(moment);
+  PLO_HOST_DEVICE Wide Framed(Wide x, int64_t c) const { return x * unit[c] - origin[c]; }
+
+  Wide *unit, *origin, *gain, *shift, *slope;
+};
+
+// Of z, from its sum and that of its squares.
+template <typename Wide>
+struct Moments {
+  PLO_HOST_DEVICE Moments(double sum, double squares, double count, double epsilon, double unit)
+      : mean(count == 0 ? 0 : sum / count),
+        variance(count == 0 ? 0 : squares / count - mean * mean) {
+    if (variance < 0) variance = 0;
+    const double floor = sqrt(epsilon) * unit, deviation = sqrt(variance + floor * floor);
+    // Only a constant channel comes near this bound. Its z is 0, and no factor may make that NaN.
+    constexpr double kLeast = sizeof(Wide) == 4 ? 0x1p-64 : 0x1p-512;
+    inverse_std = deviation == 0 ? 0 : 1 / (deviation < kLeast ? kLeast : deviation);
+  }
+
+  double mean, variance, inverse_std;
+};
+
+// The first pass finds the frame, from the distances to the channel's first element. Those of a
+// constant channel are 0, so its origin is exact. With kAdjacent, channel_step is 1.
+template <typename T, bool kAdjacent>
+struct FindFrame {
+  static constexpr int kSums = 2;
+  using Wide = Widened<T>;
+  // Leaves room for the terms that SumAcross adds in that type.
+  static constexpr Wide kShrink = sizeof(Wide) == 4 ? 0x1p-8 : 0x1p-64;
+
+  Forward<T> to;
+  Factors<Wide> factors;
+  int64_t channel_step;
+  double count;
+
+  PLO_HOST_DEVICE std::array<Wide, 2> Terms(int64_t i, int64_t c) const {
+    const Wide x = to.x[i], first = to.x[kAdjacent ? c : c * channel_step];
+    return {{x * kShrink - first * kShrink, std::fabs(x - first)}};
+  }
+
+  PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 2> sums) const {
+    double center = 0, deviation = sqrt(to.epsilon);
+    if (count != 0) {
+      // The whole distance may overflow.
+      const double half = sums[0] / count / (2 * kShrink), most = std::numeric_limits<Wide>::max();
+      center = fmin(fmax(to.x[c * channel_step] + half + half, -most), most);
+      deviation = fmax(deviation, sums[1] / count);
     }
-    if (running == nullptr || count == 0) return;
-    running[c] = static_cast<Wide>(running[c] * momentum + moment * (1 - momentum));
+    factors.SetFrame(c, static_cast<Wide>(center), 1 / deviation);
   }
 };
 
 template <typename T>
-struct Backward {
+struct FindStatistics {
   static constexpr int kSums = 2;
   using Wide = Widened<T>;
 
-  BatchNormGradArgs args;
-  const T *x, *y_grad;
-  const Wide *scale, *mean, *inverse_std;
-  Wide *shift, *slope;  // What the batch's statistics take from each element's gradient.
-  double count;
-  bool from_batch;
+  Forward<T> to;
+  Factors<Wide> factors;
+  double count, momentum;
+  Wide *running_mean, *running_variance;
 
   PLO_HOST_DEVICE std::array<Wide, 2> Terms(int64_t i, int64_t c) const {
-    const Wide gradient = y_grad[i];
-    return {{gradient, gradient * (x[i] - mean[c])}};
+    const Wide z = factors.Framed(to.x[i], c);
+    return {{z, z * z}};
   }
+
+  PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 2> sums) const {
+    const double unit = factors.unit[c], center = factors.origin[c] / unit;
+    const Moments<Wide> z(sums[0], sums[1], count, to.epsilon, unit);
+    const double mean = center + z.mean / unit;
+    to.mean[c] = static_cast<Wide>(mean);
+    to.inverse_std[c] = static_cast<Wide>(z.inverse_std * unit);
+    if (running_mean != nullptr && count != 0) {
+      running_mean[c] = static_cast<Wide>(running_mean[c] * momentum + mean * (1 - momentum));
+    }
+    if (running_variance != nullptr && count != 0) {
+      running_variance[c] = static_cast<Wide>(running_variance[c] * momentum +
+                                              z.variance * (1 - momentum) / unit / unit);
+    }
+    // A larger unit keeps the gain below the scale, and so within range.
+    if (z.inverse_std > 1) factors.SetFrame(c, static_cast<Wide>(center), 2 * z.inverse_std * unit);
+    factors.gain[c] = static_cast<Wide>(z.inverse_std * (unit / factors.unit[c]) * to.scale[c]);
+    factors.shift[c] = static_cast<Wide>(to.bias[c] - z.mean * z.inverse_std * to.scale[c]);
+  }
+};
+
+template <typename T>
+struct NormalizeByBatch {
+  const T* x;
+  Factors<Widened<T>> factors;
+  T* y;
+
+  PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
+    y[i] = Narrow<T>(factors.Framed(x[i], c) * factors.gain[c] + factors.shift[c]);
+  }
+};
+
+// The tensors of a backward pass.
+template <typename T>
+struct Backward {
+  using Wide = Widened<T>;
+
+  explicit Backward(const BatchNormGradArgs& a)
+      : args(a),
+        x(static_cast<const T*>(a.x)),
+        y_grad(static_cast<const T*>(a.y_grad)),
+        scale(static_cast<const Wide*>(a.scale)),
+        mean(static_cast<const Wide*>(a.saved_mean)),
+        inverse_std(static_cast<const Wide*>(a.saved_inverse_std)) {}
 
   PLO_HOST_DEVICE static void Set(void* tensor, int64_t c, double value) {
     if (tensor != nullptr) static_cast<Wide*>(tensor)[c] = static_cast<Wide>(value);
   }
 
+  BatchNormGradArgs args;
+  const T *x, *y_grad;
+  const Wide *scale, *mean, *inverse_std;
+};
+
+template <typename T>
+struct SumsByRunning {
+  static constexpr int kSums = 2;
+  using Wide = Widened<T>;
+
+  Backward<T> b;
+
+  PLO_HOST_DEVICE std::array<Wide, 2> Terms(int64_t i, int64_t c) const {
+    const Wide gradient = b.y_grad[i];
+    return {{gradient, gradient * (b.x[i] - b.mean[c])}};
+  }
+
   PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 2> sums) const {
-    const double inverse = inverse_std[c], squared = inverse * inverse;
-    Set(args.bias_grad, c, sums[0]);
-    Set(args.scale_grad, c, sums[1] * inverse);
-    Set(args.mean_grad, c, from_batch ? 0 : -sums[0] * scale[c] * inverse);
-    Set(args.variance_grad, c, from_batch ? 0 : -sums[1] * scale[c] * inverse * squared / 2);
-    Set(shift, c, sums[0] / count);
-    Set(slope, c, sums[1] * squared / count);
+    const double inverse = b.inverse_std[c], squared = inverse * inverse;
+    b.Set(b.args.bias_grad, c, sums[0]);
+    b.Set(b.args.scale_grad, c, sums[1] * inverse);
+    b.Set(b.args.mean_grad, c, -sums[0] * b.scale[c] * inverse);
+    b.Set(b.args.variance_grad, c, -sums[1] * b.scale[c] * inverse * squared / 2);
   }
 };
 
-template <typename T, bool kFromBatch>
-struct InputGradient {
+template <typename T>
+struct GradientByRunning {
   Backward<T> b;
 
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
-    Widened<T> gradient = b.y_grad[i];
-    if constexpr (kFromBatch) gradient -= b.shift[c] + (b.x[i] - b.mean[c]) * b.slope[c];
-    static_cast<T*>(b.args.x_grad)[i] = Narrow<T>(gradient * (b.scale[c] * b.inverse_std[c]));
+    static_cast<T*>(b.args.x_grad)[i] = Narrow<T>(b.y_grad[i] * (b.scale[c] * b.inverse_std[c]));
+  }
+};
+
+// The saved statistics were rounded, and the inverse may have overflowed. So they give only the
+// frame, and the moments are taken again along with the gradient's sums.
+template <typename T>
+struct RecallFrame {
+  Backward<T> b;
+  Factors<Widened<T>> factors;
+
+  PLO_HOST_DEVICE void operator()(int64_t c) const {
+    factors.SetFrame(c, b.mean[c], 2.0 * b.inverse_std[c]);
+  }
+};
+
+template <typename T>
+struct SumsByBatch {
+  static constexpr int kSums = 4;
+  using Wide = Widened<T>;
+
+  Backward<T> b;
+  Factors<Wide> factors;
+  double count, epsilon;
+
+  PLO_HOST_DEVICE std::array<Wide, 4> Terms(int64_t i, int64_t c) const {
+    const Wide gradient = b.y_grad[i], z = factors.Framed(b.x[i], c);
+    return {{z, z * z, gradient, gradient * z}};
+  }
+
+  PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 4> sums) const {
+    const Moments<Wide> z(sums[0], sums[1], count, epsilon, factors.unit[c]);
+    const double scale_grad = (sums[3] - z.mean * sums[2]) * z.inverse_std;
+    b.Set(b.args.bias_grad, c, sums[2]);
+    b.Set(b.args.scale_grad, c, scale_grad);
+    b.Set(b.args.mean_grad, c, 0);
+    b.Set(b.args.variance_grad, c, 0);
+    const double slope = scale_grad / count * z.inverse_std;
+    b.Set(factors.slope, c, slope);
+    b.Set(factors.shift, c, sums[2] / count - z.mean * slope);
+    b.Set(factors.gain, c, b.scale[c] * z.inverse_std);
+  }
+};
+
+template <typename T>
+struct GradientByBatch {
+  Backward<T> b;
+  Factors<Widened<T>> f;
+
+  PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
+    const Widened<T> own = b.y_grad[i] - (f.shift[c] + f.Framed(b.x[i], c) * f.slope[c]);
+    static_cast<T*>(b.args.x_grad)[i] = Narrow<T>(own * f.gain[c] * f.unit[c]);
   }
 };
 
@@ -145,21 +297,25 @@ void BatchNorm(Target target, const BatchNormProblem& p, const BatchNormArgs& ar
     const Forward<T> forward(p, args);
     if (p.from_batch) {
       const auto count = static_cast<double>(p.view.outer * p.view.inner);
-      SumAcross(target, p.view,
-                Moment<T, false>{forward, count, p.momentum, static_cast<Wide*>(args.mean_out)},
-                workspace);
-      SumAcross(target, p.view,
-                Moment<T, true>{forward, count, p.momentum, static_cast<Wide*>(args.variance_out)},
-                workspace);
-    } else {
-      const TakeRunning<T> running{forward, static_cast<const Wide*>(args.mean),
-                                   static_cast<const Wide*>(args.variance)};
-      if (target.device == Device::kCUDA && p.view.size() > 0 &&
-          p.view.size() <= NormalizeByRunning<T>::kMostElements) {
-        return ForEachAlong(target, p.view, NormalizeByRunning<T>{running, p.view.length});
-      }
-      ForEach(target, p.view.length, running);
+      const Factors<Wide> factors(p, workspace);
+      VisitBool(p.view.inner == 1, [&]<bool kAdjacent>() {
+        SumAcross(target, p.view, FindFrame<T, kAdjacent>{forward, factors, p.view.inner, count},
+                  workspace);
+      });
+      SumAcross(
+          target, p.view,
+          FindStatistics<T>{forward, factors, count, p.momentum, static_cast<Wide*>(args.mean_out),
+                            static_cast<Wide*>(args.variance_out)},
+          workspace);
+      return ForEachAlong(target, p.view, NormalizeByBatch<T>{forward.x, factors, forward.y});
     }
+    const TakeRunning<T> running{forward, static_cast<const Wide*>(args.mean),
+                                 static_cast<const Wide*>(args.variance)};
+    if (target.device == Device::kCUDA && p.view.size() > 0 &&
+        p.view.size() <= NormalizeByRunning<T>::kMostElements) {
+      return ForEachAlong(target, p.view, NormalizeByRunning<T>{running, p.view.length});
+    }
+    ForEach(target, p.view.length, running);
     ForEachAlong(target, p.view, forward);
   });
 }
@@ -167,23 +323,17 @@ void BatchNorm(Target target, const BatchNormProblem& p, const BatchNormArgs& ar
 void BatchNormGrad(Target target, const BatchNormProblem& p, const BatchNormGradArgs& args,
                    void* workspace) {
   Floats::Visit(p.dtype, [&]<typename T>() {
-    using Wide = Widened<T>;
-    auto* shift = reinterpret_cast<Wide*>(static_cast<char*>(workspace) + p.view.SumWorkspace());
-    const Backward<T> backward{args,
-                               static_cast<const T*>(args.x),
-                               static_cast<const T*>(args.y_grad),
-                               static_cast<const Wide*>(args.scale),
-                               static_cast<const Wide*>(args.saved_mean),
-                               static_cast<const Wide*>(args.saved_inverse_std),
-                               shift,
-                               shift + p.view.length,
-                               static_cast<double>(p.view.outer * p.view.inner),
-                               p.from_batch};
-    SumAcross(target, p.view, backward, workspace);
-    if (args.x_grad == nullptr) return;
-    VisitBool(p.from_batch, [&]<bool kFromBatch>() {
-      ForEachAlong(target, p.view, InputGradient<T, kFromBatch>{backward});
-    });
+    const Backward<T> backward(args);
+    if (!p.from_batch) {
+      SumAcross(target, p.view, SumsByRunning<T>{backward}, workspace);
+      if (args.x_grad != nullptr) ForEachAlong(target, p.view, GradientByRunning<T>{backward});
+      return;
+    }
+    const auto count = static_cast<double>(p.view.outer * p.view.inner);
+    const Factors<Widened<T>> factors(p, workspace);
+    ForEach(target, p.view.length, RecallFrame<T>{backward, factors});
+    SumAcross(target, p.view, SumsByBatch<T>{backward, factors, count, p.epsilon}, workspace);
+    if (args.x_grad != nullptr) ForEachAlong(target, p.view, GradientByBatch<T>{backward, factors});
   });
 }
 

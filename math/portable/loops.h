@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "math/alone.h"
 #include "math/cpu/threads.h"
@@ -98,6 +99,16 @@ struct FinishSums {
   }
 };
 
+// Adds element i's terms to one column of sums. A loop over them would keep its caller's scalar.
+template <typename Body, typename Sum, int kSums, int kColumns>
+[[gnu::always_inline]] inline void AddTerms(const Body& body, int64_t i, int64_t c,
+                                            Sum (&sums)[kSums][kColumns], int64_t column) {
+  const auto terms = body.Terms(i, c);
+  [&]<int... K>(std::integer_sequence<int, K...>) {
+    ((sums[K][column] += terms[K]), ...);
+  }(std::make_integer_sequence<int, kSums>());
+}
+
 // Adds the terms of the elements [begin, end), all at position c, in short chains.
 template <typename Body>
 void SumRun(const Body& body, int64_t begin, int64_t end, int64_t c, double* sums) {
@@ -108,10 +119,7 @@ void SumRun(const Body& body, int64_t begin, int64_t end, int64_t c, double* sum
     for (const int64_t stop = Min(begin + kStretch, end); begin + kChains <= stop;
          begin += kChains) {
 #pragma omp simd
-      for (int j = 0; j < kChains; ++j) {
-        const auto terms = body.Terms(begin + j, c);
-        for (int k = 0; k < Body::kSums; ++k) chains[k][j] += terms[k];
-      }
+      for (int j = 0; j < kChains; ++j) AddTerms(body, begin + j, c, chains, j);
     }
     for (int k = 0; k < Body::kSums; ++k) {
       for (const Term chain : chains[k]) sums[k] += chain;
@@ -122,38 +130,46 @@ void SumRun(const Body& body, int64_t begin, int64_t end, int64_t c, double* sum
   }
 }
 
+// Sums the rows [begin, end) of a view whose positions are adjacent, at up to kWidth of them.
+template <int kWidth, typename Body>
+void SumRows(const Body body, int64_t length, int64_t begin, int64_t end, int64_t first,
+             double* sums) {
+  const int64_t width = Min(kWidth, length - first);
+  double columns[Body::kSums][kWidth] = {};
+  for (int64_t row = begin; row < end; ++row) {
+#pragma omp simd
+    for (int64_t j = 0; j < width; ++j)
+      AddTerms(body, row * length + first + j, first + j, columns, j);
+  }
+  for (int64_t j = 0; j < width; ++j) {
+    for (int k = 0; k < Body::kSums; ++k) sums[j * Body::kSums + k] = columns[k][j];
+  }
+}
+
 template <typename Body>
 void SumPiecesOnCpu(AxisView view, const Body& body, double* pieces) {
-  constexpr int kSums = Body::kSums;
+  constexpr int kSums = Body::kSums, kWidth = 256;
   const int64_t terms = view.outer * view.inner, splits = view.Splits();
-  const int64_t each = CeilDiv(terms, splits), width = view.inner == 1 ? 256 : 1;
+  const int64_t each = CeilDiv(terms, splits), width = view.inner == 1 ? kWidth : 1;
   const int64_t columns = CeilDiv(view.length, width);
   cpu::ForEachIndex(splits * columns, each * Min(width, view.length), [&](int64_t task) {
     const int64_t split = task / columns, first = task % columns * width;
-    const int64_t last = Min(first + width, view.length), end = Min((split + 1) * each, terms);
-    double* sums = pieces + split * view.length * kSums;
-    for (int64_t i = first * kSums; i < last * kSums; ++i) sums[i] = 0;
+    const int64_t end = Min((split + 1) * each, terms);
+    double* sums = pieces + (split * view.length + first) * kSums;
+    if (view.inner == 1) return SumRows<kWidth>(body, view.length, split * each, end, first, sums);
+    for (int k = 0; k < kSums; ++k) sums[k] = 0;
     for (int64_t j = split * each; j < end;) {
-      if (view.inner == 1) {
-#pragma omp simd
-        for (int64_t c = first; c < last; ++c) {
-          const auto row = body.Terms(j * view.length + c, c);
-          for (int k = 0; k < kSums; ++k) sums[c * kSums + k] += row[k];
-        }
-        ++j;
-      } else {
-        const int64_t run = Min(view.inner - j % view.inner, end - j);
-        const int64_t at = view.Line(j).At(first);
-        SumRun(body, at, at + run, first, sums + first * kSums);
-        j += run;
-      }
+      const int64_t run = Min(view.inner - j % view.inner, end - j);
+      const int64_t at = view.Line(j).At(first);
+      SumRun(body, at, at + run, first, sums);
+      j += run;
     }
   });
 }
 
-// For each position c on the view's axis, adds up body.Terms(i, c), an array of Body::kSums <= 2,
+// For each position c on the view's axis, adds up body.Terms(i, c), an array of Body::kSums,
 // over the elements there, and calls body.Finish(c, sums). The order depends on the view alone.
-// The workspace has view.SumWorkspace() bytes.
+// The workspace has view.SumWorkspace() bytes for every two sums.
 template <typename Body>
 void SumAcross(Target target, AxisView view, const Body& body, void* workspace) {
   if (view.length == 0) return;
