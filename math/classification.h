@@ -14,6 +14,10 @@ void Softmax(Target target, AxisView view, DType dtype, const void* x, void* out
 void SoftmaxGrad(Target target, AxisView view, DType dtype, const void* out, const void* out_grad,
                  void* x_grad);
 
+void LogSoftmax(Target target, AxisView view, DType dtype, const void* x, void* out);
+void LogSoftmaxGrad(Target target, AxisView view, DType dtype, const void* x, const void* out_grad,
+                    void* x_grad);
+
 struct CrossEntropyProblem {
   AxisView view;
   DType dtype;

@@ -66,22 +66,36 @@ class Distribution {
       peak_ = Larger()(peak_, static_cast<Wide>(x[line.At(c)]));
     }
     peak_ = team.Combine(peak_, Larger());
-    double sum = 0;
+    // The peak's term of 1 is kept apart, as it would round away the others when it is near
+    // certain.
+    double others = 0, peaks = 0;
     for (int64_t c = team.rank(); c < line.length; c += Team::kSize) {
-      sum += std::exp(x[line.At(c)] - peak_);
+      const Wide distance = x[line.At(c)] - peak_;
+      others += distance == 0 ? 0 : std::exp(distance);
+      peaks += distance == 0 ? 1 : 0;
     }
-    sum_ = static_cast<Wide>(team.Combine(sum, Plus()));
+    const double rest = team.Combine(others, Plus()) + (team.Combine(peaks, Plus()) - 1);
+    rest_ = static_cast<Wide>(rest);
+    sum_ = static_cast<Wide>(1 + rest);
+    log_sum_ = std::log1p(rest_);
   }
 
   PLO_HOST_DEVICE Wide Probability(int64_t i) const { return std::exp(x_[i] - peak_) / sum_; }
-  PLO_HOST_DEVICE Wide Surprise(int64_t i) const { return std::log(sum_) - (x_[i] - peak_); }
+  PLO_HOST_DEVICE Wide Surprise(int64_t i) const { return log_sum_ - (x_[i] - peak_); }
+
+  // The slope at x[i] of a weighted sum of surprises, given its own weight and that of the whole
+  // line. `probability` is its own.
+  PLO_HOST_DEVICE Wide Slope(int64_t i, Wide probability, Wide weight, double mass) const {
+    if (x_[i] != peak_ || !(rest_ < 1)) return static_cast<Wide>(mass) * probability - weight;
+    return (static_cast<Wide>(mass - weight) - weight * rest_) * probability;
+  }
 
  private:
   const T* x_;
-  Wide peak_, sum_;
+  Wide peak_, rest_, sum_, log_sum_;
 };
 
-template <typename T>
+template <typename T, bool kLog>
 struct SoftmaxBody {
   const T* x;
   T* out;
@@ -90,7 +104,26 @@ struct SoftmaxBody {
   PLO_HOST_DEVICE void operator()(Team team, AxisLine line) const {
     const Distribution<T> distribution(team, line, x);
     for (int64_t c = team.rank(); c < line.length; c += Team::kSize) {
-      out[line.At(c)] = Narrow<T>(distribution.Probability(line.At(c)));
+      const int64_t i = line.At(c);
+      out[i] = Narrow<T>(kLog ? 0 - distribution.Surprise(i) : distribution.Probability(i));
+    }
+  }
+};
+
+template <typename T>
+struct LogSoftmaxGradBody {
+  const T *x, *out_grad;
+  T* x_grad;
+
+  template <typename Team>
+  PLO_HOST_DEVICE void operator()(Team team, AxisLine line) const {
+    const Distribution<T> distribution(team, line, x);
+    double mass = 0;
+    for (int64_t c = team.rank(); c < line.length; c += Team::kSize) mass += out_grad[line.At(c)];
+    mass = team.Combine(mass, Plus());
+    for (int64_t c = team.rank(); c < line.length; c += Team::kSize) {
+      const int64_t i = line.At(c);
+      x_grad[i] = Narrow<T>(-distribution.Slope(i, distribution.Probability(i), out_grad[i], mass));
     }
   }
 };
@@ -102,13 +135,17 @@ struct SoftmaxGradBody {
 
   template <typename Team>
   PLO_HOST_DEVICE void operator()(Team team, AxisLine line) const {
-    double sum = 0;
+    const auto expected_above = [&](Widened<T> level) {
+      double sum = 0;
+      for (int64_t c = team.rank(); c < line.length; c += Team::kSize) {
+        sum += out[line.At(c)] * (out_grad[line.At(c)] - level);
+      }
+      return static_cast<Widened<T>>(team.Combine(sum, Plus()));
+    };
+    // A class that is near certain differs from the expected gradient by less than one sum rounds.
+    const Widened<T> rough = expected_above(0), rest = expected_above(rough);
     for (int64_t c = team.rank(); c < line.length; c += Team::kSize) {
-      sum += out[line.At(c)] * out_grad[line.At(c)];
-    }
-    const auto expected = static_cast<Widened<T>>(team.Combine(sum, Plus()));
-    for (int64_t c = team.rank(); c < line.length; c += Team::kSize) {
-      x_grad[line.At(c)] = Narrow<T>(out[line.At(c)] * (out_grad[line.At(c)] - expected));
+      x_grad[line.At(c)] = Narrow<T>(out[line.At(c)] * (out_grad[line.At(c)] - rough - rest));
     }
   }
 };
@@ -163,7 +200,7 @@ struct CrossEntropyBody {
       if (args.logits_grad == nullptr) continue;
       const Wide weight = soft ? Get(args.label, i) : static_cast<Wide>(c == label);
       Set(args.logits_grad, i,
-          !soft && mass == 0 ? 0 : upstream * (static_cast<Wide>(mass) * probability - weight));
+          !soft && mass == 0 ? 0 : upstream * distribution.Slope(i, probability, weight, mass));
     }
   }
 };
@@ -180,7 +217,8 @@ void ArgMax(Target target, AxisView view, DType dtype, const void* x, DType out_
 void Softmax(Target target, AxisView view, DType dtype, const void* x, void* out) {
   if (view.size() == 0) return;
   Floats::Visit(dtype, [&]<typename T>() {
-    ForEachLine(target, view, SoftmaxBody<T>{static_cast<const T*>(x), static_cast<T*>(out)});
+    ForEachLine(target, view,
+                SoftmaxBody<T, false>{static_cast<const T*>(x), static_cast<T*>(out)});
   });
 }
 
@@ -190,6 +228,23 @@ void SoftmaxGrad(Target target, AxisView view, DType dtype, const void* out, con
     ForEachLine(target, view,
                 SoftmaxGradBody<T>{static_cast<const T*>(out), static_cast<const T*>(out_grad),
                                    static_cast<T*>(x_grad)});
+  });
+}
+
+void LogSoftmax(Target target, AxisView view, DType dtype, const void* x, void* out) {
+  if (view.size() == 0) return;
+  Floats::Visit(dtype, [&]<typename T>() {
+    ForEachLine(target, view, SoftmaxBody<T, true>{static_cast<const T*>(x), static_cast<T*>(out)});
+  });
+}
+
+void LogSoftmaxGrad(Target target, AxisView view, DType dtype, const void* x, const void* out_grad,
+                    void* x_grad) {
+  if (view.size() == 0) return;
+  Floats::Visit(dtype, [&]<typename T>() {
+    ForEachLine(target, view,
+                LogSoftmaxGradBody<T>{static_cast<const T*>(x), static_cast<const T*>(out_grad),
+                                      static_cast<T*>(x_grad)});
   });
 }
 

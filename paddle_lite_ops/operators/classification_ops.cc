@@ -54,16 +54,18 @@ void RunArgMax(const KernelContext& c) {
          x.dtype(), x.data(), out.dtype(), out.data());
 }
 
+void InferSoftmax(ShapeContext& c) {
+  c.RequireDType("X", Floats::List());
+  RequireAxis(c, "X", c.Input("X").shape().size());
+  c.SetOutputs("Out", c.Inputs("X"));
+}
+
 void DeclareSoftmax(OpMaker& op) {
   op.AddComment("exp(X) over its sum along an axis, without overflow.");
   op.AddInput("X", "A floating-point tensor.");
   op.AddOutput("Out", "The probabilities.");
   AddClassAxis(op);
-  op.SetInferShape([](ShapeContext& c) {
-    c.RequireDType("X", Floats::List());
-    RequireAxis(c, "X", c.Input("X").shape().size());
-    c.SetOutputs("Out", c.Inputs("X"));
-  });
+  op.SetInferShape(InferSoftmax);
   op.AddGradOp().Reads("Out").ReadsGrad("Out");
 }
 
@@ -76,6 +78,26 @@ void RunSoftmaxGrad(const KernelContext& c) {
   const InputTensor out = c.Input("Out");
   SoftmaxGrad(TargetOf(c), ClassesOf(c, out.shape()), out.dtype(), out.data(),
               c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
+}
+
+void DeclareLogSoftmax(OpMaker& op) {
+  op.AddComment("The log of the softmax, accurate for probabilities near 0 and near 1.");
+  op.AddInput("X", "A floating-point tensor.");
+  op.AddOutput("Out", "The log-probabilities.");
+  AddClassAxis(op);
+  op.SetInferShape(InferSoftmax);
+  op.AddGradOp().Reads("X").ReadsGrad("Out");
+}
+
+void RunLogSoftmax(const KernelContext& c) {
+  const InputTensor x = c.Input("X");
+  LogSoftmax(TargetOf(c), ClassesOf(c, x.shape()), x.dtype(), x.data(), c.Output("Out").data());
+}
+
+void RunLogSoftmaxGrad(const KernelContext& c) {
+  const InputTensor x = c.Input("X");
+  LogSoftmaxGrad(TargetOf(c), ClassesOf(c, x.shape()), x.dtype(), x.data(),
+                 c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
 }
 
 void InferCrossEntropy(ShapeContext& c) {
@@ -150,10 +172,13 @@ struct CrossEntropyPlan : KernelPlan {
 
 REGISTER_OP(arg_max, DeclareArgMax);
 REGISTER_OP(softmax, DeclareSoftmax);
+REGISTER_OP(log_softmax, DeclareLogSoftmax);
 REGISTER_OP(softmax_with_cross_entropy, DeclareCrossEntropy);
 PLO_REGISTER_KERNEL_TABLE(arg_max, PortableKernels(RunArgMax));
 PLO_REGISTER_KERNEL_TABLE(softmax, PortableKernels(RunSoftmax));
 PLO_REGISTER_KERNEL_TABLE(softmax_grad, PortableKernels(RunSoftmaxGrad));
+PLO_REGISTER_KERNEL_TABLE(log_softmax, PortableKernels(RunLogSoftmax));
+PLO_REGISTER_KERNEL_TABLE(log_softmax_grad, PortableKernels(RunLogSoftmaxGrad));
 PLO_REGISTER_KERNEL_TABLE(softmax_with_cross_entropy, PortableKernels<CrossEntropyPlan<false>>());
 PLO_REGISTER_KERNEL_TABLE(softmax_with_cross_entropy_grad,
                           PortableKernels<CrossEntropyPlan<true>>());
