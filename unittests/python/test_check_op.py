@@ -163,6 +163,7 @@ def built_in_cases():
         "leaky_relu",
         "mean",
         "softmax",
+        "log_softmax",
         "arg_max",
         "fill_zeros_like",
         "fill_any_like",

@@ -23,7 +23,7 @@ Operands = Sequence[tuple[str, Tensor | Outline]]
 _Results = dict[Output, Tensor | None]
 
 _CONVOLUTION = re.compile(r"(depthwise_|fused_)?conv\dd(_transpose)?(_grad)?")
-_IN_FLOAT32 = ("softmax", "softmax_with_cross_entropy")
+_IN_FLOAT32 = ("softmax", "log_softmax", "softmax_with_cross_entropy")
 
 
 def _values(request: Request, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Any]:
