@@ -170,30 +170,13 @@ def softmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
     return b.reshape(b.op("softmax", rows), sizes)
 
 
-def _log1p(b: Builder, x: Value) -> Any:
-    """log(1 + x), corrected to the first order for what that sum rounds away."""
-    rounded = b.op("scale", x, bias=1)
-    lost = add(b, x, b.op("scale", rounded, scale=-1, bias=1))
-    return add(b, b.op("log", rounded), b.op("elementwise_div", lost, rounded))
-
-
 @builds("LogSoftmax")
-def log_softmax(b: Builder, x: Value, *, axis: int | None = None) -> Value:
-    axes = _class_axes(b, x, axis)
-    if 0 in shape_of(x):
-        return x
-
-    def summed(terms: Value) -> Value:
-        return pool_axes(b, terms, axes, pooling_type="avg", divisor_override=1)
-
-    wide = b.widen(x)
-    shifted = subtract(b, wide, pool_axes(b, wide, axes, pooling_type="max"))
-    # The largest power is 1, and a sum with it would round small ones away. `peaks` is -1 there
-    # and 0 where a power is small, so `rest` is the sum less 1 with all its digits.
-    peaks = b.op("clip", b.op("scale", shifted, scale=-1, bias=-1), max=0)
-    others = summed(add(b, b.op("exp", shifted), peaks))
-    rest = subtract(b, others, b.op("scale", summed(peaks), bias=1))
-    return b.cast(subtract(b, shifted, _log1p(b, rest)), dtype_in(x))
+def log_softmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
+    axes, sizes = _class_axes(b, x, axis), sizes_of(x)
+    if len(axes) == 1:
+        return b.op("log_softmax", x, axis=axes[0])
+    rows = b.reshape(x, [*sizes[: axes[0]], product(sizes[axes[0] :])])
+    return b.reshape(b.op("log_softmax", rows), sizes)
 
 
 @builds("ArgMax")
