@@ -43,6 +43,10 @@ enum class Arithmetic : uint8_t { kAdd, kMultiply, kDivide };
 void Combine(Target target, Arithmetic arithmetic, DType dtype, const void* x,
              const Stretch& x_stretch, const void* y, const Stretch& y_stretch, void* out);
 
+// out = -upstream * quotient / y, for the gradient of a divisor y. The others are not stretched.
+void DivisorTerms(Target target, DType dtype, const void* upstream, const void* quotient,
+                  const void* y, const Stretch& y_stretch, void* out);
+
 // The transpose of stretching: adds up all the copies of each element.
 void SumCopies(Target target, DType dtype, const void* full, const Stretch& stretch, void* out,
                void* workspace);

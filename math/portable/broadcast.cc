@@ -1,6 +1,8 @@
 #include "math/broadcast.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "math/elementwise.h"
 #include "math/portable/loops.h"
@@ -65,6 +67,24 @@ struct CombineBody {
     } else {
       out[i] = Narrow<T>(kArithmetic == Arithmetic::kMultiply ? a * b : a + b);
     }
+  }
+  PLO_HOST_DEVICE void operator()(int64_t i) const { Apply(i, i, i); }
+  PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const { Apply(i, i, c); }
+};
+
+template <typename T>
+struct DivisorBody {
+  using Wide = Widened<T>;
+
+  const T *upstream, *quotient, *y;
+  T* out;
+
+  // If dividing first leaves the range, multiplying first does so only when the result does.
+  PLO_HOST_DEVICE void Apply(int64_t i, int64_t /*in_x*/, int64_t in_y) const {
+    const Wide gradient = upstream[i], q = quotient[i], divisor = y[in_y],
+               share = gradient / divisor;
+    const bool fits = std::fabs(share) >= std::numeric_limits<Wide>::min() && std::isfinite(share);
+    out[i] = Narrow<T>(-(fits ? share * q : gradient * q / divisor));
   }
   PLO_HOST_DEVICE void operator()(int64_t i) const { Apply(i, i, i); }
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const { Apply(i, i, c); }
@@ -161,6 +181,22 @@ void Combine(Target target, Arithmetic arithmetic, DType dtype, const void* x,
       combine.template operator()<T, Arithmetic::kMultiply>();
     } else {
       combine.template operator()<T, Arithmetic::kAdd>();
+    }
+  });
+}
+
+void DivisorTerms(Target target, DType dtype, const void* upstream, const void* quotient,
+                  const void* y, const Stretch& y_stretch, void* out) {
+  Floats::Visit(dtype, [&]<typename T>() {
+    const DivisorBody<T> body{static_cast<const T*>(upstream), static_cast<const T*>(quotient),
+                              static_cast<const T*>(y), static_cast<T*>(out)};
+    if (y_stretch.IsIdentity()) {
+      ForEach(target, y_stretch.size(), body);
+    } else if (y_stretch.IsAxis()) {
+      ForEachAlong(target, y_stretch.AsAxis(), body);
+    } else {
+      ForEach(target, y_stretch.full_size(),
+              Located<DivisorBody<T>>{body, {}, SourceOf(y_stretch)});
     }
   });
 }

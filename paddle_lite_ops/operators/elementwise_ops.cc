@@ -97,13 +97,12 @@ class BinaryGradPlan : public KernelPlan {
       const void* full = upstream.data();
       if (kArithmetic != Arithmetic::kAdd) {
         void* terms = operands_[i].IsIdentity() ? gradient : terms_.In(c.workspace());
-        const size_t other = kArithmetic == Arithmetic::kDivide ? 1 : 1 - i;
-        Combine(TargetOf(c), kArithmetic, dtype, full, whole_, c.Input(kSlots[other]).data(),
-                operands_[other], terms);
         if (kArithmetic == Arithmetic::kDivide && i == 1) {
-          Combine(TargetOf(c), Arithmetic::kMultiply, dtype, terms, whole_, c.Input("Out").data(),
-                  whole_, terms);
-          Scale(TargetOf(c), dtype, terms, -0.0, -1, -0.0, terms, upstream.numel());
+          DivisorTerms(TargetOf(c), dtype, full, c.Input("Out").data(), c.Input("Y").data(),
+                       operands_[1], terms);
+        } else {
+          Combine(TargetOf(c), kArithmetic, dtype, full, whole_, c.Input(kSlots[1 - i]).data(),
+                  operands_[1 - i], terms);
         }
         full = terms;
       }
