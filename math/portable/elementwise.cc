@@ -1,6 +1,7 @@
 #include "math/elementwise.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -50,17 +51,24 @@ struct AddBody {
   }
 };
 
+// Only a sum of float64s can overflow, so that type has a second one, of shrunk terms.
 template <typename T>
 struct MeanBody {
-  static constexpr int kSums = 1;
+  static constexpr int kSums = sizeof(T) == 8 ? 2 : 1;
+  static constexpr double kShrink = 0x1p-64;
 
   const T* x;
   double count;
   T* out;
 
-  PLO_HOST_DEVICE std::array<double, 1> Terms(int64_t i, int64_t /*c*/) const { return {{x[i]}}; }
-  PLO_HOST_DEVICE void Finish(int64_t /*c*/, std::array<double, 1> sums) const {
-    *out = Narrow<T>(sums[0] / count);
+  PLO_HOST_DEVICE std::array<double, kSums> Terms(int64_t i, int64_t /*c*/) const {
+    std::array<double, kSums> terms{{x[i]}};
+    if constexpr (kSums == 2) terms[1] = x[i] * kShrink;
+    return terms;
+  }
+
+  PLO_HOST_DEVICE void Finish(int64_t /*c*/, std::array<double, kSums> sums) const {
+    *out = Narrow<T>(std::isfinite(sums[0]) ? sums[0] / count : sums.back() / count / kShrink);
   }
 };
 
