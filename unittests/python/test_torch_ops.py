@@ -176,6 +176,8 @@ for function, shape in ((ours, (2, 4, 6, 8)), (compiled, (2, 4, 6, 8)), (compile
 
 def test_a_librarys_kernel_can_be_forced_in_training(torch_device):
     library = "onednn" if torch_device == "cpu" else "cudnn"
+    if library not in plo.kernels("pool2d"):
+        pytest.skip(f"this build has no {library}")
     x = torch.randn(2, 8, 6, 6, device=torch_device, requires_grad=True)
     expected = torch.autograd.grad(torch.max_pool2d(x, 2).square().sum(), x)
     for pool in (lambda: functional.max_pool2d(x, 2), lambda: ops.pool2d(x, ksize=2, strides=2)):
