@@ -7,7 +7,8 @@
 
 namespace plo::detail {
 
-// Folders of Python packages, in which pip may have put such libraries.
+// Folders of Python packages, in which pip may have put such libraries. The default is the one that
+// holds this library.
 void SetPackageFolders(std::vector<std::string> folders);
 
 class SharedLibrary {

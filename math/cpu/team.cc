@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 namespace plo::detail::cpu {
-namespace {
 
 bool HasRoomForThreads(int count) {
   rlimit limit{};
@@ -23,8 +22,6 @@ bool HasRoomForThreads(int count) {
   munmap(room, bytes);
   return true;
 }
-
-}  // namespace
 
 int AffordableTeam(int wanted, bool exact) {
   // OpenMP keeps the last team's threads, and no others.

@@ -3,12 +3,13 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "math/cpu/threads.h"
 #include "math/dtype.h"
-#include "math/kernel_selection.h"
+#include "math/functor_plan.h"
 #include "math/shared_library.h"
 
 namespace plo::detail::onednn {
@@ -16,12 +17,14 @@ namespace plo::detail::onednn {
 struct Api {
   // Intel's wheels install into the environment's lib folder, two above site-packages.
   SharedLibrary library{"libdnnl.so.3", "../.."};
+  PLO_IMPORT(dnnl_version);
   PLO_IMPORT(dnnl_engine_create);
   PLO_IMPORT(dnnl_stream_create);
   PLO_IMPORT(dnnl_stream_wait);
   PLO_IMPORT(dnnl_stream_destroy);
   PLO_IMPORT(dnnl_memory_desc_create_with_tag);
   PLO_IMPORT(dnnl_memory_desc_get_size);
+  PLO_IMPORT(dnnl_memory_desc_clone);
   PLO_IMPORT(dnnl_memory_desc_destroy);
   PLO_IMPORT(dnnl_memory_create);
   PLO_IMPORT(dnnl_memory_destroy);
@@ -30,6 +33,8 @@ struct Api {
   PLO_IMPORT(dnnl_primitive_attr_destroy);
   PLO_IMPORT(dnnl_primitive_desc_query_md);
   PLO_IMPORT(dnnl_primitive_desc_destroy);
+  PLO_IMPORT(dnnl_get_primitive_cache_capacity);
+  PLO_IMPORT(dnnl_set_primitive_cache_capacity);
   PLO_IMPORT(dnnl_primitive_create);
   PLO_IMPORT(dnnl_primitive_execute);
   PLO_IMPORT(dnnl_primitive_destroy);
@@ -49,7 +54,7 @@ const Api& GetApi();
 dnnl_engine_t Engine();
 dnnl_data_type_t TypeOf(DType dtype);
 
-// Throws an Error: kNotImplemented if oneDNN has no such primitive, else kRuntime.
+// Throws an Error: kNotImplemented if oneDNN has no such primitive, kMemory, or else kRuntime.
 void Check(dnnl_status_t status);
 
 // Calls create(&object, args...) for an object that is destroyed with its last owner.
@@ -63,16 +68,20 @@ std::shared_ptr<Object> Create(dnnl_status_t (*destroy)(Object*), F create, cons
 // Has the caller supply scratch memory; a primitive's own cannot be shared between threads.
 std::shared_ptr<dnnl_primitive_attr> UserScratchpad();
 
-// oneDNN asks OpenMP for its thread count, both when it plans and when it runs. This gives it ours.
-class ThreadCountGuard {
+// oneDNN asks OpenMP how many threads there may be, both when it plans and when it runs, and some
+// of its kernels wait for ever unless they all come. While this lives, the answer is a number, at
+// most `wanted`, that OpenMP will really give.
+class Team {
  public:
-  explicit ThreadCountGuard(int threads);
-  ~ThreadCountGuard();
-  ThreadCountGuard(const ThreadCountGuard&) = delete;
-  ThreadCountGuard& operator=(const ThreadCountGuard&) = delete;
+  explicit Team(int wanted);
+  ~Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  int size() const { return size_; }
 
  private:
-  int previous_;
+  int size_, previous_size_, was_dynamic_;
 };
 
 class Primitive {
@@ -93,22 +102,37 @@ class Primitive {
   std::shared_ptr<dnnl_primitive> primitive_;
 };
 
-// Has make() plan, and its plan run, on our threads. Declines what oneDNN lacks.
+// Why the library that was found cannot be used, if so.
+std::optional<Decline> CheckLibrary();
+
+// Has a run use the team that was planned for. A run that cannot have it, as within the caller's
+// own parallel region or at a limit on memory, takes the plan that replan() makes for its own.
+template <typename Plan, typename F>
+Plan OnTeam(const Team& planned, Plan plan, F replan) {
+  plan.run = [plan, replan, size = planned.size()](auto args) {
+    const Team team(std::min(size, GetNumThreads()));
+    if (team.size() == size) return plan.run(args);
+    const Plan smaller = replan();
+    struct alignas(64) Line {
+      std::byte bytes[64];
+    };
+    std::vector<Line> workspace;
+    if (smaller.workspace_size > plan.workspace_size) {
+      workspace.resize(CeilDiv(smaller.workspace_size, sizeof(Line)));
+      args.workspace = workspace.data();
+    }
+    smaller.run(args);
+  };
+  return plan;
+}
+
+// Has make(team) plan on our threads. Declines what oneDNN lacks.
 template <typename Plan, typename F>
 PlanOr<Plan> PlanWith(DType dtype, const F& make) {
   if (dtype == DType::kFloat64) return Decline("it does not take float64");
-  if (const std::string& failure = GetApi().library.failure(); !failure.empty()) {
-    return Decline("oneDNN cannot be loaded ({}); pip install onednn-cpu-gomp", failure);
-  }
+  if (auto decline = CheckLibrary()) return *decline;
   try {
-    const int threads = GetNumThreads();
-    const ThreadCountGuard planning(threads);
-    Plan plan = make();
-    plan.run = [threads, run = std::move(plan.run)](const auto& args) {
-      const ThreadCountGuard running(std::min(threads, GetNumThreads()));
-      run(args);
-    };
-    return std::make_shared<Plan>(std::move(plan));
+    return std::make_shared<Plan>(make(Team(GetNumThreads())));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kNotImplemented) throw;
     return Decline("{}", error.what());

@@ -52,10 +52,22 @@ std::string NameOf(const_dnnl_memory_desc_t layout) {
 
 class Convolution {
  public:
-  explicit Convolution(const ConvProblem& p) : Convolution(p, Operands(p)) {}
+  explicit Convolution(const ConvProblem& p) : Convolution(p, Operands(p), false) {}
 
-  size_t workspace_size() const { return layout_.size(); }
-  const std::shared_ptr<const InputForm>& filter_form() const { return filter_form_; }
+  ConvPlan Plan() const {
+    return {[*this](const ConvArgs& args) { Run(args); }, layout_.size(), filter_form_};
+  }
+
+  // For the current team, and for the same arguments: a filter comes in the form that this keeps.
+  Convolution Replanned(ConvProblem p) const {
+    std::array<Operand, 3> operands = Operands(p);
+    if (filter_form_) {
+      operands[1].given = Create(GetApi().dnnl_memory_desc_destroy, GetApi().dnnl_memory_desc_clone,
+                                 primitive_.LayoutOf(DNNL_ARG_WEIGHTS));
+    }
+    p.keeps_filter = false;
+    return {p, operands, true};
+  }
 
   void Run(const ConvArgs& args) const {
     const std::byte* scratch = scratch_.In(args.workspace);
@@ -87,8 +99,8 @@ class Convolution {
     WorkspaceLayout::Part part;
   };
 
-  Convolution(const ConvProblem& p, const std::array<Operand, 3>& operands)
-      : primitive_(Choose(p, operands)),
+  Convolution(const ConvProblem& p, const std::array<Operand, 3>& operands, bool takes_any)
+      : primitive_(Choose(p, operands, takes_any)),
         result_(p.pass == ConvPass::kOutput ? 2 : (p.pass == ConvPass::kInput ? 0 : 1)),
         bias_(p.bias) {
     bound_[0].argument = p.pass == ConvPass::kInput ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC;
@@ -118,8 +130,9 @@ class Convolution {
   bool KeepFilter(const Primitive& reorder) {
     const std::string name = NameOf(reorder.LayoutOf(DNNL_ARG_TO));
     if (name.empty() || reorder.BytesOf(DNNL_ARG_SCRATCHPAD) != 0) return false;
-    const auto convert = [reorder, threads = GetNumThreads()](const void* from, void* to, Stream) {
-      const ThreadCountGuard guard(std::min(threads, GetNumThreads()));
+    const auto convert = [reorder](const void* from, void* to, Stream) {
+      // A reorder without scratch memory shares its work out among the threads that come.
+      const Team team(GetNumThreads());
       reorder.Run({{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
     };
     filter_form_ =
@@ -144,7 +157,8 @@ class Convolution {
                      images)};
   }
 
-  static Primitive Choose(const ConvProblem& p, const std::array<Operand, 3>& operands) {
+  static Primitive Choose(const ConvProblem& p, const std::array<Operand, 3>& operands,
+                          bool takes_any) {
     Sizes strides, gaps, before, after;
     for (const Axis& axis : p.library_axes()) {
       strides.push_back(axis.stride);
@@ -179,7 +193,7 @@ class Convolution {
     Check(api.dnnl_primitive_desc_query(chosen.get(), dnnl_query_impl_info_str, 0,
                                         static_cast<void*>(&name)));
     // Its fallbacks are no faster than ours, and some allocate.
-    if (strstr(name, "ref") != nullptr || strstr(name, "gemm:") != nullptr) {
+    if (!takes_any && (strstr(name, "ref") != nullptr || strstr(name, "gemm:") != nullptr)) {
       throw Error(ErrorKind::kNotImplemented, "oneDNN has only a fallback for this case, {}", name);
     }
     return Primitive(chosen);
@@ -210,18 +224,21 @@ PlanOr<ConvPlan> PlanConv(const ConvProblem& p) {
     if (-Overhang(axis) >= axis.stride) return Decline("another window would fit");
     if (axis.stride > axis.input + axis.span()) return Decline("the stride is beyond the input");
   }
-  // oneDNN 3.2, the newest in some package indexes, gets these wrong or writes out of bounds.
+  // oneDNN 3.2, the newest that PyPI has for OpenMP, gets these wrong, writes out of bounds or
+  // crashes.
+  const bool strided = p.d.stride > 1 || p.h.stride > 1 || p.w.stride > 1;
+  if (p.pass == ConvPass::kInput && strided && SizeOf(p.dtype) == 2) {
+    return Decline("its strided 16-bit input gradients are not reliable");
+  }
   if (p.pass == ConvPass::kFilter) {
     if (SizeOf(p.dtype) == 2) return Decline("its 16-bit filter gradients are not reliable");
-    const bool strided = p.d.stride > 1 || p.h.stride > 1 || p.w.stride > 1;
     if (p.taps() == 1 && strided && (p.inputs % 16 != 0 || p.outputs % 16 != 0)) {
       return Decline("its strided 1x1 filter gradients need whole blocks of 16 channels");
     }
   }
-  return PlanWith<ConvPlan>(p.dtype, [&] {
+  return PlanWith<ConvPlan>(p.dtype, [&](const Team& team) {
     const Convolution convolution(p);
-    return ConvPlan{[convolution](const ConvArgs& args) { convolution.Run(args); },
-                    convolution.workspace_size(), convolution.filter_form()};
+    return OnTeam(team, convolution.Plan(), [=] { return convolution.Replanned(p).Plan(); });
   });
 }
 

@@ -63,10 +63,13 @@ std::byte* Aligned(void* workspace) {
 template <typename Plan, typename F>
 PlanOr<Plan> PlanPooling(const PoolingProblem& problem, const F& make) {
   if (auto decline = CheckLibraryLimits(problem)) return *decline;
-  return PlanWith<Plan>(problem.dtype, [&] {
-    Plan plan = make(Description(problem));
-    plan.workspace_size += kAlignment;
-    return plan;
+  return PlanWith<Plan>(problem.dtype, [&](const Team& team) {
+    const auto plan = [problem, make] {
+      Plan made = make(Description(problem));
+      made.workspace_size += kAlignment;
+      return made;
+    };
+    return OnTeam(team, plan(), plan);
   });
 }
 
