@@ -310,9 +310,10 @@ def test_softmax(place, dtype):
         out, gradient = differentiate("softmax", place, [x], {"axis": axis}, upstream)()
         exact, stored = np.exp(log_softmax(x.astype(np.float64), axis)), out.astype(np.float64)
         assert_rounds_to(out, exact, exact)
-        assert_rounds_to(
-            gradient, stored * (weights - (stored * weights).sum(axis, keepdims=True)), 4 * stored
-        )
+        # The stored probabilities do not quite add up to 1, so the mean takes a second step.
+        centred = weights - (stored * weights).sum(axis, keepdims=True)
+        centred -= (stored * centred).sum(axis, keepdims=True)
+        assert_rounds_to(gradient, stored * centred, 4 * stored)
 
 
 @every_float
