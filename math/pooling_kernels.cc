@@ -4,9 +4,11 @@
 
 #include "math/cpu/isa.h"
 #include "math/cpu/pooling.h"
+#include "math/cpu/threads.h"
 #include "math/cuda/pooling.h"
 #include "math/library_pooling.h"
 #include "math/pooling_plan.h"
+#include "math/reference/norm_gradient.h"
 #include "math/reference/pooling.h"
 
 namespace plo::detail {
@@ -47,6 +49,33 @@ PlanOr<BackwardPlan> PlanFromX(const PoolingProblem& given, Device device,
       BackwardPlan{.run = run, .workspace_size = kAlignment + rest_at + rest, .reads_x = true});
 }
 
+// Lp's gradient has workspace for each norm. A batch goes in groups, so that this stays bounded.
+PlanOr<BackwardPlan> PlanInGroups(const PoolingProblem& whole, Device device,
+                                  const PoolingPlanner<BackwardPlan>& planner) {
+  const int64_t most = device == Device::kCPU ? int64_t{GetNumThreads()} << 17 : 1 << 23;
+  PoolingProblem group = whole, rest = whole;
+  group.outer = Max(most / Max(whole.output_plane() * whole.inner, 1), 1);
+  if (whole.outer <= group.outer) return planner(whole);
+  rest.outer = (whole.outer - 1) % group.outer + 1;
+  const auto answer = planner(group), last = planner(rest);
+  if (!answer.plan() || !last.plan()) return answer.plan() ? last : answer;
+
+  const auto run = [=](PoolingBackwardArgs args) {
+    const size_t inputs = group.input_size() * SizeOf(group.dtype),
+                 outputs = group.output_size() * SizeOf(group.dtype);
+    for (int64_t left = whole.outer; left > group.outer; left -= group.outer) {
+      answer.plan()->run(args);
+      args.x = static_cast<const std::byte*>(args.x) + inputs;
+      args.x_grad = static_cast<std::byte*>(args.x_grad) + inputs;
+      args.out = static_cast<const std::byte*>(args.out) + outputs;
+      args.out_grad = static_cast<const std::byte*>(args.out_grad) + outputs;
+    }
+    last.plan()->run(args);
+  };
+  return OwnPlan<BackwardPlan>(
+      whole, run, std::max(answer.plan()->workspace_size, last.plan()->workspace_size));
+}
+
 template <typename Plan>
 class TableBuilder {
  public:
@@ -55,6 +84,7 @@ class TableBuilder {
     PoolingPlanner<Plan> planner = given;
     if constexpr (std::is_same_v<Plan, BackwardPlan>) {
       planner = [device, planner](const PoolingProblem& problem) {
+        if (reference::NormBytes(problem) != 0) return PlanInGroups(problem, device, planner);
         const bool lacks_offsets = problem.type == PoolingType::kMax && problem.offset_bytes == 0;
         return lacks_offsets ? PlanFromX(problem, device, planner) : planner(problem);
       };

@@ -178,6 +178,19 @@ def test_the_gradient_of_a_long_window_whose_norm_overflows(place):
 
 
 @both_layouts
+def test_the_gradient_of_norms_in_a_batch_that_goes_in_groups(place, threads, layout):
+    threads(1)
+    x, upstream = noise(7, 2, 3001) * np.float32(1e-39), noise(7, 2, 3000)
+    attrs, copies = {"pooling_type": "lp", "ksize": 2}, 10 if place == plo.CPUPlace() else 450
+
+    def gradient(count):
+        many, weights = (laid_out(layout, np.tile(one, (count, 1, 1))) for one in (x, upstream))
+        return runner("pool1d", place, many, attrs, weights)()[1]
+
+    np.testing.assert_array_equal(gradient(copies), np.tile(gradient(1), (copies, 1, 1)))
+
+
+@both_layouts
 def test_extreme_norms_give_the_same_bits_at_any_thread_count(threads, layout):
     x = noise(2, 21, 70, 90) * np.float32(1e37) ** np.sign(noise(2, 21, 70, 1))
     attrs = {"pooling_type": "lp", "ksize": 3, "paddings": 1}
