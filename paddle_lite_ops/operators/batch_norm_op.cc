@@ -36,7 +36,8 @@ void DeclareBatchNorm(OpMaker& op) {
   op.AddComment(
       "Normalizes each channel: (X - mean) / sqrt(variance + epsilon) * Scale + Bias.\n\n"
       "In training, the mean and the biased variance are the batch's, and a persistable Mean and "
-      "Variance move towards them in place. Scale, Bias, Mean and Variance have one entry per "
+      "Variance move towards them in place. A constant channel then gives exactly Bias, even with "
+      "an epsilon of 0. Scale, Bias, Mean and Variance have one entry per "
       "channel, in float32, or float64 if X is.");
   op.AddInput("X", "[batch, channels, ...], or channels last: see data_layout.").InEitherOrder();
   op.AddInput("Scale", "Multiplies the result.");
