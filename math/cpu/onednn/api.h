@@ -108,7 +108,7 @@ std::optional<Decline> CheckLibrary();
 // Has a run use the team that was planned for. A run that cannot have it, as within the caller's
 // own parallel region or at a limit on memory, takes the plan that replan() makes for its own.
 template <typename Plan, typename F>
-Plan OnTeam(const Team& planned, Plan plan, F replan) {
+Plan OnTeam(const Team& planned, Plan plan, const F& replan) {
   plan.run = [plan, replan, size = planned.size()](auto args) {
     const Team team(std::min(size, GetNumThreads()));
     if (team.size() == size) return plan.run(args);
