@@ -45,7 +45,8 @@ def evaluate(place, build, *arrays):
     with plo.program_guard(program):
         variables = [plo.data(f"x{i}", array.shape, array.dtype) for i, array in enumerate(arrays)]
         fetches = build(*variables)
-    return plo.Executor(place).run(program, dict(zip(variables, arrays, strict=True)), fetches)
+    feed = dict(zip(variables, arrays, strict=True))
+    return plo.Executor(place).run(program, feed, fetches, plo.Scope())
 
 
 @every_float
