@@ -105,8 +105,8 @@ class PoolingHandle {
   std::shared_ptr<const Plans> plans_;
 };
 
-// Throws, once, if a GPU kernel has met an index or a label out of range. Call it after
-// synchronising.
+// Throws, once, if a GPU kernel that this thread launched has met an index or a label out of range.
+// Call it after synchronising.
 void ThrowDeferredError();
 
 }  // namespace plo::math

@@ -33,18 +33,4 @@ class OutsideCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-// This thread's handle of a library, for the current device. make() gives a shared_ptr.
-template <typename F>
-auto* HandleOfThisThread(const F& make) {
-  thread_local std::vector<decltype(make())> handles;
-  int device = 0;
-  cudaGetDevice(&device);
-  if (handles.size() <= static_cast<size_t>(device)) handles.resize(device + 1);
-  if (!handles[device]) {
-    const OutsideCapture outside;
-    handles[device] = make();
-  }
-  return handles[device].get();
-}
-
 }  // namespace plo::detail::cuda

@@ -9,7 +9,7 @@
 namespace plo::detail {
 
 // Changes whenever a type that crosses the boundary to a library of ops does.
-inline constexpr int kAbiVersion = 2;
+inline constexpr int kAbiVersion = 3;
 
 struct Record;
 
