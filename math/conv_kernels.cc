@@ -46,6 +46,12 @@ PlanOr<ConvPlan> Complete(const ConvProblem& p, Device device, const ConvPlanner
   });
 }
 
+// Their filter gradients fill the ends of vectors and strips with zeros.
+PlanOr<ConvPlan> MendDepthwise(const ConvProblem& p, Device device,
+                               const PlanOr<ConvPlan>& answer) {
+  return p.pass == ConvPass::kFilter ? WithNonFiniteMended(p, device, answer) : answer;
+}
+
 std::vector<KernelRow<ConvPlanner>> MakeTable() {
   std::vector<KernelRow<ConvPlanner>> rows;
   const auto add = [&](const std::string& name, Device device, const ConvPlanner& planner,
@@ -54,7 +60,7 @@ std::vector<KernelRow<ConvPlanner>> MakeTable() {
                       return Complete(problem, device, planner, fuses);
                     }});
   };
-  const auto add_each_isa = [&](const char* name, auto* planner, Fuses fuses) {
+  const auto add_each_isa = [&](const char* name, auto planner, Fuses fuses) {
     for (const cpu::Isa isa : cpu::UsableIsas()) {
       add(
           Format("{}_{}", name, cpu::NameOf(isa)), Device::kCPU,
@@ -66,13 +72,20 @@ std::vector<KernelRow<ConvPlanner>> MakeTable() {
     rows.back().priority = kLastResort;
   };
 
-  add_each_isa("depthwise", cpu::PlanDepthwiseConv, Fuses::kBiasAndClip);
+  add_each_isa(
+      "depthwise",
+      [](const ConvProblem& p, cpu::Isa isa) {
+        return MendDepthwise(p, Device::kCPU, cpu::PlanDepthwiseConv(p, isa));
+      },
+      Fuses::kBiasAndClip);
 #if PLO_WITH_ONEDNN
   add("onednn", Device::kCPU, onednn::PlanConv, Fuses::kBias);
 #endif
   add_each_isa("eigen", cpu::PlanGemmConv, Fuses::kNothing);
 #if PLO_WITH_CUDA
-  add("depthwise", Device::kCUDA, cuda::PlanDepthwiseConv);
+  add("depthwise", Device::kCUDA, [](const ConvProblem& p) {
+    return MendDepthwise(p, Device::kCUDA, cuda::PlanDepthwiseConv(p));
+  });
 #endif
 #if PLO_WITH_CUDNN
   add("cudnn", Device::kCUDA, cudnn::PlanConv);

@@ -11,6 +11,11 @@ namespace plo::detail {
 // Every case, an element at a time, on either device.
 PlanOr<ConvPlan> PlanPlainConv(const ConvProblem& problem, Device device);
 
+// For an algorithm that also multiplies elements which a result does not depend on, and so spreads
+// an infinity or a NaN: follows its plan by computing again, by the definition, what is not finite.
+PlanOr<ConvPlan> WithNonFiniteMended(const ConvProblem& problem, Device device,
+                                     const PlanOr<ConvPlan>& answer);
+
 namespace cpu {
 
 // One input and one output per group, in float32 and the 16-bit types. Takes a bias and bounds when

@@ -33,7 +33,9 @@ def adam(
     moment2: Any,
     beta1pow: Any,
     beta2pow: Any,
+    masterparam: Any = None,
     *,
+    weight_decay: float = 0.0,
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-08,
@@ -649,6 +651,7 @@ def fused_conv3d(
     stream: object = None,
 ) -> Any: ...
 def gaussian_random(
+    step: Any = None,
     *,
     shape: int | Sequence[int],
     dtype: object = "float32",
@@ -683,6 +686,21 @@ def log_grad(
     x: Any,
     out_grad: Any,
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def log_softmax(
+    x: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def log_softmax_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -884,7 +902,9 @@ def momentum(
     grad: Any,
     velocity: Any,
     learningrate: Any,
+    masterparam: Any = None,
     *,
+    weight_decay: float = 0.0,
     mu: float = 0.9,
     use_nesterov: bool = False,
     name: str | None = None,
@@ -1117,7 +1137,9 @@ def sgd(
     param: Any,
     grad: Any,
     learningrate: Any,
+    masterparam: Any = None,
     *,
+    weight_decay: float = 0.0,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -1239,6 +1261,7 @@ def transpose(
     stream: object = None,
 ) -> Any: ...
 def uniform_random(
+    step: Any = None,
     *,
     shape: int | Sequence[int],
     dtype: object = "float32",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import paddle_lite_ops as plo
-from harness import differentiate, kernels_run
+from harness import differentiate, kernels_run, under_each_kernel
 from paddle_lite_ops import _core
 
 
@@ -20,6 +20,30 @@ def noise(*shape):
 def flags():
     yield plo.set_flags
     plo.set_flags(allow_tf32=False, autotune=False)
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("groups", "ksize", "stride"), [(1, 3, 1), (1, 5, 1), (64, 3, 1), (64, 3, 2)]
+)
+def test_a_value_that_is_not_finite_reaches_only_what_depends_on_it(
+    place, groups, ksize, stride, layout, bad
+):
+    side = (14 - ksize) // stride + 1
+    x, upstream = noise(4, 64, 14, 14), noise(4, 64, side, side)
+    x[1, 2, -1, -1] = x[2, 5, 0, 0] = upstream[3, 7, 2, 2] = bad
+    if layout == "NHWC":
+        x, upstream = (np.moveaxis(value, 1, -1).copy() for value in (x, upstream))
+    attrs = {"groups": groups, "strides": stride, "data_format": layout}
+    inputs = [x, noise(64, 64 // groups, ksize, ksize)]
+    with plo.use_kernel("reference"):
+        expected = differentiate("conv2d", plo.CPUPlace(), inputs, attrs, upstream)()
+    assert all(np.isfinite(value).mean() > 0.9 for value in expected)
+    run = differentiate("conv2d", place, inputs, attrs, upstream)
+    for kernel, results in under_each_kernel("conv2d", place, run):
+        for result, exact in zip(results, expected, strict=True):
+            np.testing.assert_allclose(result, exact, atol=2e-3, err_msg=kernel)
 
 
 @pytest.mark.parametrize("algorithm", ["EXPLICIT", "VALID", "SAME", "SAME_LOWER"])

@@ -87,7 +87,9 @@ def test_a_library_without_memory_raises_a_memory_error_and_recovers(op, library
     free_bytes()
     done = subprocess.run([sys.executable, "-c", FULL.format(op)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(f"{op}: {library} failed") and done.stdout.endswith(f"{value}.0\n")
+    assert done.stdout.startswith(f"{op}: {library} failed") and done.stdout.endswith(
+        f"{value}.0\n"
+    )
 
 
 def test_the_build_holds_ptx_for_newer_gpus():

@@ -1,6 +1,8 @@
 // Brings a convolution into the form that cuDNN takes. Each step plans an easier problem, and wraps
 // that plan.
 
+#include <algorithm>
+
 #include "math/conv_planners.h"
 #include "math/cuda/cudnn/api.h"
 #include "math/cuda/cudnn/conv_graph.h"
@@ -43,7 +45,9 @@ PlanOr<ConvPlan> PlanPieces(const ConvProblem& p) {
       step += most * static_cast<int64_t>(SizeOf(p.dtype));
     }
   };
-  return PlanOf<ConvArgs>(run, workspace_size);
+  const PlanOr<ConvPlan> plan = PlanOf<ConvArgs>(run, workspace_size);
+  const bool spreads = std::ranges::any_of(engines, &ConvEngine::transforms);
+  return spreads ? WithNonFiniteMended(p, Device::kCUDA, plan) : plan;
 }
 
 // Runs `inner` with one tensor in the workspace, in another form. convert(target, from, to, inward)

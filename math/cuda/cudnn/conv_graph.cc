@@ -180,18 +180,30 @@ std::vector<Descriptor> Suggest(const Descriptor& graph, cudnnBackendHeurMode_t 
   return configurations;
 }
 
-bool IsAllowed(const Descriptor& configuration, const ConvProblem& p) {
+using Notes = std::vector<cudnnBackendNumericalNote_t>;
+
+std::optional<Notes> NotesOn(const Descriptor& configuration) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   void* handle = engine.handle();
   if (configuration.Get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR,
                         static_cast<void*>(&handle), 1) == 0) {
-    return false;
+    return std::nullopt;
   }
-  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
-  const int64_t count = engine.Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                   notes.data(), notes.size());
+  Notes notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  notes.resize(engine.Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(),
+                          notes.size()));
+  return notes;
+}
+
+bool IsTransform(cudnnBackendNumericalNote_t note) {
+  return note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
+         note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4 ||
+         note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6;
+}
+
+bool IsAllowed(const Notes& notes, const ConvProblem& p) {
   const bool strict = p.dtype == DType::kFloat32 && !p.flags.allow_tf32;
-  return std::none_of(notes.begin(), notes.begin() + count, [&](auto note) {
+  return std::ranges::none_of(notes, [&](auto note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
            // Its float32 sums are off in the third digit.
@@ -201,7 +213,8 @@ bool IsAllowed(const Descriptor& configuration, const ConvProblem& p) {
   });
 }
 
-std::shared_ptr<const ConvEngine> Build(const Descriptor& graph, const Descriptor& configuration) {
+std::shared_ptr<const ConvEngine> Build(const Descriptor& graph, const Descriptor& configuration,
+                                        const Notes& notes) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.SetHandle(CUDNN_ATTR_EXECUTION_PLAN_HANDLE)
       .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
@@ -212,7 +225,8 @@ std::shared_ptr<const ConvEngine> Build(const Descriptor& graph, const Descripto
     return nullptr;
   }
   const auto both = std::make_shared<std::array<Descriptor, 2>>(std::array{graph, plan});
-  return std::make_shared<ConvEngine>(std::shared_ptr<void>(both, plan.handle()), bytes);
+  return std::make_shared<ConvEngine>(std::shared_ptr<void>(both, plan.handle()), bytes,
+                                      std::ranges::any_of(notes, IsTransform));
 }
 
 // Times engines on tensors and a stream of its own.
@@ -280,8 +294,10 @@ std::shared_ptr<const ConvEngine> ConvEngine::Find(const ConvProblem& p, bool ac
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (engines.size() == wanted) break;
     for (const Descriptor& configuration : Suggest(*graph, mode)) {
-      if (engines.size() == wanted || !IsAllowed(configuration, p)) continue;
-      if (auto engine = Build(*graph, configuration)) engines.push_back(std::move(engine));
+      if (engines.size() == wanted) break;
+      const std::optional<Notes> notes = NotesOn(configuration);
+      if (!notes || !IsAllowed(*notes, p)) continue;
+      if (auto engine = Build(*graph, configuration, *notes)) engines.push_back(std::move(engine));
     }
   }
   if (engines.size() <= 1) return engines.empty() ? nullptr : engines[0];

@@ -16,9 +16,11 @@ class ConvEngine {
   // is added to.
   static std::shared_ptr<const ConvEngine> Find(const ConvProblem& problem, bool accumulate);
 
-  ConvEngine(std::shared_ptr<void> plan, size_t workspace_size)
-      : plan_(std::move(plan)), workspace_size_(workspace_size) {}
+  ConvEngine(std::shared_ptr<void> plan, size_t workspace_size, bool transforms)
+      : plan_(std::move(plan)), workspace_size_(workspace_size), transforms_(transforms) {}
 
+  // Whether it works on Winograd's or Fourier's transform of whole tiles.
+  bool transforms() const { return transforms_; }
   size_t workspace_size() const { return workspace_size_; }
 
   // Of the three tensors, the problem's result is written.
@@ -27,6 +29,7 @@ class ConvEngine {
  private:
   std::shared_ptr<void> plan_;
   size_t workspace_size_;
+  bool transforms_;
   mutable std::mutex launching_;  // cuDNN does not promise that threads may share a plan.
 };
 
