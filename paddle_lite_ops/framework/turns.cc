@@ -17,7 +17,7 @@ Turns::Turn::Turn(Turns& turns, bool writes) : turns_(turns) {
   while (!is_due() && !turns.changed_.wait_for(lock, std::chrono::milliseconds(20), is_due)) {
     lock.unlock();
     try {
-      if (const Checkpoint checkpoint = GetCheckpoint()) checkpoint();
+      if (const Checkpoint checkpoint = GetCheckpoint()) checkpoint(true);
     } catch (...) {
       turns.Leave(position_);
       throw;

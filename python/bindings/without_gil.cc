@@ -6,22 +6,25 @@
 namespace plo::python {
 namespace {
 
-// The GIL guards these.
-int released = 0, awaiting = 0;
+// The GIL guards these. `awaiting` counts the forks and exits under way, `draining` those of them
+// that still wait, and `parked` the threads that hold back new work meanwhile.
+int released = 0, awaiting = 0, draining = 0, parked = 0;
 bool exiting = false;
 thread_local int released_here = 0;
 
-// The work that this thread waits for may need the GIL. Meanwhile it counts as released.
-void LendTheGil() {
-  ++released;
+void Pause() {
   PyThreadState* state = PyEval_SaveThread();
-  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
   PyEval_RestoreThread(state);
-  --released;
 }
 
-void CheckSignals() {
-  if (PyGILState_Check() != 0) LendTheGil();
+void CheckSignals(bool is_waiting) {
+  // The work that this thread waits for may need the GIL. Meanwhile it counts as released.
+  if (is_waiting && PyGILState_Check() != 0) {
+    ++released;
+    Pause();
+    --released;
+  }
   const pybind11::gil_scoped_acquire acquire;
   if (exiting && released_here != 0) PyErr_SetNone(PyExc_SystemExit);
   if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
@@ -29,15 +32,18 @@ void CheckSignals() {
 
 void AwaitOtherThreads() {
   ++awaiting;
-  while (released > released_here) {
-    const pybind11::gil_scoped_release release;
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
+  ++draining;
+  while (released > released_here) Pause();
+  --draining;
 }
 
 }  // namespace
 
 WithoutGil::WithoutGil() : previous_(detail::SetCheckpoint(CheckSignals)) {
+  // Threads that take turns at a scope would otherwise keep a fork waiting for ever.
+  ++parked;
+  while (draining != 0 && previous_ == nullptr) Pause();
+  --parked;
   if (awaiting != 0) return;
   ++released;
   ++released_here;
@@ -57,10 +63,11 @@ void WithoutGil::WatchForksAndExit() {
   module_::import("os").attr("register_at_fork")(
       arg("before") = cpp_function(AwaitOtherThreads),
       arg("after_in_parent") = cpp_function([] { --awaiting; }),
-      arg("after_in_child") = cpp_function([] { awaiting = 0; }));
+      arg("after_in_child") = cpp_function([] { awaiting = draining = parked = 0; }));
   module_::import("atexit").attr("register")(cpp_function([] {
     exiting = true;
     AwaitOtherThreads();
+    while (parked != 0 || released != 0) Pause();
   }));
 }
 

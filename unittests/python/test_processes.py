@@ -80,6 +80,31 @@ def test_a_child_forked_beside_busy_threads_does_not_hang(first):
     assert printed == ["0"]
 
 
+def test_threads_that_take_turns_at_a_scope_let_a_fork_and_the_exit_through():
+    printed = run_python("""
+        import os, signal, threading, time
+        import paddle_lite_ops as plo
+        signal.alarm(60)
+        y = plo.create_parameter([1 << 18])
+        for _ in range(100):
+            y = plo.ops.tanh(y)
+        plo.optimizer.SGD(0.1).minimize(plo.ops.mean(y))
+        plo.Executor().run(plo.default_startup_program())
+        def train():
+            while True:
+                plo.Executor().run()
+        for _ in range(3):
+            threading.Thread(target=train, daemon=True).start()
+        for _ in range(2):
+            time.sleep(0.3)
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(len(plo.Executor().run()))
+            print(os.waitpid(child, 0)[1])
+    """)
+    assert printed == ["0", "0"]
+
+
 def test_ctrl_c_stops_a_long_program_between_ops(place):
     printed = run_python(f"""
         import os, signal, threading, time
