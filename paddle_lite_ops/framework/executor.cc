@@ -7,6 +7,7 @@
 #include "paddle_lite_ops/framework/checkpoint.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/tensor_allocator.h"
 #include "paddle_lite_ops/framework/walk.h"
 
 namespace plo {
@@ -41,11 +42,14 @@ class PlannedWalk {
   void Prepare(const RunContext& context, const std::vector<const Tensor*>& feeds, Scope* scope,
                Scope& counting) {
     const ExecutionPlan* const first = plan_.get();
+    auto* const holder = dynamic_cast<detail::TensorAllocator*>(context.allocator);
+    if (holder != nullptr) holder->BeginRun();
     while (!walk_) {
       try {
         walk_.emplace(*plan_, context, feeds, scope, counting);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::kMemory || !context.place.is_cuda() || !PlanLeaner()) throw;
+        if (holder != nullptr) holder->AbandonRun();
       }
     }
     if (plan_.get() != first) detail::ReplacePlan(key_, plan_);

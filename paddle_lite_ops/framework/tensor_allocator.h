@@ -10,6 +10,10 @@ class TensorAllocator : public Allocator {
  public:
   // The next allocation is the memory of this tensor, which lives until then.
   virtual void Expect(const TensorInfo& info) = 0;
+
+  // A run that is abandoned has no use for what it was given since it began.
+  virtual void BeginRun() = 0;
+  virtual void AbandonRun() = 0;
 };
 
 }  // namespace plo::detail

@@ -38,8 +38,8 @@ cudaMemPool_t PoolOf(int device) {
 }
 
 // The driver hands a pool's idle memory to any other allocator that runs short, but only once a
-// synchronization has shown it to be idle. So after large frees one follows: if it costs nothing, or
-// if the pool holds more than the GPU has left.
+// synchronization has shown it to be idle. So after large frees one follows: if it costs nothing,
+// or if the pool holds more than the GPU has left.
 void OfferIdleMemory(size_t freed, int device, Stream stream) {
   constexpr size_t kWorthOffering = size_t{64} << 20;
   static std::atomic<size_t> unoffered = 0;
@@ -59,10 +59,7 @@ void OfferIdleMemory(size_t freed, int device, Stream stream) {
 }
 
 // The pool remembers the stream of each block, and a per-thread one ends with its thread.
-Stream StreamForPool(Stream stream, bool capturing) {
-  static const bool kExperiment = getenv("PLO_X") != nullptr;
-  return capturing || kExperiment ? stream : Lasting(stream);
-}
+Stream StreamForPool(Stream stream, bool capturing) { return capturing ? stream : Lasting(stream); }
 
 // Gives a block back to the pool.
 struct GpuDeleter {
@@ -80,8 +77,8 @@ struct GpuDeleter {
     const bool capturing = IsCapturing(context.stream);
     // A graph can free only what it has allocated.
     if (capturing && !in_graph) {
-      KeepUntilOrderedAfterAll({block, *this},
-                               {context.place, Lasting(context.stream), nullptr, context.stream_owner});
+      KeepUntilOrderedAfterAll(
+          {block, *this}, {context.place, Lasting(context.stream), nullptr, context.stream_owner});
       return;
     }
     const Stream stream = StreamForPool(context.stream, capturing);

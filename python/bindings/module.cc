@@ -31,13 +31,25 @@ std::string WithoutEndlessLines(std::string message) {
   return message;
 }
 
+// Python's own exception that passed through a run is raised as it was.
+bool RestoreNested(const Error& error) {
+  try {
+    std::rethrow_if_nested(error);
+  } catch (py::error_already_set& original) {
+    original.restore();
+    return true;
+  } catch (const Error& inner) {
+    return RestoreNested(inner);
+  }
+  return false;
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 sets the signature.
 void Translate(std::exception_ptr exception) {
   try {
     if (exception) std::rethrow_exception(exception);
   } catch (const Error& error) {
-    // Another library's exception that passed through a run goes on to pybind11's translator.
-    std::rethrow_if_nested(error);
+    if (RestoreNested(error)) return;
     const std::array types = {PyExc_ValueError, PyExc_TypeError, PyExc_NotImplementedError,
                               PyExc_MemoryError, PyExc_RuntimeError};
     // A path, or a plugin's message, need not be UTF-8.

@@ -98,6 +98,12 @@ std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& c
   return {std::shared_ptr<void>(), address};
 }
 
+void TorchAllocator::AbandonRun() {
+  const py::gil_scoped_acquire acquire;
+  tensors_.resize(before_run_.first);
+  buffers_.resize(before_run_.second);
+}
+
 py::object TorchAllocator::TensorFor(const Tensor& tensor) const {
   for (const auto& [address, made] : tensors_) {
     if (address == tensor.address()) return made;

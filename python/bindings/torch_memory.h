@@ -40,6 +40,8 @@ class TorchAllocator : public detail::TensorAllocator {
 
   void Expect(const TensorInfo& info) override { expected_ = &info; }
   std::shared_ptr<void> Allocate(size_t bytes, const RunContext& context) override;
+  void BeginRun() override { before_run_ = {tensors_.size(), buffers_.size()}; }
+  void AbandonRun() override;
 
   // The PyTorch tensor that was made for this one.
   py::object TensorFor(const Tensor& tensor) const;
@@ -54,6 +56,7 @@ class TorchAllocator : public detail::TensorAllocator {
   const TensorInfo* expected_ = nullptr;
   std::vector<std::pair<void*, py::object>> tensors_;
   std::vector<py::object> buffers_;
+  std::pair<size_t, size_t> before_run_;  // How many of each there were.
 };
 
 }  // namespace plo::python

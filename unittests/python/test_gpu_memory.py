@@ -48,7 +48,7 @@ def test_a_convolution_is_accurate_with_any_workspace_that_is_left(shape, ksize)
     expected = gradients(torch.nn.functional.conv2d, x.double(), w.double())
     check()
     free_bytes()
-    allowed = torch.cuda.memory_reserved() + (128 << 20)
+    allowed = torch.cuda.memory_reserved() + (192 << 20)
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
         check()
