@@ -18,8 +18,11 @@ struct Piece {
   size_t bytes;
 };
 
-// On a GPU many small pieces share a launch.
-void CopyPieces(Target target, const std::vector<Piece>& pieces, const DeferredCells* errors);
+enum class When : uint8_t { kSucceeded, kFailed };
+
+// On a GPU many small pieces share a launch. With kFailed, it copies only after an error.
+void CopyPieces(Target target, const std::vector<Piece>& pieces, const DeferredCells* errors,
+                When when = When::kSucceeded);
 
 void Increment(Target target, int64_t* count, const DeferredCells* errors);
 

@@ -15,6 +15,7 @@ struct CopyPiecesBody {
   std::array<Piece, kPiecesAtOnce> pieces;
   int64_t lanes;  // The threads to a piece.
   const DeferredCells* errors;
+  When when;
 
   template <typename Word>
   PLO_HOST_DEVICE void Copy(const Piece& piece, int64_t lane) const {
@@ -23,7 +24,7 @@ struct CopyPiecesBody {
   }
 
   PLO_HOST_DEVICE void operator()(int64_t thread) const {
-    if (errors != nullptr && errors->any()) return;
+    if ((errors != nullptr && errors->any()) != (when == When::kFailed)) return;
     const Piece& piece = pieces[thread / lanes];
     const size_t low_bits = reinterpret_cast<uintptr_t>(piece.from) |
                             reinterpret_cast<uintptr_t>(piece.to) | piece.bytes;
@@ -53,16 +54,17 @@ struct PassOnBody {
 
 }  // namespace
 
-void CopyPieces(Target target, const std::vector<Piece>& pieces, const DeferredCells* errors) {
+void CopyPieces(Target target, const std::vector<Piece>& pieces, const DeferredCells* errors,
+                When when) {
   if (target.device == Device::kCPU) {
     for (const Piece& piece : pieces) {
-      if (piece.bytes != 0) memcpy(piece.to, piece.from, piece.bytes);
+      if (piece.bytes != 0 && when == When::kSucceeded) memcpy(piece.to, piece.from, piece.bytes);
     }
     return;
   }
   for (size_t first = 0; first < pieces.size(); first += kPiecesAtOnce) {
     const size_t count = std::min(kPiecesAtOnce, pieces.size() - first);
-    CopyPiecesBody body{.errors = errors};
+    CopyPiecesBody body{.errors = errors, .when = when};
     size_t longest = 0;
     for (size_t i = 0; i < count; ++i) {
       body.pieces[i] = pieces[first + i];

@@ -99,6 +99,12 @@ std::shared_ptr<OpInfo> GradOpBuilder::Build(const OpMaker& maker) {
     if (!Contains(declared.gradients_, slot.name)) continue;
     add_input(slot, GradSlot(slot.name), Format("The gradient of {}.", slot.name));
   }
+  // The name of the first output makes a seed of 0, which must be the same in both ops.
+  if (std::ranges::any_of(forward.attrs, &AttrInfo::is_seed) &&
+      !grad->HasInput(forward.outputs.at(0).name)) {
+    add_input(forward.outputs[0], forward.outputs[0].name, forward.outputs[0].doc);
+    grad->inputs.back().dispensable = grad->inputs.back().shape_only = true;
+  }
   // The registry keeps both for good, or drops both.
   grad->infer_shape = [&forward](ShapeContext& context) { InferShape(forward, context); };
   forward.grad_maker = [&forward, &grad = *grad](GradContext& context) {

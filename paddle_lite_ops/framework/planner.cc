@@ -26,7 +26,7 @@ class Planner {
       program_.var(fetch).info();
       Require(fetch, Need::kData);
     }
-    plan_.is_startup = program_.IsStartup();
+    plan_.is_startup = program_.role() == Program::Role::kStartup;
     if (program_.DrawsAtEachRun()) {
       plan_.random_step = AddValue({.info = {{1}, DType::kInt64},
                                     .home = Home::kScope,

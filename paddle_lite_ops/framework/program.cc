@@ -37,6 +37,14 @@ std::optional<Var> UpdatedBy(const Program& program, const OpDesc& op, size_t ou
   return input[0];
 }
 
+Var SeedingOutput(const OpDesc& op) {
+  if (const detail::OpInfo* forward = op.op->forward) {
+    const std::vector<Var>& made = op.inputs[op.op->InputIndex(forward->outputs.at(0).name)];
+    if (!made.empty()) return made[0];
+  }
+  return op.outputs.at(0).at(0);
+}
+
 }  // namespace
 
 VarInfo VarDesc::info() const {
@@ -54,7 +62,7 @@ detail::AttrValues Program::SeededAttrs(const OpDesc& op) const {
   for (size_t i = 0; i < attrs.size(); ++i) {
     if (!op.op->attrs[i].is_seed || attrs[i] != Attribute(int64_t{0})) continue;
     uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
-    for (const char letter : Format("{} {}", random_seed_, var(op.outputs.at(0).at(0)).name)) {
+    for (const char letter : Format("{} {}", random_seed_, var(SeedingOutput(op)).name)) {
       hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
     }
     attrs[i] = static_cast<int64_t>(hash);
@@ -69,21 +77,25 @@ bool OpDesc::DrawsAtEachRun() const {
   return std::ranges::any_of(op->attrs, &AttrInfo::is_seed);
 }
 
-bool Program::IsStartup() const {
-  const auto lock = Lock();
+bool Program::OnlyInitializes() const {
   bool initializes = false;
   for (const VarDesc& desc : vars_) {
-    const bool is_fed =
-        desc.is_data || (!desc.persistent && desc.writer < 0 && desc.first_reader >= 0);
-    if (is_fed || !desc.updates.empty()) return false;
+    const bool is_given = desc.is_data || (desc.writer < 0 && desc.first_reader >= 0);
+    if (is_given || !desc.updates.empty()) return false;
     initializes |= desc.persistent && desc.writer >= 0;
   }
-  return initializes || vars_.empty();
+  return initializes;
 }
 
 bool Program::DrawsAtEachRun() const {
   const auto lock = Lock();
-  return counts_steps_ && std::ranges::any_of(ops_, &OpDesc::DrawsAtEachRun) && !IsStartup();
+  return counts_steps_ && std::ranges::any_of(ops_, &OpDesc::DrawsAtEachRun) &&
+         (role_ == Role::kMain || (role_ == Role::kUnstated && !OnlyInitializes()));
+}
+
+void Program::SetRole(Role role) {
+  const auto lock = Lock();
+  if (std::exchange(role_, role) != role) version_ = NextVersion();
 }
 
 void Program::SetCountsSteps(bool counts) {

@@ -84,10 +84,13 @@ class Program {
   int64_t random_seed() const { return random_seed_; }
   void SetRandomSeed(int64_t seed);
 
-  // A startup program takes no input and updates nothing; unless it is empty, it gives a persistent
-  // variable its value. Its random ops give the same numbers in every run, and it resets the
-  // scope's kRandomStep. Each run of any other program with a random op advances that count.
-  bool IsStartup() const;
+  // A startup program's random ops give the same numbers in every run, and it resets the scope's
+  // kRandomStep. Each run of a main program with a random op advances that count. One of unstated
+  // role is a main program, unless it only gives persistent variables their values, from nothing:
+  // then it gives the same numbers, and leaves the count alone.
+  enum class Role : uint8_t { kUnstated, kMain, kStartup };
+  Role role() const { return role_; }
+  void SetRole(Role role);
   bool DrawsAtEachRun() const;
   // Off for the program behind an op that is run at once, whose result follows from its arguments.
   void SetCountsSteps(bool counts);
@@ -99,7 +102,7 @@ class Program {
   const std::deque<detail::OpDesc>& ops() const { return ops_; }
 
   // With each seed of 0 made from random_seed and the output's name. By name, so that a parameter's
-  // first value does not depend on what else the program holds.
+  // first value does not depend on what else the program holds. A gradient op has its forward op's.
   detail::AttrValues SeededAttrs(const detail::OpDesc& op) const;
 
   // Unique to this program in this state.
@@ -116,6 +119,7 @@ class Program {
 
  private:
   static uint64_t NextVersion();
+  bool OnlyInitializes() const;
   Var Declare(detail::VarDesc desc);
   std::string UnusedName(const std::string& wish) const;
   void BindOutputs(detail::OpDesc& op, const detail::Slots<VarInfo>& inferred,
@@ -127,6 +131,7 @@ class Program {
   std::deque<detail::OpDesc> ops_;
   std::unordered_map<std::string, Var> by_name_;
   int64_t random_seed_ = 0;
+  Role role_ = Role::kUnstated;
   bool counts_steps_ = true;
   uint64_t version_ = NextVersion();
 };

@@ -57,6 +57,7 @@ void* Tensor::data() const {
 }
 
 const std::shared_ptr<void>& Tensor::memory() const { return storage_->data; }
+bool Tensor::is_exposed() const { return storage_->exposed; }
 Place Tensor::place() const { return storage_->home.place; }
 
 void Tensor::ShareWith(const RunContext& context) const {

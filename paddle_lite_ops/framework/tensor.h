@@ -47,8 +47,10 @@ class Tensor : public TensorInfo {
   void* address() const { return memory().get(); }
   const std::shared_ptr<void>& memory() const;
 
-  // The contents in a kernel's form. A few forms are kept with the memory, unless it is wrapped or
-  // data() has been called.
+  // Whether its memory is wrapped, or data() has been called.
+  bool is_exposed() const;
+
+  // The contents in a kernel's form. A few forms are kept with the memory, unless it is exposed.
   Tensor InForm(const detail::InputForm& form, const RunContext& context) const;
 
  private:

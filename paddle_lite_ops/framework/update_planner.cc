@@ -43,17 +43,16 @@ void PlanDrafts(ExecutionPlan& plan, Place place) {
         value.draft_at = reserve(value.info.bytes());
     }
   }
-  bool updates = false;
   for (const Value& value : plan.values) {
     const bool is_read = value.home == Value::Home::kScope;
     const bool is_made = value.home == Value::Home::kResult && !value.name.empty();
-    updates |= is_read && value.updated;
     plan.uses_scope |= is_read || is_made;
-    plan.writes_scope |= is_made;
+    plan.writes_scope |= is_made || (is_read && value.updated);
   }
-  plan.writes_scope |= updates || plan.is_startup;
+  plan.writes_scope |= plan.is_startup;
   plan.uses_scope |= plan.is_startup;
-  if (updates && place.is_cuda()) plan.flag_at = reserve(sizeof(DeferredCells));
+  if (plan.writes_scope && !plan.is_startup && place.is_cuda())
+    plan.flag_at = reserve(sizeof(DeferredCells));
 }
 
 }  // namespace plo::detail

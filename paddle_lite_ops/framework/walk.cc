@@ -54,6 +54,7 @@ Walk::Walk(const ExecutionPlan& plan, const RunContext& context,
       PLO_ENFORCE(value.name.empty() || scope != nullptr,
                   "'{}' is persistent, so the run needs a scope", value.name);
       tensor.emplace(value.info, context);
+      if (plan.flag_at && !value.name.empty()) NoteReplaced(i);
     }
     addresses_[i] = value.draft_at ? InArena(*value.draft_at)
                                    : (tensor ? tensor->address() : InArena(value.at));
@@ -83,12 +84,24 @@ Tensor Walk::FromScope(size_t index) {
   PLO_ENFORCE(tensor->shape() == value.info.shape(),
               "the scope's '{}' must have the shape {}, got {}", value.name, value.info.shape(),
               tensor->shape());
-  if (MustMove(*tensor, value) || tensor->order() != value.info.order()) {
-    RequireNoCapture(value);
-    tensor = tensor->CopyTo(context_, value.info.order());
-    scope->Put(value.name, *tensor);
+  if (!MustMove(*tensor, value) && tensor->order() == value.info.order()) return *tensor;
+  // Whoever else has that memory goes on using it, so it stays in the scope.
+  if (tensor->place() == context_.place && tensor->is_exposed()) {
+    if (value.updated) originals_.emplace_back(index, *tensor);
+    return tensor->CopyTo(context_, value.info.order());
   }
-  return *tensor;
+  RequireNoCapture(value);
+  Tensor moved = tensor->CopyTo(context_, value.info.order());
+  scope->Put(value.name, moved);
+  return moved;
+}
+
+void Walk::NoteReplaced(size_t index) {
+  const Value& value = plan_.values[index];
+  const std::optional<Tensor> old = scope_->Find(value.name);
+  if (!old || old->dtype() != value.info.dtype() || old->shape() != value.info.shape()) return;
+  const bool fits = old->place() == context_.place && old->order() == value.info.order();
+  replaced_.emplace_back(index, fits ? *old : old->CopyTo(context_, value.info.order()));
 }
 
 // Each replay would start again from the value that the capture found.
@@ -124,6 +137,8 @@ std::vector<Tensor> Walk::Finish(Trace* trace) {
     if (!tensors_[i] || value.home == Home::kResult) continue;
     value.updated ? access_.Write(TensorOf(i)) : access_.Read(TensorOf(i));
   }
+  for (const auto& [index, original] : originals_) access_.Write(original);
+  for (const auto& [index, old] : replaced_) access_.Read(old);
   access_.Begin();
   CopyPieces(target(), Drafts(false), nullptr);
 
@@ -149,7 +164,7 @@ void Walk::TakeAll(Trace* trace) const {
   double checked = checkpoint == nullptr ? 0 : CoarseSeconds();
   for (size_t i = 0; i < plan_.steps.size(); ++i) {
     if (checkpoint != nullptr && i <= plan_.final_steps && CoarseSeconds() > checked + 0.1) {
-      checkpoint();
+      checkpoint(false);
       checked = CoarseSeconds();
     }
     trace == nullptr ? Take(plan_.steps[i]) : TakeTraced(plan_.steps[i], *trace);
@@ -161,6 +176,15 @@ void Walk::Commit(const DeferredCells* errors) {
   CopyPieces(target(), Drafts(true), errors);
   if (plan_.random_step >= 0)
     Increment(target(), static_cast<int64_t*>(addresses_[plan_.random_step]), errors);
+  for (const auto& [index, original] : originals_) {
+    const Tensor& copy = TensorOf(index);
+    CopyDense(copy, copy.address(), original.order(), original.address(), context_);
+  }
+  std::vector<Piece> restored;
+  restored.reserve(replaced_.size());
+  for (const auto& [index, old] : replaced_)
+    restored.push_back({old.address(), addresses_[index], old.bytes()});
+  CopyPieces(target(), restored, errors, When::kFailed);
   if (errors != nullptr) PassOnDeferredErrors(target(), errors);
   if (plan_.is_startup) counting_.Erase(kRandomStep);
   // Where there is no scope, only the random step can have been absent.

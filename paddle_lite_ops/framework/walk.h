@@ -32,6 +32,7 @@ class Walk {
   bool MustMove(const Tensor& tensor, const Value& value) const;
   Tensor FromScope(size_t index);
   Tensor Zeros(size_t index);
+  void NoteReplaced(size_t index);
   void RequireNoCapture(const Value& value) const;
   std::vector<Piece> Drafts(bool back) const;
 
@@ -50,7 +51,10 @@ class Walk {
   std::vector<std::optional<Tensor>> tensors_;
   std::vector<void*> addresses_;
   std::vector<size_t> absent_;  // The values that the scope lacked, and that start as zeros.
-  Access access_;               // Last, so that it ends before the turn does.
+  // By value: the scope's tensor that an update of a copy goes back to, and, on a GPU, the one
+  // whose contents a new result takes if the run has failed.
+  std::vector<std::pair<size_t, Tensor>> originals_, replaced_;
+  Access access_;  // Last, so that it ends before the turn does.
 };
 
 }  // namespace plo::detail

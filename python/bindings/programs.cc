@@ -110,6 +110,19 @@ std::map<size_t, std::map<std::string, int64_t>> Seeds(const Program& program) {
   return seeds;
 }
 
+// By Program::Role.
+constexpr std::array<std::string_view, 3> kRoles = {"unstated", "main", "startup"};
+
+std::string_view RoleOf(const Program& program) {
+  return kRoles.at(static_cast<size_t>(program.role()));
+}
+
+void SetRole(Program& program, std::string_view role) {
+  const auto* found = std::ranges::find(kRoles, role);
+  PLO_ENFORCE(found != kRoles.end(), "a role must be unstated, main or startup, got '{}'", role);
+  program.SetRole(static_cast<Program::Role>(found - kRoles.begin()));
+}
+
 }  // namespace
 
 std::vector<Var> ToVars(const std::vector<int>& ids) {
@@ -173,7 +186,6 @@ void BindPrograms(py::module_& module) {
              for (const detail::VarDesc& desc : self.vars()) {
                if (!desc.updates.empty()) names.push_back(desc.name);
              }
-             if (self.DrawsAtEachRun()) names.emplace_back(kRandomStep);
              return names;
            })
       .def("data_ids",
@@ -201,6 +213,7 @@ void BindPrograms(py::module_& module) {
       .def("truncate", &Program::Truncate)
       .def("mark_for_training", &Program::MarkForTraining)
       .def("describe_ops", &DescribeOps)
+      .def_property("role", &RoleOf, &SetRole)
       .def_property("random_seed", &Program::random_seed, &Program::SetRandomSeed)
       .def("__str__", &Program::ToString);
 }

@@ -54,6 +54,7 @@ def describe(program: "Program") -> Description:
         )
     return {
         "random_seed": program.random_seed,
+        "role": core.role,
         "variables": variables,
         "ops": ops,
         "outputs": [variable.name for variable in program.outputs],
@@ -87,7 +88,7 @@ def rebuild(description: Description, program: "Program") -> None:
     for variable in description["variables"]:
         for target in variable["gradient_of"]:
             core.note_target_gradient(core.find(target), core.find(variable["name"]))
-    core.random_seed = description["random_seed"]
+    core.random_seed, core.role = description["random_seed"], description.get("role", "unstated")
     program.outputs = description["outputs"]
 
 

@@ -289,7 +289,15 @@ class Block:
         self.program._append(type, inputs or {}, outputs or {}, dict(attrs or {}))
 
 
-_DEFAULT_PROGRAMS = Program(), Program()
+def _state_roles(main: Program, startup: Program) -> tuple[Program, Program]:
+    """A program that has once been a startup program stays one."""
+    startup._core.role = "startup"
+    if main._core.role == "unstated":
+        main._core.role = "main"
+    return main, startup
+
+
+_DEFAULT_PROGRAMS = _state_roles(Program(), Program())
 _current = ContextVar("paddle_lite_ops programs", default=_DEFAULT_PROGRAMS)
 
 
@@ -321,7 +329,8 @@ def program_guard(main: Program, startup: Program | None = None) -> Iterator[Non
     """Makes these the default programs, on this thread."""
     if not isinstance(main, Program) or not isinstance(startup, Program | None):
         raise TypeError(f"program_guard: takes Programs, got {main!r} and {startup!r}")
-    token = _current.set((main, startup or default_startup_program()))
+    pair = (main, default_startup_program()) if startup is None else (main, startup)
+    token = _current.set(pair if startup in (None, main) else _state_roles(*pair))
     try:
         yield
     finally:

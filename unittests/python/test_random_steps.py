@@ -1,6 +1,7 @@
 """A main program's random ops draw new numbers in each run; a startup program's never do."""
 
 import copy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -94,22 +95,65 @@ def test_a_plugin_without_a_step_gets_new_seeds(library, program):
 
     bridge = pytest.importorskip("paddle_lite_ops.torch")
     module = bridge.ProgramModule(program, "noise", plo.Scope())
-    assert [int(module()) for _ in range(20)] == seeds
+    assert len({int(module()) for _ in range(20)}) == 20
 
 
-def test_a_module_draws_what_an_executor_would(torch_device):
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_gradient_op_gets_the_seed_of_its_forward_op(library, program, seed):
+    plo.load_op_library(library("seeded_ops"))
+    x = plo.data("x", [1], "float64")
+    outs = [plo.ops.seeded__scale(x, seed=seed) for _ in range(2)]
+    fetches, scope = outs + [plo.gradients(out, x)[0] for out in outs], plo.Scope()
+    program.random_seed = 3
+    runs = np.array([plo.Executor().run(program, {"x": [1]}, fetches, scope) for _ in range(3)])
+    np.testing.assert_array_equal(runs[:, :2], runs[:, 2:])
+    assert len(np.unique(runs)) == (6 if seed == 0 else 3)
+
+
+def assigning(op, *inputs, **attrs):
+    """Adds an op that writes the persistable `target`."""
+    block = plo.default_main_program().global_block()
+    target = block.create_var("target", [64], "float32", persistable=True)
+    block.append_op(op, {"X": inputs} if inputs else {}, {"Out": target}, attrs)
+
+
+def test_a_program_that_only_assigns_does_not_reset_the_count():
+    main, startup = noisy()
+    scope, setter = networks.started(CPU, startup), plo.Program()
+    with plo.program_guard(setter):
+        assigning("fill_constant", shape=[64], value=1)
+    first = draws(CPU, main, scope, 1)
+    plo.Executor().run(setter, scope=scope)
+    assert draws(CPU, main, scope, 1) != first
+
+
+@pytest.mark.parametrize("role", ["main", "startup", "unstated"])
+def test_a_program_that_writes_noise_to_the_scope_draws_by_its_role(role):
+    program, scope = plo.Program(), plo.Scope()
+    pair = {"main": (program, plo.Program()), "startup": (plo.Program(), program)}
+    with plo.program_guard(*pair.get(role, [program])), plo.program_guard(program):
+        assigning("uniform_random", shape=[64])
+    first, second = (plo.Executor().run(program.clone(), {}, "target", scope)[0] for _ in "ab")
+    assert (first == second).all() == (role != "main")
+
+
+def test_a_module_follows_pytorchs_generator(torch_device):
     import torch
 
     from paddle_lite_ops.torch import ProgramModule
 
-    main, startup = noisy()
-    expected = draws(CPU, main, networks.started(CPU, startup), 5)
-    scope = networks.started(CPU, startup)
-    module = ProgramModule(main, "noise", scope).to(torch_device)
+    main, startup = noisy(seed=7)
+    module = ProgramModule(main, "noise", networks.started(CPU, startup)).to(torch_device)
     compiled = torch.compile(module, backend="aot_eager", fullgraph=True)
-    assert [call().tolist() for call in (module, module, compiled, compiled)] == expected[:4]
+
+    def three(call):
+        torch.manual_seed(1)
+        return [tuple(call().tolist()) for _ in range(3)]
+
+    assert three(module) == three(module) == three(compiled) and len(set(three(module))) == 3
     assert not module.state_dict()
-    assert draws(CPU, main, scope, 1) == expected[4:]
+    noise = module.double()()
+    assert (noise.dtype, noise.device.type) == (torch.float64, torch_device)
 
 
 def test_a_call_from_pytorch_follows_its_generator_unless_it_has_a_seed(torch_device):
@@ -125,7 +169,8 @@ def test_a_call_from_pytorch_follows_its_generator_unless_it_has_a_seed(torch_de
     assert two(seed=5) == [plo.ops.uniform_random(np.array([0]), shape=[8], seed=5).tolist()] * 2
 
 
-def test_checkpointing_repeats_a_modules_numbers(program):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_checkpointing_repeats_a_modules_numbers(program, compiled):
     torch = pytest.importorskip("torch")
     from torch.utils.checkpoint import checkpoint
 
@@ -133,6 +178,8 @@ def test_checkpointing_repeats_a_modules_numbers(program):
 
     y = plo.ops.elementwise_mul(plo.data("x", [8]), plo.ops.uniform_random(shape=[8]))
     module, x = ProgramModule(program, y, plo.Scope()), torch.ones(8, requires_grad=True)
-    first, second = (checkpoint(module, x, use_reentrant=False) for _ in range(2))
+    call = partial(checkpoint, module, use_reentrant=False)
+    call = torch.compile(lambda x, call=call: call(x), backend="aot_eager") if compiled else call
+    first, second = call(x), call(x)
     assert not torch.equal(first, second)
     assert torch.equal(torch.autograd.grad(first.sum(), x)[0], first)

@@ -1,5 +1,7 @@
 """Memory that PyTorch and a scope or an op have in common, and tensors that have none."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -71,6 +73,46 @@ def test_the_scope_follows_a_storage_that_is_freed_and_filled_again():
     module.fc.weight.data.fill_(5)
     plo.Executor().run(main, FEED, [], scope)
     assert module(torch.ones(1, 2)).item() == scope["fc.weight"].sum() == 8
+
+
+@pytest.mark.parametrize("how", ["parameter", "data"])
+def test_the_scope_follows_a_parameter_that_is_replaced(how):
+    main, y, scope = linear()
+    module, x = ProgramModule(main, y, scope), torch.ones(1, 2, requires_grad=True)
+    if how == "parameter":
+        module.fc.weight = torch.nn.Parameter(torch.full([2, 1], 5.0))
+    else:
+        module.fc.weight.data = torch.full([2, 1], 5.0)
+    assert scope["fc.weight"].sum() == 10
+    out = module(x)
+    plo.Executor().run(main, FEED, [], scope)
+    assert module(x).item() == 8
+    with pytest.raises(RuntimeError, match=STALE):
+        out.sum().backward()
+
+
+def test_borrowed_parameters_stay_out_of_the_scope():
+    main, y, scope = linear()
+    module, other = ProgramModule(main, y, scope), torch.nn.Parameter(torch.zeros(2, 1))
+    assert torch.func.functional_call(module, {"fc.weight": other}, torch.ones(1, 2)).item() == 0
+    copy.deepcopy(module).fc.weight = other
+    assert scope["fc.weight"].sum() == 2
+
+
+def test_runs_leave_a_channels_last_weight_shared(place):
+    main, startup = plo.Program(), plo.Program()
+    with plo.program_guard(main, startup):
+        x = plo.data("x", [1, 2, 2, 2])
+        y = plo.layers.conv2d(x, 2, 2, bias=False, initializer=0, name="conv")
+        plo.optimizer.SGD(2).minimize(plo.ops.mean(y))
+    scope, feed = networks.started(place, startup), {"x": np.arange(8).reshape(1, 2, 2, 2)}
+    weight = ProgramModule(main, y, scope).to(memory_format=torch.channels_last).conv.weight
+    plo.Executor(place).run(main.clone(for_test=True), feed, y, scope)
+    with torch.no_grad():
+        weight += 1
+    plo.Executor(place).run(main, feed, [], scope)
+    for values in (scope["conv.weight"], weight):
+        assert values.tolist() == [(1 - feed["x"][0]).tolist()] * 2
 
 
 def resized(size, start=0):

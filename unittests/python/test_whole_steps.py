@@ -139,6 +139,19 @@ def test_a_failure_after_an_update_undoes_that_too(place):
     np.testing.assert_allclose(scope["w"], 0.9, rtol=1e-6)
 
 
+def test_a_failure_keeps_the_value_that_an_op_would_have_replaced(place, program):
+    x, block = plo.data("x", [1, 3]), program.global_block()
+    last = block.create_var("last", [1, 3], "float32", persistable=True)
+    block.append_op("scale", {"X": x}, {"Out": last})
+    loss, scope = plo.ops.softmax_with_cross_entropy(x, plo.data("y", [1], "int64")), plo.Scope()
+    plo.Executor(place).run(program, {"x": [[1, 2, 3]], "y": [0]}, loss, scope)
+    with pytest.raises(ValueError, match="Label must be"):
+        plo.Executor(place).run(program, {"x": [[4, 5, 6]], "y": [3]}, loss, scope)
+    assert scope["last"].tolist() == [[1, 2, 3]]
+    plo.Executor(place).run(program, {"x": [[7, 8, 9]], "y": [0]}, loss, scope)
+    assert scope["last"].tolist() == [[7, 8, 9]]
+
+
 def test_a_signal_handler_amid_a_step_reads_the_state_before_it():
     main, startup = plo.Program(), plo.Program()
     with plo.program_guard(main, startup):

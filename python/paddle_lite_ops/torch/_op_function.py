@@ -15,6 +15,7 @@ from . import _any_op
 from ._admission import Refusal, admit
 from ._graph import slots_of
 from ._memory import FLOATS
+from ._random_steps import call_with_new_step
 
 _op = cache(Op)
 
@@ -39,7 +40,7 @@ def _device(type: str, given: Any) -> Any:
 
 def _wants_a_step(type: str, attrs: dict[str, Any]) -> bool:
     """A random op without a seed of its own follows PyTorch's generator."""
-    return "Step" in slots_of(type, "inputs") and 0 in map(attrs.get, _core.seeds_of(type))
+    return any(attrs.get(name, 0) == 0 for name in _core.seeds_of(type))
 
 
 def _call(type: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -51,10 +52,9 @@ def _call(type: str, /, *args: Any, **kwargs: Any) -> Any:
         return handle_torch_function(make(type), tensors, *args, **kwargs)
     device = None if tensors else _device(type, attrs.pop("device", None))
     checked = _core.check_attrs(type, {name: _fixed(value) for name, value in attrs.items()})
-    if _wants_a_step(type, checked) and all(slot != "Step" for slot, _ in operands):
-        step = torch.randint(2**62, [1], device=tensors[0].device if tensors else device)
-        operands.append(("Step", step))
-    results = _any_op.call(type, json.dumps(checked), operands, device=device)
+    draws = _wants_a_step(type, checked) and all(slot != "Step" for slot, _ in operands)
+    call = call_with_new_step if draws else _any_op.call
+    results = call(type, json.dumps(checked), operands, device=device)
     return op.pack(
         [[value for at, value in results.items() if at[0] == slot.name] for slot in op.results]
     )

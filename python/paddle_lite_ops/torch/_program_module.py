@@ -1,24 +1,25 @@
 """A Program as a torch.nn.Module."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .. import _core, _description
+from .. import _description
 from .._executor import Executor
 from .._program import Program, Variable, VariableLike, as_list
 from .._scope import Scope, global_scope
-from . import _any_op, _graph, _random_steps
+from . import _any_op, _graph
 from ._graph import Node
 from ._memory import DTYPES
-from ._shared_state import SharedState, to_torch
+from ._random_steps import call_with_new_step
+from ._shared_state import SharedState, SharingModule, to_torch
 
-# An empty buffer with this suffix makes a random op's result follow `module.double()` and the like.
-_DTYPE_OF = "@dtype"
+# An empty buffer with this suffix makes a random op's result follow `module.to()` and the like.
+_LIKE = "@like"
 
 
 @lru_cache(maxsize=256)
@@ -38,12 +39,16 @@ def _check_shape(name: str, declared: Sequence[int], value: Any) -> None:
         )
 
 
-def _evaluate_with_step(node: Node, values: dict[str, Any]) -> None:
-    call = partial(_any_op.call, device=values[_core.RANDOM_STEP].device)
-    _graph.evaluate([_random_steps.without_foreign_step(node, values)], values, call)
-    for *_, name in node.outputs:
-        if (like := values.get(name + _DTYPE_OF)) is not None:
-            values[name] = values[name].to(like.dtype)
+def _draws(node: Node, drawn: Container[str]) -> bool:
+    return any(name in drawn for *_, name in node.outputs)
+
+
+def _draw(node: Node, values: dict[str, Any]) -> None:
+    likes = {} if node.inputs else {name: values[name + _LIKE] for *_, name in node.outputs}
+    device = next((like.device for like in likes.values()), None)
+    _graph.evaluate([node], values, partial(call_with_new_step, device=device))
+    for name, like in likes.items():
+        values[name] = values[name].to(like.dtype)
 
 
 def _evaluate(text: str, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -56,8 +61,8 @@ def _evaluate(text: str, *tensors: Tensor) -> tuple[Tensor, ...]:
     for name in stopped.intersection(values):
         values[name] = values[name].detach()
     for node in recipe["nodes"]:
-        if _core.RANDOM_STEP in values:
-            _evaluate_with_step(node, values)
+        if _draws(node, recipe.get("drawn", ())):
+            _draw(node, values)
         else:
             _graph.evaluate([node], values, _any_op.call)
         for *_, name in node.outputs:
@@ -76,7 +81,7 @@ torch.compiler.allow_in_graph(_evaluate)
 def _constants(node: Node, seed: int) -> dict[str, Tensor]:
     """The outputs of an op without inputs. A startup program's random one depends on the seed."""
     program, outputs = Program(), dict[str, list[Variable]]()
-    program.random_seed, block = seed, program.global_block()
+    program.random_seed, program._core.role, block = seed, "startup", program.global_block()
     for slot, _, name in node.outputs:
         outputs.setdefault(slot, []).append(block.create_var(name))
     block.append_op(node.type, outputs=outputs, attrs=json.loads(node.attrs))
@@ -103,10 +108,9 @@ def _forward_nodes(
         for variable in description["variables"]
         if variable["kind"] in ("parameter", "persistent")
     ]
-    state.append(_core.RANDOM_STEP)
 
     def node_of(op: dict[str, Any]) -> Node:
-        return _graph.node_of(_random_steps.with_step(op, seeds.get(op["index"], {})))
+        return _graph.node_of(op | {"attrs": op["attrs"] | seeds.get(op["index"], {})})
 
     modes = {True: [ops[op["index"]] for op in for_test["ops"]], False: for_test["ops"]}
     return {
@@ -115,7 +119,7 @@ def _forward_nodes(
     }
 
 
-class ProgramModule(nn.Module):  # type: ignore[misc]
+class ProgramModule(SharingModule):
     """The forward ops of a Program, for PyTorch to differentiate, train and distribute.
 
     Call it with the inputs that the fetches need, in the order of `program.inputs` or by name. It
@@ -151,6 +155,9 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
         ]
         description, seeds = _description.describe(program), program._core.seeds()
         nodes = _forward_nodes(description, results, seeds)
+        drawn = [
+            name for i in seeds for name in _description.names_in(description["ops"][i]["outputs"])
+        ]
         writes = {name for node in nodes[True] for *_, name in node.outputs}
         used = {name for node in nodes[True] for _, name in node.inputs} | writes | set(results)
         variables = [variable for variable in description["variables"] if variable["name"] in used]
@@ -171,29 +178,27 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
                 value = nn.Parameter(value, requires_grad=not variable["stop_gradient"])
             self._add(variable["name"], value, saved=True)
         device = next((tensor.device for tensor in self._state()), "cpu")
-        if _core.RANDOM_STEP in used:
-            step = self._shared.take(_random_steps.STEP, may_be_absent=True)
-            self._add(_core.RANDOM_STEP, step.to(device), saved=False)
         dtypes = {variable["name"]: variable["dtype"] for variable in variables}
         for node in nodes[True]:
-            for *_, name in node.outputs if node.inputs == [("Step", _core.RANDOM_STEP)] else ():
+            for *_, name in node.outputs if _draws(node, drawn) and not node.inputs else ():
                 like = torch.empty(0, dtype=DTYPES[dtypes[name]], device=device)
-                self._add(name + _DTYPE_OF, like, saved=False)
+                self._add(name + _LIKE, like, saved=False)
         for node in nodes[True]:
-            for name, value in (
-                {} if node.inputs else _constants(node, program.random_seed)
-            ).items():
+            if node.inputs or _draws(node, drawn):
+                continue
+            for name, value in _constants(node, program.random_seed).items():
                 if name in self._paths:
                     self._find(name).detach().copy_(value)
                 else:
                     self._add(name, value.to(device), saved=False)
         for training, listed in nodes.items():
-            listed = [node for node in listed if node.inputs]
+            listed = [node for node in listed if node.inputs or _draws(node, drawn)]
             written = (name for node in listed for *_, name in node.outputs)
             recipe = {
                 "inputs": inputs,
                 "state": list(self._paths),
                 "nodes": listed,
+                "drawn": drawn,
                 "updated": sorted(set(written).intersection(self._paths)),
                 "stopped": [
                     v["name"] for v in variables if v["stop_gradient"] and v["kind"] != "parameter"
@@ -212,7 +217,7 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
             while not folder or (hasattr(owner, folder) and folder not in owner._modules):
                 folder += "_"
             if folder not in owner._modules:
-                owner.add_module(folder, nn.Module())
+                owner.add_module(folder, SharingModule())
             owner = owner._modules[folder]
             path.append(folder)
         while not leaf or hasattr(owner, leaf):
@@ -221,6 +226,7 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
             owner.register_parameter(leaf, tensor)
         else:
             owner.register_buffer(leaf, tensor, persistent=saved)
+        owner.note_shared(leaf, self._shared, name)
         self._paths[name] = [*path, leaf]
 
     def _find(self, name: str) -> Tensor:
@@ -242,11 +248,7 @@ class ProgramModule(nn.Module):  # type: ignore[misc]
         if not torch.compiler.is_compiling():
             self._shared.refresh()
         inputs = [*args, *(kwargs[name] for name in names[len(args) :])]
-        state = [
-            _random_steps.take_step(tensor) if name == _core.RANDOM_STEP else tensor
-            for name, tensor in zip(self._paths, self._state(), strict=True)
-        ]
-        results = _evaluate(self._recipes[self.training], *inputs, *state)
+        results = _evaluate(self._recipes[self.training], *inputs, *self._state())
         return results[0] if len(results) == 1 else results
 
     def extra_repr(self) -> str:

@@ -1,7 +1,8 @@
 """PyTorch's tensors that have the same memory as a scope's values."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+from weakref import WeakSet
 
 from torch import Tensor
 from torch.autograd.graph import increment_version
@@ -16,6 +17,10 @@ class _Shared(NamedTuple):
     views: list[Tensor]  # One for each of PyTorch's version counters.
 
 
+class _Lender(Protocol):
+    def follow(self, is_needed: Callable[[str], bool]) -> None: ...
+
+
 def share(tensor: Tensor, name: str) -> _core.Tensor:
     label = f"the scope's {name!r}, which a ProgramModule shares,"
     return Crossing(gpu_holding(tensor, label), [tensor]).take(tensor.detach(), label)
@@ -26,6 +31,7 @@ class ScopeViews:
 
     def __init__(self, scope: _core.Scope) -> None:
         self._scope, self._shared = scope, dict[str, _Shared]()
+        self.lenders = WeakSet[_Lender]()
 
     @staticmethod
     def of(scope: Scope) -> "ScopeViews":
@@ -56,6 +62,8 @@ class ScopeViews:
                 if view.data_ptr() != shared.address:
                     self._scope.set_all({name: share(view, name)})
                     self._shared[name] = _Shared(view.data_ptr(), shared.views)
+        for lender in list(self.lenders) if names is None else ():
+            lender.follow(is_needed)
 
     def note_updates(self, names: Iterable[str]) -> None:
         """As after a step of torch.optim, a backward pass that needs an old value then raises."""

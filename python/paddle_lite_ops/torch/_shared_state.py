@@ -1,10 +1,10 @@
 """Keeps a module's tensors and a Scope's values in the same memory."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.graph import increment_version
 
 from .. import _core
@@ -21,6 +21,14 @@ def to_torch(value: _core.Tensor) -> Tensor:
     return give(value, "torch")
 
 
+class _Lent(NamedTuple):
+    """The module's tensor, and its address and the scope's when they last agreed."""
+
+    tensor: Tensor
+    own_address: int
+    address: int
+
+
 class SharedState:
     """A copy, by pickling or deep copying, belongs to no scope."""
 
@@ -30,8 +38,8 @@ class SharedState:
         self._names: list[str] = []
         # The addresses of those just taken with a version counter that the scope knows.
         self._known: dict[str, int] = {}
-        # The module's tensor, and the address that the scope had for it when they last agreed.
-        self._lent: dict[str, tuple[Tensor, int]] = {}
+        self._lent: dict[str, _Lent] = {}
+        self._views.lenders.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedState, ()
@@ -63,10 +71,23 @@ class SharedState:
         for name in self._names:
             self._lend(name, find(name))
 
+    def replace(self, name: str, tensor: Tensor) -> None:
+        if name in self._names:
+            self._lend(name, tensor)
+
+    def follow(self, is_needed: Callable[[str], bool]) -> None:
+        """Lends again the tensors whose `data` has been set, unless the scope's value has been."""
+        for name, lent in list(self._lent.items()):
+            if lent.tensor.data_ptr() != lent.own_address and is_needed(name):
+                value = self._scope._core.find(name)
+                if value is not None and value.address == lent.address:
+                    self._lend(name, lent.tensor)
+
     def _lend(self, name: str, tensor: Tensor) -> None:
-        before, address = self._lent.pop(name, (None, None))
+        before, _, address = self._lent.get(name, (None, None, None))
         reachable = tensor.is_cpu or (tensor.is_cuda and has_gpu())
         if not reachable or tensor.dtype not in DTYPE_NAMES or intercepts_operators(tensor):
+            self._lent.pop(name, None)
             return
         value = self._scope._core.find(name)
         if value is None or value.address != tensor.data_ptr():
@@ -75,16 +96,17 @@ class SharedState:
         is_known = self._known.pop(name, address if before is tensor else None) == value.address
         if not is_known and value.address == tensor.data_ptr():
             self._views.add(name, tensor)
-        self._lent[name] = tensor, value.address
+        self._lent[name] = _Lent(tensor, tensor.data_ptr(), value.address)
 
     def refresh(self) -> None:
         """Takes over the values that the scope has been given, or that a run has moved, since."""
-        for name, (tensor, address) in list(self._lent.items()):
+        self.follow(lambda _: True)
+        for name, (tensor, _, address) in list(self._lent.items()):
             value = self._scope._core.find(name)
             if value is None or value.address == address:
                 continue
             if value.address == tensor.data_ptr():  # PyTorch moved it, and the scope followed.
-                self._lent[name] = tensor, value.address
+                self._lent[name] = _Lent(tensor, value.address, value.address)
                 continue
             with torch.inference_mode(False), torch.no_grad():
                 given = to_torch(value)
@@ -101,3 +123,20 @@ class SharedState:
                 else:
                     tensor.copy_(given)
             self._lend(name, tensor)
+
+
+class SharingModule(nn.Module):  # type: ignore[misc]
+    """A parameter or buffer that is assigned to it takes the old one's place in the scope too."""
+
+    def note_shared(self, attribute: str, state: SharedState, name: str) -> None:
+        vars(self).setdefault("_shared_as", {})[attribute] = state, name
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        super().__setattr__(attribute, value)
+        state, name = vars(self).get("_shared_as", {}).get(attribute, (None, None))
+        is_state = state is not None and (
+            attribute in self._parameters or attribute in self._buffers
+        )
+        # DataParallel's replicas have the original's attributes, and copies of its tensors.
+        if is_state and isinstance(value, Tensor) and not vars(self).get("_is_replica"):
+            state.replace(name, value)
