@@ -30,7 +30,10 @@ def build():
         x = plo.ops.pool2d(plo.ops.relu(plo.layers.batch_norm(x, name="norm")), ksize=2, strides=2)
         x = plo.ops.pool2d(x, pooling_type="avg", global_pooling=True)
         logits = plo.layers.fc(x, 3, name="fc")
-        logits = plo.ops.elementwise_add(logits, plo.ops.uniform_random(shape=[3]), name="logits")
+        noise = plo.ops.uniform_random(
+            plo.ops.fill_constant(shape=[1], dtype="int64"), shape=[3], seed=5
+        )
+        logits = plo.ops.elementwise_add(logits, noise, name="logits")
         losses = plo.ops.softmax_with_cross_entropy(logits, plo.data("label", [None], "int64"))
         plo.optimizer.SGD(RATE).minimize(plo.ops.mean(losses, name="loss"))
     plo.Executor().run(startup, scope=scope)

@@ -43,10 +43,11 @@ def _draws(node: Node, drawn: Container[str]) -> bool:
     return any(name in drawn for *_, name in node.outputs)
 
 
-def _draw(node: Node, values: dict[str, Any]) -> None:
-    likes = {} if node.inputs else {name: values[name + _LIKE] for *_, name in node.outputs}
+def _evaluate_node(node: Node, values: dict[str, Any], draws: bool) -> None:
+    likes = {name: values[name + _LIKE] for *_, name in node.outputs if name + _LIKE in values}
     device = next((like.device for like in likes.values()), None)
-    _graph.evaluate([node], values, partial(call_with_new_step, device=device))
+    call = partial(call_with_new_step, device=device) if draws else _any_op.call
+    _graph.evaluate([node], values, call)
     for name, like in likes.items():
         values[name] = values[name].to(like.dtype)
 
@@ -61,10 +62,7 @@ def _evaluate(text: str, *tensors: Tensor) -> tuple[Tensor, ...]:
     for name in stopped.intersection(values):
         values[name] = values[name].detach()
     for node in recipe["nodes"]:
-        if _draws(node, recipe.get("drawn", ())):
-            _draw(node, values)
-        else:
-            _graph.evaluate([node], values, _any_op.call)
+        _evaluate_node(node, values, _draws(node, recipe.get("drawn", ())))
         for *_, name in node.outputs:
             if name in stopped or name in updated:
                 values[name] = values[name].detach()
@@ -180,7 +178,9 @@ class ProgramModule(SharingModule):
         device = next((tensor.device for tensor in self._state()), "cpu")
         dtypes = {variable["name"]: variable["dtype"] for variable in variables}
         for node in nodes[True]:
-            for *_, name in node.outputs if _draws(node, drawn) and not node.inputs else ():
+            slots = [slot for slot, _ in node.inputs]
+            is_noise = slots == ["Step"] or (not slots and _draws(node, drawn))
+            for *_, name in node.outputs if is_noise else ():
                 like = torch.empty(0, dtype=DTYPES[dtypes[name]], device=device)
                 self._add(name + _LIKE, like, saved=False)
         for node in nodes[True]:
