@@ -22,6 +22,7 @@ include(cmake/Ccache.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/InstructionSets.cmake)
 include(cmake/Libraries.cmake)
+include(cmake/Sources.cmake)
 
 if(SKBUILD)
   set(PLO_LIBRARY_DIR paddle_lite_ops/lib)

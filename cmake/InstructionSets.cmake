@@ -8,7 +8,7 @@ set(PLO_FLAGS_avx512 ${PLO_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512v
 
 # For all code that computes on the CPU. Left to itself, a compiler fuses a multiplication with an
 # addition in one loop and not in its tail, and which of them an element meets depends on the
-# thread count. MultiplyAdd in math/cpu/vector/simd.h fuses where speed needs it.
+# thread count. MultiplyAdd in math/cpu/simd.h fuses where speed needs it.
 set(PLO_ARITHMETIC_FLAGS -fno-math-errno -ffp-contract=off)
 
 # Compiles the sources once per instruction set, each time into a shared library that exports only

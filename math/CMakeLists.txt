@@ -1,7 +1,15 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc reference/*.cc cpu/*.cc portable/*.cc)
-add_library(plo_math SHARED ${sources})
+# A file's name says how it is built; docs/architecture.md has the table.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc *.cu)
+plo_take(simd_sources sources "\\.simd\\.cc$")
+foreach(name cublas cudnn onednn)
+  plo_take(${name}_sources sources "/${name}[a-z_]*\\.cc$")
+endforeach()
+plo_take(cuda_sources sources "(^|/)cuda/|\\.cu$")
+plo_take(both_sources sources "\\.both\\.cc$")
+
+add_library(plo_math SHARED ${sources} ${both_sources})
 target_include_directories(plo_math PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                            $<INSTALL_INTERFACE:${PLO_INCLUDE_DIR}>)
 target_compile_features(plo_math PUBLIC cxx_std_20)
@@ -11,27 +19,22 @@ target_link_libraries(plo_math PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_compile_options(plo_math PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${PLO_ARITHMETIC_FLAGS}>")
 install(TARGETS plo_math EXPORT paddle_lite_ops LIBRARY DESTINATION ${PLO_LIBRARY_DIR})
 
-file(GLOB vector_sources CONFIGURE_DEPENDS cpu/vector/*.cc)
-plo_add_vector_libraries(plo_math ${vector_sources})
+plo_add_vector_libraries(plo_math ${simd_sources})
 
 if(PLO_WITH_CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cc)
   target_sources(plo_math PRIVATE ${cuda_sources})
   target_link_libraries(plo_math PRIVATE CUDA::cudart_static)
-  file(GLOB portable_sources CONFIGURE_DEPENDS portable/*.cc)
   list(JOIN PLO_ARITHMETIC_FLAGS , host_flags)
-  set_source_files_properties(${portable_sources} PROPERTIES
+  set_source_files_properties(${both_sources} PROPERTIES
     LANGUAGE CUDA COMPILE_OPTIONS "-Xcompiler=-fopenmp-simd,${host_flags}")
 endif()
 
-foreach(folder cuda/cublas cuda/cudnn cpu/onednn)
-  cmake_path(GET folder FILENAME name)
-  string(TOUPPER ${name} name)
-  target_compile_definitions(plo_math PRIVATE PLO_WITH_${name}=${PLO_WITH_${name}})
-  if(PLO_WITH_${name})
-    file(GLOB library_sources CONFIGURE_DEPENDS ${folder}/*.cc)
-    target_sources(plo_math PRIVATE ${library_sources})
-    set_source_files_properties(${library_sources} PROPERTIES
-                                INCLUDE_DIRECTORIES ${PLO_${name}_INCLUDE})
+foreach(name cublas cudnn onednn)
+  string(TOUPPER ${name} upper)
+  target_compile_definitions(plo_math PRIVATE PLO_WITH_${upper}=${PLO_WITH_${upper}})
+  if(PLO_WITH_${upper})
+    target_sources(plo_math PRIVATE ${${name}_sources})
+    set_source_files_properties(${${name}_sources} PROPERTIES
+                                INCLUDE_DIRECTORIES ${PLO_${upper}_INCLUDE})
   endif()
 endforeach()

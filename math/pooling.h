@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "math/device.h"
-#include "math/dtype.h"
-#include "math/output_size.h"
+#include "math/base/device.h"
+#include "math/base/dtype.h"
+#include "math/window/output_size.h"
 
 namespace plo::math {
 

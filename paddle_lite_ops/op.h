@@ -3,7 +3,7 @@
 // All that the author of an op or a kernel includes. See docs/writing-ops.md.
 
 #include "math/cpu/threads.h"                        // IWYU pragma: export
-#include "math/output_size.h"                        // IWYU pragma: export
+#include "math/window/output_size.h"                 // IWYU pragma: export
 #include "paddle_lite_ops/framework/registration.h"  // IWYU pragma: export
 
 // Strings and containers cross to the library, which would otherwise crash on them.

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "math/error.h"
+#include "math/base/error.h"
 
 namespace plo::detail::cpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "math/cpu/team.h"
-#include "math/integer.h"
+#include "math/base/integer.h"
+#include "math/cpu/thread_limit.h"
 
 namespace plo {
 namespace {

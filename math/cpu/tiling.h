@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "math/window.h"
+#include "math/window/axis.h"
 
 namespace plo::detail::cpu {
 

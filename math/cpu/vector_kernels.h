@@ -2,11 +2,11 @@
 
 // The way from code compiled for the baseline into the kernels of one instruction set.
 
-#include "math/cpu/depthwise_job.h"
-#include "math/cpu/gemm_job.h"
+#include "math/conv/cpu/depthwise_job.h"
 #include "math/cpu/isa.h"
-#include "math/cpu/pooling_job.h"
-#include "math/cpu/quick_pooling_job.h"
+#include "math/matmul/eigen_job.h"
+#include "math/pooling/cpu/fast_jobs.h"
+#include "math/pooling/cpu/jobs.h"
 
 namespace plo::detail::cpu {
 

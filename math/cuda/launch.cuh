@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
+#include "math/base/device.h"
+#include "math/base/integer.h"
 #include "math/cuda/runtime.h"
-#include "math/device.h"
-#include "math/integer.h"
 
 namespace plo::detail::cuda {
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "math/float16.h"
+#include "math/base/float16.h"
 
 namespace plo::detail::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "math/error.h"
+#include "math/base/error.h"
 
 namespace plo::detail::cuda {
 

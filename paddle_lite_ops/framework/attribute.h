@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "math/dtype.h"
+#include "math/base/dtype.h"
 
 namespace plo {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "math/error.h"
+#include "math/base/error.h"
 
 namespace plo::detail {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "math/integer.h"
+#include "math/base/integer.h"
 #include "paddle_lite_ops/framework/checked_vector.h"
 
 namespace plo {

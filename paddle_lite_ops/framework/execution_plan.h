@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "math/input_form.h"
+#include "math/dispatch/input_form.h"
 #include "paddle_lite_ops/framework/kernel.h"
 #include "paddle_lite_ops/framework/program.h"
 

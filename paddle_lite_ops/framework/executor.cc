@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "math/workspace_limit.h"
+#include "math/dispatch/workspace_limit.h"
 #include "paddle_lite_ops/framework/checkpoint.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"

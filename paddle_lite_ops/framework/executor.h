@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "math/flags.h"
+#include "math/base/flags.h"
 #include "paddle_lite_ops/framework/program.h"
 #include "paddle_lite_ops/framework/scope.h"
 

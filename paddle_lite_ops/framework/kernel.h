@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "math/flags.h"
-#include "math/kernel_selection.h"
+#include "math/base/flags.h"
+#include "math/dispatch/selection.h"
 #include "paddle_lite_ops/framework/op_info.h"
 #include "paddle_lite_ops/framework/tensor_info.h"
 #include "paddle_lite_ops/platform/place.h"

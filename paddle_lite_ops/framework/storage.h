@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "math/deferred_error.h"
+#include "math/base/deferred_error.h"
 #include "paddle_lite_ops/framework/tensor.h"
 #include "paddle_lite_ops/platform/cuda.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "math/elementwise.h"
-#include "math/input_form.h"
+#include "math/dispatch/input_form.h"
+#include "math/elementwise/elementwise.h"
 #include "math/pooling.h"
 #include "paddle_lite_ops/framework/storage.h"
 #include "paddle_lite_ops/framework/tensor_allocator.h"

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "math/dtype.h"
+#include "math/base/dtype.h"
 #include "paddle_lite_ops/framework/dim.h"
 #include "paddle_lite_ops/framework/fraction.h"  // IWYU pragma: export
 

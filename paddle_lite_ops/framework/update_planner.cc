@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "math/deferred_error.h"
+#include "math/base/deferred_error.h"
 #include "paddle_lite_ops/framework/execution_plan.h"
 
 namespace plo::detail {

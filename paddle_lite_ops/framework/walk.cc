@@ -5,9 +5,9 @@
 #include <ctime>
 #include <set>
 
-#include "math/elementwise.h"
+#include "math/elementwise/elementwise.h"
 #include "math/pooling.h"
-#include "math/training.h"
+#include "math/training/training.h"
 #include "paddle_lite_ops/framework/checkpoint.h"
 #include "paddle_lite_ops/framework/kernel_audit.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "math/commit.h"
+#include "math/training/commit.h"
 #include "paddle_lite_ops/framework/execution_plan.h"
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/storage.h"

@@ -7,7 +7,7 @@
 #include <deque>
 #include <mutex>
 
-#include "math/integer.h"
+#include "math/base/integer.h"
 #include "paddle_lite_ops/platform/fork.h"
 
 namespace plo::detail {

@@ -1,6 +1,6 @@
 // Stands in for the other cuda_*.cc in a build without CUDA.
 
-#include "math/error.h"
+#include "math/base/error.h"
 #include "paddle_lite_ops/platform/cuda.h"
 
 namespace plo::detail {

@@ -6,8 +6,8 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
-#include "math/device.h"
-#include "math/error.h"
+#include "math/base/device.h"
+#include "math/base/error.h"
 
 namespace plo::detail {
 

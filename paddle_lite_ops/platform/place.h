@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "math/device.h"
+#include "math/base/device.h"
 
 namespace plo {
 

@@ -1,7 +1,7 @@
 #include <pybind11/numpy.h>
 
 #include "math/cpu/threads.h"
-#include "math/training.h"
+#include "math/training/training.h"
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"

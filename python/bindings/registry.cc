@@ -2,8 +2,8 @@
 
 #include <pybind11/functional.h>
 
+#include "math/base/shared_library.h"
 #include "math/cpu/isa.h"
-#include "math/shared_library.h"
 #include "paddle_lite_ops/framework/kernel_audit.h"
 #include "paddle_lite_ops/framework/kernel_override.h"
 #include "python/bindings/bindings.h"

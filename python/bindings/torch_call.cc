@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "math/deferred_error.h"
+#include "math/base/deferred_error.h"
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"

@@ -1,6 +1,6 @@
 // Every convolution kernel against the plain one, on buffers of exact size.
 
-#include "math/conv.h"
+#include "math/conv/conv.h"
 
 #include <gtest/gtest.h>
 

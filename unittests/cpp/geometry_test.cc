@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "math/float16.h"
-#include "math/window.h"
+#include "math/base/float16.h"
+#include "math/window/axis.h"
 #include "paddle_lite_ops/framework/attribute.h"
 #include "paddle_lite_ops/framework/fraction.h"
 #include "unittests/cpp/support.h"

@@ -9,7 +9,7 @@
 
 #include "math/cpu/threads.h"
 #include "math/pooling.h"
-#include "math/pooling_plan.h"
+#include "math/pooling/kernels.h"
 #include "unittests/cpp/support.h"
 
 namespace plo::test {

@@ -15,8 +15,8 @@
 #include <cuda_runtime_api.h>
 #endif
 
-#include "math/device.h"
-#include "math/error.h"
+#include "math/base/device.h"
+#include "math/base/error.h"
 
 #define PLO_SKIP_WITHOUT_GPU() \
   if (::plo::detail::CudaDeviceCount() == 0) GTEST_SKIP() << "there is no GPU"

@@ -15,7 +15,7 @@ LAYERS = [
     "python/bindings/",
 ]
 # A library's headers stay within one part of the tree.
-CONFINED = {"pybind11/": "python/bindings/", "Python.h": "python/bindings/", "Eigen/": "math/cpu/"}
+CONFINED = {"pybind11/": "python/bindings/", "Python.h": "python/bindings/", "Eigen/": "math/"}
 
 
 def layer_of(path):

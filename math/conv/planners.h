@@ -1,0 +1,49 @@
+#pragma once
+
+// The kernels behind ConvKernels(). None meets an empty tensor or a residual, and only those that
+// say so a bias or bounds.
+
+#include "math/conv/conv.h"
+#include "math/cpu/isa.h"
+
+namespace plo::detail {
+
+// Every case, an element at a time, on either device.
+PlanOr<ConvPlan> PlanPlainConv(const ConvProblem& problem, Device device);
+
+// For an algorithm that also multiplies elements which a result does not depend on, and so spreads
+// an infinity or a NaN: follows its plan by computing again, by the definition, what is not finite.
+PlanOr<ConvPlan> WithNonFiniteMended(const ConvProblem& problem, Device device,
+                                     const PlanOr<ConvPlan>& answer);
+
+namespace cpu {
+
+// One input and one output per group, in float32 and the 16-bit types. Takes a bias and bounds when
+// it computes y.
+PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem, Isa isa);
+
+// Every case: windows gathered in bounded tiles, then matrix products.
+PlanOr<ConvPlan> PlanGemmConv(const ConvProblem& problem, Isa isa);
+
+}  // namespace cpu
+
+namespace cuda {
+
+// One input and one output per group, in float32 and the 16-bit types.
+PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem);
+
+}  // namespace cuda
+
+namespace cudnn {
+
+PlanOr<ConvPlan> PlanConv(const ConvProblem& problem);
+
+}  // namespace cudnn
+
+namespace onednn {
+
+// Takes a bias when it computes y.
+PlanOr<ConvPlan> PlanConv(const ConvProblem& problem);
+
+}  // namespace onednn
+}  // namespace plo::detail

@@ -1,0 +1,171 @@
+// The quick path for global pooling, channels-first: a window is one run of memory.
+
+#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/fast_policies.h"
+
+namespace plo::detail::cpu {
+namespace {
+
+constexpr int kChains = 4;
+
+// Folds the run's vectors into one by `combine`, with `fill` past its end. A plain sum keeps up
+// with memory by itself, and prefetching only slows it.
+template <bool kPrefetch, typename T, typename F>
+PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, float fill,
+                            const F& combine) {
+  FloatVector chains[kChains];
+  Unrolled<kChains>([&](int u) PLO_LAMBDA { chains[u] = Broadcast<FloatVector>(fill); });
+  for (; at + kChains * kFloatLanes <= end; at += kChains * kFloatLanes) {
+    if constexpr (kPrefetch) PrefetchBlock<kChains, false>(input, at + kAhead);
+    Unrolled<kChains>([&](int u) PLO_LAMBDA {
+      chains[u] = combine(chains[u], input.ReadInside(at + u * kFloatLanes), u);
+    });
+  }
+  Unrolled<kChains>([&](int u) PLO_LAMBDA {
+    const int64_t left = end - at - u * kFloatLanes;
+    if (left <= 0) return;
+    if constexpr (kPrefetch) input.Prefetch(at + u * kFloatLanes + kAhead);
+    const IntVector real = Iota<IntVector>() < static_cast<int>(left);
+    chains[u] = combine(chains[u], real ? input.Read(at + u * kFloatLanes) : fill, u);
+  });
+  return combine(combine(chains[0], chains[1], 0), combine(chains[2], chains[3], 0), 0);
+}
+
+// The sums of kCount planes, each spread over the lanes whose number modulo kCount is its own.
+// sum_of(first) gives that for kLeaf planes.
+template <int kCount, int kLeaf, typename F>
+PLO_INLINE FloatVector SumPlanes(int64_t first, const F& sum_of) {
+  if constexpr (kCount == kLeaf) {
+    return sum_of(first);
+  } else {
+    constexpr int kHalf = kCount / 2;
+    const FloatVector a = SumPlanes<kHalf, kLeaf>(first, sum_of),
+                      b = SumPlanes<kHalf, kLeaf>(first + kHalf, sum_of);
+    const IntVector upper = (Iota<IntVector>() & kHalf) != 0;
+    return (upper ? b : a) + SwapLanes<kHalf>(upper ? a : b);
+  }
+}
+
+// Short planes go a vector of them at a time, which shares the folding and the division.
+template <typename T>
+void AverageShort(const PoolingProblem& p, const PoolingForwardArgs& args, Range planes) {
+  const Reader<T> input(args.x, p.input_size());
+  const int64_t length = p.w.input, whole = length / kFloatLanes * kFloatLanes,
+                last = planes.end - 1;
+  const auto divisor = static_cast<float>(p.divisor_override != 0 ? p.divisor_override : length);
+  // The last vector ends with the plane, and so repeats some elements.
+  const IntVector fresh = Iota<IntVector>() >= static_cast<int>(kFloatLanes - (length - whole));
+  // Four planes go through one loop, which is too short to predict well.
+  const auto sums_of_four = [&](int64_t n) PLO_LAMBDA {
+    int64_t at[4];
+    FloatVector sums[4];
+    Unrolled<4>([&](int u) PLO_LAMBDA {
+      at[u] = Min(n + u, last) * length;
+      sums[u] = fresh ? input.ReadInside(at[u] + length - kFloatLanes) : 0;
+    });
+    for (int64_t i = 0; i < whole; i += kFloatLanes) {
+      Unrolled<4>([&](int u) PLO_LAMBDA { sums[u] += input.ReadInside(at[u] + i); });
+    }
+    for (int64_t i = 0; i < 4 * length; i += 64 / sizeof(T))
+      input.PrefetchFar(at[0] + kFarAhead + i);
+    return SumPlanes<4, 1>(0, [&](int64_t u) PLO_LAMBDA { return sums[u]; });
+  };
+  for (int64_t n = planes.begin; n < planes.end; n += kFloatLanes) {
+    Store(static_cast<T*>(args.out) + n, SumPlanes<kFloatLanes, 4>(n, sums_of_four) / divisor,
+          static_cast<int>(Min(planes.end - n, kFloatLanes)));
+  }
+}
+
+template <typename T>
+void Average(const PoolingProblem& p, const PoolingForwardArgs& args, Range planes) {
+  constexpr int64_t kStretch = 64 * kChains * kFloatLanes;
+  const Reader<T> input(args.x, p.input_size());
+  const int64_t length = p.w.input;
+  const auto divisor = static_cast<double>(p.divisor_override != 0 ? p.divisor_override : length);
+  const auto add = [](FloatVector a, FloatVector b, int = 0) PLO_LAMBDA { return a + b; };
+  for (int64_t n = planes.begin; n < planes.end; ++n) {
+    double sum = 0;
+    for (int64_t at = n * length, end = at + length; at < end; at += kStretch) {
+      sum += FoldLanes(Fold<false>(input, at, Min(at + kStretch, end), 0, add), add);
+    }
+    static_cast<T*>(args.out)[n] = Narrow<T>(sum / divisor);
+  }
+}
+
+// Finds the largest value of each stretch, and then the first place of the best one.
+template <typename T>
+bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range planes) {
+  constexpr int64_t kStretch = 8 * kChains * kFloatLanes;
+  const Reader<T> input(args.x, p.input_size());
+  const WinnerWriter winners(p, args);
+  const int64_t length = p.w.input;
+  FloatVector witnesses[kChains] = {};
+  const auto larger = [&](FloatVector best, FloatVector value, int chain) PLO_LAMBDA {
+    witnesses[chain] += value;
+    return Larger(value, best);
+  };
+  for (int64_t n = planes.begin; n < planes.end; ++n) {
+    float best = -INFINITY;
+    int64_t place = 0;
+    for (int64_t at = n * length, end = at + length; at < end; at += kStretch) {
+      const float value =
+          FoldLanes(Fold<true>(input, at, Min(at + kStretch, end), -INFINITY, larger),
+                    [](FloatVector a, FloatVector b) PLO_LAMBDA { return Larger(a, b); });
+      place = value > best ? at : place;
+      best = std::max(best, value);
+    }
+    if (best == -INFINITY) return false;
+    // Only a zero's bits depend on which of its equals comes first.
+    if (p.wants_index() || best == 0) {
+      IntVector found = input.Read(place) == best;
+      for (; !AnyLane(found); found = input.Read(place) == best) place += kFloatLanes;
+      place += FoldLanes(found ? Iota<IntVector>() : kFloatLanes,
+                         [](IntVector a, IntVector b) { return a < b ? a : b; });
+      best = static_cast<const T*>(args.x)[place];
+      winners.Write<true>(Broadcast<IntVector>(static_cast<int>(place - n * length)), IntVector{},
+                          n, 1);
+    }
+    static_cast<T*>(args.out)[n] = Narrow<T>(best);
+  }
+  const FloatVector witness = witnesses[0] + witnesses[1] + witnesses[2] + witnesses[3];
+  return !p.propagate_nan || !AnyLane(witness != witness);  // NOLINT(misc-redundant-expression)
+}
+
+}  // namespace
+
+bool PoolRuns(const QuickJob& job, const PoolingForwardArgs& args, const Tile& tile,
+              Shifts /*shifts*/, void* /*scratch*/) {
+  bool ordinary = true;
+  QuickTypes::TryVisit(job.problem.dtype, [&]<typename T>() {
+    if (job.problem.type == PoolingType::kAvg) {
+      (job.problem.w.input <= 16 * kFloatLanes ? AverageShort<T> : Average<T>)(job.problem, args,
+                                                                               tile.outer);
+    } else {
+      ordinary = Maximum<T>(job.problem, args, tile.outer);
+    }
+  });
+  return ordinary;
+}
+
+void FillRuns(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
+              Shifts /*shifts*/) {
+  const int64_t length = p.w.input;
+  const auto divisor = static_cast<float>(p.divisor_override != 0 ? p.divisor_override : length);
+  QuickTypes::TryVisit(p.dtype, [&]<typename T>() {
+    constexpr int64_t kCount = kVectorBytes / sizeof(T);
+    using Word = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
+    Word* const last = static_cast<Word*>(args.x_grad) + tile.outer.end * length;
+    for (int64_t n = tile.outer.begin; n < tile.outer.end; ++n) {
+      const auto share = Broadcast<Vector<Word>>(
+          BitCast<Word>(Narrow<T>(static_cast<const T*>(args.out_grad)[n] / divisor)));
+      // A vector may run into the next plane, which comes later.
+      Word* at = static_cast<Word*>(args.x_grad) + n * length;
+      for (const Word* end = at + length; at < end; at += kCount) {
+        Prefetch(at, kAhead);
+        StoreBits(at, share, static_cast<int>(Min(last - at, kCount)));
+      }
+    }
+  });
+}
+
+}  // namespace plo::detail::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+// Adapters from ops to math's functors.
+
+#include <memory>
+
+#include "math/elementwise/elementwise.h"
+#include "paddle_lite_ops/op.h"
+
+namespace plo::detail {
+
+inline Target TargetOf(const KernelContext& context) {
+  return {context.place().device, context.stream()};
+}
+
+inline void* DataOrNull(const KernelContext& context, std::string_view output) {
+  return context.HasOutput(output) ? context.Output(output).data() : nullptr;
+}
+
+// The tensor's memory, around an axis of its shape.
+AxisView ViewOf(const TensorInfo& tensor, size_t axis);
+
+// The kernels `reference` and `generic`, for an op whose functor takes the device as an argument.
+KernelTable OnBothDevices(const KernelPlanner& planner);
+KernelTable PortableKernels(KernelFunction function);
+
+template <typename Plan>
+KernelTable PortableKernels() {
+  return OnBothDevices(
+      [](const KernelRequest& request) { return std::make_shared<Plan>(request); });
+}
+
+// Kernels that copy element by element, converting the dtype if need be.
+void CopyXToOut(const KernelContext& c);
+void CopyGradientBack(const KernelContext& c);
+
+// The rows of one of math's tables as an op's kernels, each planned by adapt(request, its planner).
+template <typename Planner, typename F>
+KernelTable ImportKernels(const std::vector<KernelRow<Planner>>& rows, const F& adapt) {
+  KernelTable table;
+  for (const auto& row : rows) {
+    table.push_back(
+        {row.name, row.device, row.priority,
+         [&row, adapt](const KernelRequest& request) { return adapt(request, row.plan); }});
+  }
+  return table;
+}
+
+}  // namespace plo::detail

@@ -1,0 +1,230 @@
+#include "math/conv/conv.h"
+#include "math/elementwise/broadcast.h"
+#include "paddle_lite_ops/operators/common/bounds_attrs.h"
+#include "paddle_lite_ops/operators/common/kernel_adapter.h"
+#include "paddle_lite_ops/operators/common/window_attrs.h"
+#include "paddle_lite_ops/operators/conv/geometry.h"
+
+namespace plo::detail {
+namespace {
+
+void AddConvSlots(OpMaker& op, ConvKind kind) {
+  const std::string axes = AxisNames(kind.rank);
+  op.AddInput("Input", Format("[batch, channels, {}], or channels last: see data_format.", axes))
+      .InEitherOrder();
+  op.AddInput("Filter", Format("[{} / groups, {}], whatever data_format is.",
+                               kind.transposed ? "input channels, output channels"
+                                               : "output channels, input channels",
+                               axes))
+      .InEitherOrder();
+  op.AddInput("Bias", "One value per output channel.").AsDispensable();
+  if (kind.transposed) {
+    op.AddInput("Like",
+                "Gives the spatial sizes of Output, such as the tensor that was shrunk. Its values "
+                "are not read.")
+        .AsDispensable()
+        .AsShapeOnly()
+        .InEitherOrder();
+  }
+  if (kind.fused) {
+    op.AddInput("Residual", "Shaped like Output, and added to it.").AsDispensable().InEitherOrder();
+  }
+  op.AddOutput("Output", "The result, in the memory order of Input.");
+}
+
+void AddConvAttrs(OpMaker& op, ConvKind kind) {
+  const size_t rank = kind.rank;
+  AddPerAxisAttr(op, rank, "strides", "The step between windows.").SetDefault(std::vector(rank, 1));
+  AddPaddings(op, rank);
+  AddDilations(op, rank);
+  AddPaddingAlgorithm(op, kind.transposed ? "size * stride" : "ceil(size / stride)", "paddings");
+  const auto groups =
+      op.AddAttr<int>("groups", Format("Each output channel sees only its group of the inputs.{}",
+                                       kind.depthwise ? " By default, one group per input." : ""))
+          .GreaterThan(0);
+  kind.depthwise ? groups.AsOptional() : groups.SetDefault(1);
+  if (kind.transposed) {
+    op.AddAttr<std::vector<int>>("output_padding",
+                                 "Cells added at the end of each axis, below the larger of stride "
+                                 "and dilation. They hold real sums.")
+        .HasLength({rank, 0}, AxisNames(rank))
+        .EqualGreaterThan(0)
+        .AsOptional();
+    op.AddAttr<std::vector<int>>("output_size",
+                                 "The spatial sizes of Output, instead of output_padding or Like.")
+        .HasLength({rank, 0}, AxisNames(rank))
+        .GreaterThan(0)
+        .AsOptional();
+  }
+  AddDataFormat(op, rank);
+}
+
+template <ConvKind kKind>
+void DeclareConv(OpMaker& op) {
+  const char* depthwise = kKind.depthwise ? "depthwise " : "";
+  op.AddComment(
+      kKind.transposed
+          ? Format("Transposed {}-D {}convolution: the gradient of a convolution's input.\n\n"
+                   "An axis grows to (size - 1) * stride - paddings + dilation * (ksize - 1) + 1 + "
+                   "output_padding.",
+                   kKind.rank, depthwise)
+          : Format("{}-D {}convolution; as everywhere in deep learning, a cross-correlation.",
+                   kKind.rank, depthwise));
+  AddConvSlots(op, kKind);
+  AddConvAttrs(op, kKind);
+  op.SetInferShape([](ShapeContext& c) { InferConv(c, kKind); });
+  op.AddGradOp().Reads("Input").Reads("Filter").ReadsGrad("Output");
+}
+
+template <ConvKind kKind>
+void DeclareFusedConv(OpMaker& op) {
+  op.AddComment(Format(
+      "conv{}d, then a residual and a clip, for inference.\n\n"
+      "A persistable Filter stays in the form that the kernel wants until it is set or updated. "
+      "Within a program, tensors stay in the memory order that the kernel likes best.",
+      kKind.rank));
+  AddConvSlots(op, kKind);
+  AddConvAttrs(op, kKind);
+  AddBounds(op);
+  op.SetInferShape([](ShapeContext& c) { InferConv(c, kKind); });
+  op.SetGradMaker([](GradContext& g) {
+    const Var upstream = UnclippedGradient(g, "Output");
+    AttributeMap attrs = g.Attrs();
+    std::erase_if(attrs,
+                  [](const auto& attr) { return attr.first == "min" || attr.first == "max"; });
+    VarMap inputs = {{"Output@GRAD", {upstream}}};
+    for (const char* slot : {"Input", "Filter", "Bias"}) inputs[slot] = g.Inputs(slot);
+    VarMap gradients = g.Append(Format("conv{}d_grad", kKind.rank), inputs, attrs);
+    gradients["Residual@GRAD"] = {upstream};
+    for (const char* slot : {"Input", "Filter", "Bias", "Residual"}) {
+      if (!g.Inputs(slot).empty()) g.SetInputGrad(slot, gradients.at(GradSlot(slot))[0]);
+    }
+  });
+}
+
+class FusedConvKernel : public KernelPlan {
+ public:
+  static KernelChoice Plan(const KernelRequest& request, ConvKind kind,
+                           const ConvPlanner& planner) {
+    ConvProblem problem = MakeConvProblem(request, kind, request.Output("Output"));
+    problem.bias = request.HasInput("Bias");
+    problem.residual = request.HasInput("Residual");
+    problem.bounds = ReadBounds(request);
+    problem.keeps_filter = true;
+    const bool turns =
+        !problem.channels_last && FavoursChannelsLast(problem, request.place().device);
+    problem.channels_last = problem.channels_last || turns;
+    const auto answer = planner(problem);
+    if (!answer.plan()) return Decline("{}", answer.reason());
+    return std::make_shared<FusedConvKernel>(answer.plan(), turns);
+  }
+
+  FusedConvKernel(std::shared_ptr<const ConvPlan> plan, bool turns) : plan_(std::move(plan)) {
+    AlignInputs();
+    SetWorkspaceSize(plan_->workspace_size);
+    if (plan_->form) ConvertInput("Filter", plan_->form);
+    if (!turns) return;
+    for (const char* slot : {"Input", "Residual", "Output"}) PutChannelsLast(slot);
+  }
+
+  void Run(const KernelContext& c) const override {
+    const auto given = [&](const char* slot) {
+      return c.HasInput(slot) ? c.Input(slot).data() : nullptr;
+    };
+    plan_->run({given("Input"), given("Filter"), nullptr, given("Bias"), c.Output("Output").data(),
+                c.workspace(), c.stream(), given("Residual")});
+  }
+
+ private:
+  std::shared_ptr<const ConvPlan> plan_;
+};
+
+class ConvKernel : public KernelPlan {
+ public:
+  static KernelChoice Plan(const KernelRequest& request, ConvKind kind, bool gradient,
+                           const ConvPlanner& planner) {
+    auto kernel = std::make_shared<ConvKernel>(request, kind, gradient);
+    ConvProblem problem = MakeConvProblem(
+        request, kind, gradient ? request.Input("Output@GRAD") : request.Output("Output"));
+    const ConvPass forward = kind.transposed ? ConvPass::kInput : ConvPass::kOutput;
+    const ConvPass backward = kind.transposed ? ConvPass::kOutput : ConvPass::kInput;
+    std::vector<std::pair<const char*, ConvPass>> passes = {{"Output", forward}};
+    if (gradient) passes = {{"Input@GRAD", backward}, {"Filter@GRAD", ConvPass::kFilter}};
+    problem.bias = !gradient && request.HasInput("Bias");
+    for (const auto& [result, pass] : passes) {
+      if (!request.WantsOutput(result)) continue;
+      problem.pass = pass;
+      const auto answer = planner(problem);
+      if (!answer.plan()) return Decline("{}", answer.reason());
+      kernel->passes_.emplace_back(result, answer.plan());
+      kernel->SetWorkspaceSize(std::max(kernel->workspace_size(), answer.plan()->workspace_size));
+    }
+    return kernel;
+  }
+
+  ConvKernel(const KernelRequest& request, ConvKind kind, bool gradient)
+      : transposed_(kind.transposed), gradient_(gradient) {
+    AlignInputs();
+    if (!gradient) return;
+    if (!request.WantsOutput("Input@GRAD")) SkipInput("Filter");
+    if (!request.WantsOutput("Filter@GRAD")) SkipInput("Input");
+    if (!request.WantsOutput("Bias@GRAD")) return;
+    const LaidOut output = LayOut(request.Input("Output@GRAD"), request);
+    std::vector<int64_t> bias(output.shape.size(), 1);
+    const size_t axis = output.layout == math::Layout::kChannelsLast ? bias.size() - 1 : 1;
+    bias[axis] = output.shape[axis];
+    SetWorkspaceSize(bias_.emplace(bias, output.shape).SumWorkspace());
+  }
+
+  void Run(const KernelContext& c) const override {
+    const void* input = c.Input("Input").data();
+    const void* output = gradient_ ? c.Input("Output@GRAD").data() : nullptr;
+    const void* bias = !gradient_ && c.HasInput("Bias") ? c.Input("Bias").data() : nullptr;
+    for (const auto& [result, plan] : passes_) {
+      plan->run({transposed_ ? output : input, c.Input("Filter").data(),
+                 transposed_ ? input : output, bias, c.Output(result).data(), c.workspace(),
+                 c.stream()});
+    }
+    if (!bias_) return;
+    const OutputTensor bias_grad = c.Output("Bias@GRAD");
+    SumCopies(TargetOf(c), bias_grad.dtype(), output, *bias_, bias_grad.data(), c.workspace());
+  }
+
+ private:
+  bool transposed_, gradient_;
+  std::vector<std::pair<const char*, std::shared_ptr<const ConvPlan>>> passes_;
+  std::optional<Stretch> bias_;
+};
+
+KernelTable Kernels(ConvKind kind, bool gradient) {
+  return ImportKernels(ConvKernels(),
+                       [=](const KernelRequest& request, const ConvPlanner& planner) {
+                         return kind.fused ? FusedConvKernel::Plan(request, kind, planner)
+                                           : ConvKernel::Plan(request, kind, gradient, planner);
+                       });
+}
+
+#define PLO_REGISTER_CONV(type, ...)                              \
+  REGISTER_OP(type, DeclareConv<ConvKind{__VA_ARGS__}>);          \
+  PLO_REGISTER_KERNEL_TABLE(type, Kernels({__VA_ARGS__}, false)); \
+  PLO_REGISTER_KERNEL_TABLE(type##_grad, Kernels({__VA_ARGS__}, true))
+
+PLO_REGISTER_CONV(conv1d, .rank = 1);
+PLO_REGISTER_CONV(conv2d, .rank = 2);
+PLO_REGISTER_CONV(conv3d, .rank = 3);
+PLO_REGISTER_CONV(depthwise_conv2d, .rank = 2, .depthwise = true);
+PLO_REGISTER_CONV(conv1d_transpose, .rank = 1, .transposed = true);
+PLO_REGISTER_CONV(conv2d_transpose, .rank = 2, .transposed = true);
+PLO_REGISTER_CONV(conv3d_transpose, .rank = 3, .transposed = true);
+PLO_REGISTER_CONV(depthwise_conv2d_transpose, .rank = 2, .transposed = true, .depthwise = true);
+
+#define PLO_REGISTER_FUSED_CONV(type, axes)                                     \
+  REGISTER_OP(type, DeclareFusedConv<ConvKind{.rank = (axes), .fused = true}>); \
+  PLO_REGISTER_KERNEL_TABLE(type, Kernels({.rank = (axes), .fused = true}, false))
+
+PLO_REGISTER_FUSED_CONV(fused_conv1d, 1);
+PLO_REGISTER_FUSED_CONV(fused_conv2d, 2);
+PLO_REGISTER_FUSED_CONV(fused_conv3d, 3);
+
+}  // namespace
+}  // namespace plo::detail

@@ -1,0 +1,303 @@
+// Ops that pick elements by their position.
+
+#include <algorithm>
+#include <numeric>
+
+#include "math/copy/pad.h"
+#include "math/pooling/flatten_mask.h"
+#include "paddle_lite_ops/operators/common/fill_value.h"
+#include "paddle_lite_ops/operators/common/kernel_adapter.h"
+
+namespace plo::detail {
+namespace {
+
+using List = std::vector<int64_t>;
+
+// Checks that the attribute names distinct axes, and counts the negative ones from the end.
+List RequireAxes(const ShapeContext& c, const char* name) {
+  const auto rank = std::ssize(c.Input("X").shape());
+  List axes;
+  for (const int64_t axis : c.Attr<List>(name)) {
+    c.Require(axis >= -rank && axis < rank, name, "must be from {} to {}, as X has {} axes", -rank,
+              rank - 1, rank);
+    axes.push_back((axis + rank) % rank);
+    c.Require(std::ranges::count(axes, axes.back()) == 1, name, "must not name an axis twice");
+  }
+  return axes;
+}
+
+// Copies a view of X, whose strides and start are in elements.
+class ViewPlan : public KernelPlan {
+ public:
+  void Run(const KernelContext& c) const override {
+    const InputTensor x = c.Input("X");
+    CopyStrided(TargetOf(c), SizeOf(x.dtype()), shape_, strides_,
+                static_cast<const std::byte*>(x.data()) + start_, c.Output("Out").data());
+  }
+
+ protected:
+  void SetView(const TensorInfo& out, List strides, int64_t start) {
+    const auto size = static_cast<int64_t>(SizeOf(out.dtype()));
+    for (int64_t& stride : strides) stride *= size;
+    shape_ = InMemoryOrder(out.shape(), out.order());
+    strides_ = InMemoryOrder(strides, out.order());
+    start_ = out.numel() == 0 ? 0 : start * size;
+  }
+
+ private:
+  List shape_, strides_;
+  int64_t start_ = 0;
+};
+
+void DeclareTranspose(OpMaker& op) {
+  op.AddComment("Reorders the axes.");
+  op.AddInput("X", "Any tensor.").InEitherOrder();
+  op.AddOutput("Out", "A row-major copy.");
+  op.AddAttr<List>("axis", "For each axis of Out, the axis of X that it is.").EqualGreaterThan(0);
+  op.SetInferShape([](ShapeContext& c) {
+    const VarInfo& x = c.Input("X");
+    Shape shape;
+    for (const int64_t axis : RequireAxes(c, "axis")) shape.push_back(x.shape()[axis]);
+    c.Require(shape.size() == x.shape().size(), "axis", "must name all {} axes of X",
+              x.shape().size());
+    c.SetOutput("Out", shape, x.dtype());
+  });
+  op.SetGradMaker([](GradContext& g) {
+    const auto axes = g.Attr<List>("axis");
+    List inverse(axes.size());
+    for (int64_t i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
+    g.SetInputGrad(
+        "X",
+        g.Append("transpose", {{"X", {g.OutputGrad("Out")}}}, {{"axis", inverse}}).at("Out")[0]);
+  });
+}
+
+struct TransposePlan : ViewPlan {
+  explicit TransposePlan(const KernelRequest& request) {
+    const List given = request.Input("X").strides();
+    List strides;
+    for (const int64_t axis : request.Attr<List>("axis")) strides.push_back(given[axis]);
+    SetView(request.Output("Out"), strides, 0);
+  }
+};
+
+template <typename Size>
+struct Cut {
+  Size first, count;
+  int64_t step;
+};
+
+// One for each axis of the shape.
+template <typename Size>
+std::vector<Cut<Size>> CutsOf(const AttrReader& attrs, const std::vector<Size>& shape) {
+  std::vector<Cut<Size>> cuts;
+  cuts.reserve(shape.size());
+  for (const Size& size : shape) cuts.push_back({0, size, 1});
+  const auto axes = attrs.Attr<List>("axes");
+  for (size_t i = 0; i < axes.size(); ++i) {
+    // Beyond any size, and far from overflow.
+    const auto read = [&](const char* name) {
+      return std::clamp(attrs.Attr<List>(name)[i], -2 * kMaxElements, 2 * kMaxElements);
+    };
+    Cut<Size>& cut = cuts[axes[i] < 0 ? axes[i] + shape.size() : axes[i]];
+    const int64_t step = attrs.HasAttr("strides") ? read("strides") : 1, back = step < 0 ? 1 : 0;
+    const auto within = [&, size = cut.count](int64_t at) -> Size {
+      if (at > kMaxElements) return size - back;
+      if (at == 0 && back == 0) return 0;
+      return at < 0 ? Max(size + at, -back) : Min(size - back, at);
+    };
+    const Size first = within(read("starts")), end = within(read("ends"));
+    const Size length = back == 0 ? end - first : first - end;
+    cut = {first, Max(FloorDiv(length + (std::abs(step) - 1), std::abs(step)), 0), step};
+  }
+  return cuts;
+}
+
+void DeclareStridedSlice(OpMaker& op) {
+  op.AddComment("X[start:end:stride] on some axes, by Python's rules.");
+  op.AddInput("X", "Any tensor.").InEitherOrder();
+  op.AddOutput("Out", "A copy, in the memory order of X.");
+  op.AddAttr<List>("axes", "The axes to cut; negative ones count from the end.");
+  op.AddAttr<List>("starts", "The first position on each.");
+  op.AddAttr<List>("ends", "The position at which each stops, which is left out.");
+  op.AddAttr<List>("strides", "The steps, 1 by default; negative ones go backwards.")
+      .AsOptional()
+      .AddElementChecker([](int64_t step) { PLO_ENFORCE(step != 0, "strides must not hold 0"); });
+  op.SetInferShape([](ShapeContext& c) {
+    const size_t count = RequireAxes(c, "axes").size();
+    for (const char* name : {"starts", "ends", "strides"}) {
+      c.Require(!c.HasAttr(name) || c.Attr<List>(name).size() == count, name,
+                "must have an entry for each of the {} axes", count);
+    }
+    const VarInfo& x = c.Input("X");
+    Shape shape;
+    for (const Cut<Dim>& cut : CutsOf(c, x.shape())) shape.push_back(cut.count);
+    c.SetOutput("Out", shape, x.dtype(), x.order());
+  });
+  op.AddGradOp().ReadsGrad("Out");
+}
+
+struct SlicePlan : ViewPlan {
+  explicit SlicePlan(const KernelRequest& request) {
+    List strides = request.Input("X").strides();
+    int64_t start = 0;
+    size_t axis = 0;
+    for (const Cut<int64_t>& cut : CutsOf(request, request.Input("X").shape())) {
+      start += cut.first * strides[axis];
+      strides[axis++] *= cut.count > 1 ? cut.step : 1;
+    }
+    SetView(request.Output("Out"), strides, start);
+  }
+};
+
+// Where the orders differ, one of them is the other's memory too.
+Embedding EmbeddingOf(const std::vector<Embedding::Axis>& axes, Border border, const TensorInfo& a,
+                      const TensorInfo& b) {
+  List numbers(axes.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::vector<Embedding::Axis> in_memory;
+  for (const int64_t axis : InMemoryOrder(numbers, std::max(a.order(), b.order())))
+    in_memory.push_back(axes[axis]);
+  return {in_memory, border};
+}
+
+class SliceGradPlan : public KernelPlan {
+ public:
+  explicit SliceGradPlan(const KernelRequest& request) : embedding_(Locate(request)) {}
+
+  void Run(const KernelContext& c) const override {
+    const OutputTensor out = c.Output("X@GRAD");
+    const uint64_t zero = 0;
+    embedding_.Embed(TargetOf(c), SizeOf(out.dtype()), &zero, c.Input("Out@GRAD").data(),
+                     out.data());
+  }
+
+ private:
+  static Embedding Locate(const KernelRequest& request) {
+    const TensorInfo& x = request.Input("X");
+    std::vector<Embedding::Axis> axes;
+    for (const Cut<int64_t>& cut : CutsOf(request, x.shape()))
+      axes.push_back({cut.count, x.shape()[axes.size()], cut.first, cut.step});
+    return EmbeddingOf(axes, Border::kConstant, x, request.Input("Out@GRAD"));
+  }
+
+  Embedding embedding_;
+};
+
+const std::vector<std::string>& BorderNames() {
+  static const std::vector<std::string> kNames = {"constant", "replicate", "reflect", "circular"};
+  return kNames;
+}
+
+void DeclarePad(OpMaker& op) {
+  op.AddComment("Adds cells before and after each axis.");
+  op.AddInput("X", "Any tensor.").InEitherOrder();
+  op.AddOutput("Out", "The result, in the memory order of X.");
+  op.AddAttr<List>("paddings", "Two for each axis of X: the cells before it, and after it.")
+      .EqualGreaterThan(0)
+      .EqualLessThan(kMaxElements);
+  op.AddAttr<std::string>("mode",
+                          "What the cells hold: pad_value, the nearest element, the mirror image "
+                          "about that element, or the axis over again.")
+      .InEnum(BorderNames())
+      .SetDefault("constant");
+  op.AddAttr<double>("pad_value", "The constant. An integer dtype must hold it exactly.")
+      .SetDefault(0);
+  op.SetInferShape([](ShapeContext& c) {
+    const VarInfo& x = c.Input("X");
+    const auto paddings = c.Attr<List>("paddings");
+    Shape shape = x.shape();
+    c.Require(paddings.size() == 2 * shape.size(), "paddings",
+              "must have 2 entries for each of the {} axes of X", shape.size());
+    RequireValueFits(c, "pad_value", x.dtype());
+    for (size_t i = 0; i < shape.size(); ++i) {
+      const int64_t cells = paddings[2 * i] + paddings[2 * i + 1];
+      c.Require(cells == 0 || c.Attr<std::string>("mode") == "constant" || shape[i] > 0, "X",
+                "must have something to repeat on axis {}", i);
+      shape[i] += cells;
+    }
+    c.SetOutput("Out", shape, x.dtype(), x.order());
+  });
+  op.AddGradOp().ReadsGrad("Out");
+}
+
+template <bool kGradient>
+class PadPlan : public KernelPlan {
+ public:
+  explicit PadPlan(const KernelRequest& request)
+      : embedding_(Locate(request)),
+        constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {}
+
+  void Run(const KernelContext& c) const override {
+    const DType dtype = c.Input("X").dtype();
+    if constexpr (kGradient) {
+      embedding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(),
+                           c.Output("X@GRAD").data());
+    } else {
+      embedding_.Embed(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
+                       c.Output("Out").data());
+    }
+  }
+
+ private:
+  static Embedding Locate(const KernelRequest& request) {
+    const TensorInfo& x = request.Input("X");
+    const TensorInfo& out = kGradient ? request.Input("Out@GRAD") : request.Output("Out");
+    const auto paddings = request.Attr<List>("paddings");
+    std::vector<Embedding::Axis> axes(x.shape().size());
+    for (size_t i = 0; i < axes.size(); ++i)
+      axes[i] = {x.shape()[i], out.shape()[i], paddings[2 * i]};
+    const auto mode = std::ranges::find(BorderNames(), request.Attr<std::string>("mode"));
+    return EmbeddingOf(axes, static_cast<Border>(mode - BorderNames().begin()), x, out);
+  }
+
+  Embedding embedding_;
+  uint64_t constant_;
+};
+
+void DeclareFlattenMask(OpMaker& op) {
+  op.AddComment(
+      "Numbers max pooling's indices over the whole tensor, as ONNX does, instead of each "
+      "plane.\n\n"
+      "An index outside its plane gives -1.");
+  op.AddInput("Mask", "[batch, channels, ...] in int64, with up to 3 spatial axes.");
+  op.AddInput("Like", "The tensor that was pooled. Its values are not read.")
+      .AsShapeOnly()
+      .InEitherOrder();
+  op.AddOutput("Out", "The indices.");
+  op.AddAttr<bool>("column_major", "Within a plane, the first axis counts fastest.")
+      .SetDefault(false);
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("Mask", {DType::kInt64});
+    const Shape &mask = c.Input("Mask").shape(), &like = c.Input("Like").shape();
+    c.Require(mask.size() >= 3 && mask.size() <= 5, "Mask", "must have 3 to 5 axes");
+    c.Require(like.size() == mask.size(), "Like", "must have the {} axes of Mask", mask.size());
+    c.Require(like[0] == mask[0] && like[1] == mask[1], "Like",
+              "must have the batch and the channels of Mask, {}", mask);
+    for (size_t i = 2; i < like.size(); ++i)
+      c.Require(like[i] > 0, "Like", "must have spatial sizes of at least 1");
+    c.SetOutputs("Out", c.Inputs("Mask"));
+  });
+}
+
+void RunFlattenMask(const KernelContext& c) {
+  const InputTensor mask = c.Input("Mask");
+  const List like = c.Input("Like").shape();
+  const int64_t planes = like[0] * like[1];
+  FlattenMask(TargetOf(c), planes, mask.numel() / Max(planes, 1), {like.begin() + 2, like.end()},
+              c.Attr<bool>("column_major"), mask.data<int64_t>(), c.Output("Out").data<int64_t>());
+}
+
+REGISTER_OP(transpose, DeclareTranspose);
+REGISTER_OP(strided_slice, DeclareStridedSlice);
+REGISTER_OP(pad, DeclarePad);
+REGISTER_OP(flatten_mask, DeclareFlattenMask);
+PLO_REGISTER_KERNEL_TABLE(transpose, PortableKernels<TransposePlan>());
+PLO_REGISTER_KERNEL_TABLE(strided_slice, PortableKernels<SlicePlan>());
+PLO_REGISTER_KERNEL_TABLE(strided_slice_grad, PortableKernels<SliceGradPlan>());
+PLO_REGISTER_KERNEL_TABLE(pad, PortableKernels<PadPlan<false>>());
+PLO_REGISTER_KERNEL_TABLE(pad_grad, PortableKernels<PadPlan<true>>());
+PLO_REGISTER_KERNEL_TABLE(flatten_mask, PortableKernels(RunFlattenMask));
+
+}  // namespace
+}  // namespace plo::detail
