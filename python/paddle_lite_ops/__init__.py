@@ -4,17 +4,9 @@ import importlib as _importlib
 import typing as _typing
 
 from . import conventions, cpp_extension, layers, ops, optimizer, testing
-from ._executor import (
-    Executor,
-    empty_cache,
-    get_num_threads,
-    set_flags,
-    set_num_threads,
-)
-from ._parameters import append_backward, create_parameter
-from ._passes import for_inference
-from ._place import CPUPlace, CUDAPlace
-from ._program import (
+from ._graph._parameters import append_backward, create_parameter
+from ._graph._passes import for_inference
+from ._graph._program import (
     Program,
     Variable,
     data,
@@ -23,10 +15,12 @@ from ._program import (
     gradients,
     program_guard,
 )
-from ._registry import kernels, list_ops, load_op_library, op_info, use_kernel
-from ._saving import load, save
-from ._scope import Scope, global_scope
-from ._tensor import Tensor
+from ._graph._saving import load, save
+from ._place import CPUPlace, CUDAPlace
+from ._registry._registry import kernels, list_ops, load_op_library, op_info, use_kernel
+from ._runtime._executor import Executor, empty_cache, get_num_threads, set_flags, set_num_threads
+from ._runtime._scope import Scope, global_scope
+from ._runtime._tensor import Tensor
 
 if _typing.TYPE_CHECKING:
     from . import onnx as onnx

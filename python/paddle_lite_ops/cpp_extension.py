@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from . import _build_cache, _core, _toolchain, ops
-from ._program import as_list
-from ._registry import load_op_library, require_text
-from ._toolchain import BuildError
+from . import _core, ops
+from ._build import _build_cache, _toolchain
+from ._build._toolchain import BuildError
+from ._graph._program import as_list
+from ._registry._registry import load_op_library, require_text
 
 __all__ = ["BuildError", "load"]
 

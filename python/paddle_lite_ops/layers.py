@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from ._parameters import Builder, Initializer, building, he_normal, widened, xavier_uniform
-from ._program import Variable, program_of
-from ._registry import require_text
+from ._graph._parameters import Builder, Initializer, building, he_normal, widened, xavier_uniform
+from ._graph._program import Variable, program_of
+from ._registry._registry import require_text
 
 __all__ = ["batch_norm", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "fc"]
 

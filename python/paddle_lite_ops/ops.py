@@ -4,7 +4,8 @@ Given Variables, a function appends its op to their program. Given arrays, it ru
 they live and returns arrays of the same library.
 """
 
-from . import _core, _op_function
+from . import _core
+from ._registry import _op_function
 
 
 def __getattr__(name: str) -> object:

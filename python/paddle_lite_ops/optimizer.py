@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any
 
 from . import ops
-from ._parameters import Builder, append_backward, building, widened
-from ._program import Variable, VariableLike, program_guard, program_of
+from ._graph._parameters import Builder, append_backward, building, widened
+from ._graph._program import Variable, VariableLike, program_guard, program_of
 
 __all__ = ["SGD", "Adam", "Momentum"]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import paddle_lite_ops as plo
-from paddle_lite_ops import _op_docs
+from paddle_lite_ops._registry import _op_docs
 
 ROOT = Path(__file__).parents[2]
 PATHS = {

@@ -9,7 +9,7 @@ import pytest
 import oracle
 import paddle_lite_ops as plo
 from harness import kernels_run
-from paddle_lite_ops import _arrays
+from paddle_lite_ops._runtime import _arrays
 
 ATTRS = {"ksize": 3, "strides": 2, "paddings": 1}
 IMAGE = np.random.default_rng(0).standard_normal((2, 8, 9, 10)).astype(np.float32)

@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 import paddle_lite_ops as plo
-from paddle_lite_ops import _build_cache, _cache_space, _core, _toolchain
+from paddle_lite_ops import _core
+from paddle_lite_ops._build import _build_cache, _cache_space, _toolchain
 
 # Builds the libraries named, of 400 KB each, then waits for its input to end.
 BUILD = """
 import pathlib, sys
-from paddle_lite_ops import _build_cache, _toolchain
+from paddle_lite_ops._build import _build_cache, _toolchain
 for name in sys.argv[1:]:
     toolchain = _toolchain.Toolchain.make(None, [], [], [])
     print(_build_cache.library_for(name, [pathlib.Path('big.cc')], toolchain, pathlib.Path('.'), False).stat().st_size, flush=True)

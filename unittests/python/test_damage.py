@@ -12,7 +12,7 @@ import safetensors.numpy
 
 import networks
 import paddle_lite_ops as plo
-from paddle_lite_ops import _description, _file_format
+from paddle_lite_ops._graph import _description, _file_format
 from test_check_op import built_in_cases
 
 REFUSALS = (ValueError, TypeError, NotImplementedError, MemoryError)

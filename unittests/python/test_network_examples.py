@@ -13,7 +13,8 @@ import pytest
 from PIL import Image
 
 import paddle_lite_ops as plo
-from paddle_lite_ops import _core, _description
+from paddle_lite_ops import _core
+from paddle_lite_ops._graph import _description
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 RESNET = runpy.run_path(str(EXAMPLES / "resnet18.py"))

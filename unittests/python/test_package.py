@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from paddle_lite_ops import _core, _toolchain
+from paddle_lite_ops import _core
+from paddle_lite_ops._build import _toolchain
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 PLO = [sys.executable, "-m", "paddle_lite_ops"]

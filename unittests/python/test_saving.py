@@ -16,7 +16,7 @@ import safetensors.numpy
 import networks
 import paddle_lite_ops as plo
 from harness import assert_same_bits
-from paddle_lite_ops import _description, _file_format
+from paddle_lite_ops._graph import _description, _file_format
 from samples import FLOATS, INTEGERS
 
 DATA = Path(__file__).parent / "data"

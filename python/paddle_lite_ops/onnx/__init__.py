@@ -9,8 +9,8 @@ if importlib.util.find_spec("onnx") is None:
         "reading ONNX models needs the onnx package: pip install onnx", name="onnx"
     )
 
-from .._program import Program
-from .._scope import Scope, global_scope
+from .._graph._program import Program
+from .._runtime._scope import Scope, global_scope
 from . import backend
 from ._importer import import_model
 from ._model import Model

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core, _op_function
-from .._program import Program, Variable
-from .._registry import op_info
+from .. import _core
+from .._graph._program import Program, Variable
+from .._registry import _op_function
+from .._registry._registry import op_info
 from ._sizes import NeedsInputs, Size, dtype_in, needs_sizes, sizes_of
 
 Array = NDArray[Any]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._executor import Executor
-from .._feeds import checked_feeds
+from .._graph._feeds import checked_feeds
+from .._graph._program import Program
 from .._place import Place
-from .._program import Program
-from .._scope import Scope
+from .._runtime._executor import Executor
+from .._runtime._scope import Scope
 from ._builder import Array
 from ._importer import import_model
 from ._model import Model

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._program import Variable
+from .._graph._program import Variable
 
 
 class NeedsInputs(NotImplementedError):

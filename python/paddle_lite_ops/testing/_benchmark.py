@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._executor import Executor
+from .._graph._program import Program
 from .._place import Place
-from .._program import Program
-from .._registry import list_ops, use_kernel
-from .._scope import Scope
+from .._registry._registry import list_ops, use_kernel
+from .._runtime._executor import Executor
+from .._runtime._scope import Scope
 from ._case import Case, case_of, is_floating, kernels_on, named_inputs, places_with_kernels
 from ._gradients import random_upstream
 

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from .. import _core
-from .._arrays import Crossing, gpu_holding
-from .._executor import Executor
+from .._graph._program import Program, gradients
 from .._place import CUDAPlace, Place, places_present
-from .._program import Program, gradients
-from .._registry import Kernel, kernels, op_info, use_kernel
-from .._scope import Scope
+from .._registry._registry import Kernel, kernels, op_info, use_kernel
+from .._runtime._arrays import Crossing, gpu_holding
+from .._runtime._executor import Executor
+from .._runtime._scope import Scope
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]

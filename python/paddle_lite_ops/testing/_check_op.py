@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._place import Place
-from .._registry import list_ops, use_kernel
+from .._registry._registry import list_ops, use_kernel
 from ._case import Arrays, Case, case_of, is_floating, kernels_on, named_inputs, places_with_kernels
 from ._compare import assert_within_rounding
 from ._empty_batch import Shapes, cut_to, ways_to_empty

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._place import Place
-from .._registry import kernels, list_ops, op_info
+from .._registry._registry import kernels, list_ops, op_info
 from ._case import Array, Arrays, Case, is_floating, on_each_kernel, places_with_kernels
 from ._compare import assert_close, assert_within_rounding, rounding_of
 from ._gradients import random_upstream, verified_gradients

@@ -15,7 +15,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .. import _core, _registry
+from .. import _core
+from .._registry import _registry
 
 # Importing multiprocessing changes sys.modules, so that waits for the first use.
 if TYPE_CHECKING:

@@ -9,12 +9,13 @@ from typing import Any
 import torch
 from torch.overrides import handle_torch_function, has_torch_function
 
-from .. import _core, _op_docs
-from .._op_function import Op
-from . import _any_op
+from .. import _core
+from .._registry import _op_docs
+from .._registry._op_function import Op
 from ._admission import Refusal, admit
 from ._graph import slots_of
 from ._memory import FLOATS
+from ._ops import _any_op
 from ._random_steps import call_with_new_step
 
 _op = cache(Op)

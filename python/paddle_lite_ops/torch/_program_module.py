@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import _description
-from .._executor import Executor
-from .._program import Program, Variable, VariableLike, as_list
-from .._scope import Scope, global_scope
-from . import _any_op, _graph
+from .._graph import _description
+from .._graph._program import Program, Variable, VariableLike, as_list
+from .._runtime._executor import Executor
+from .._runtime._scope import Scope, global_scope
+from . import _graph
 from ._graph import Node
 from ._memory import DTYPES
+from ._ops import _any_op
 from ._random_steps import call_with_new_step
 from ._shared_state import SharedState, SharingModule, to_torch
 

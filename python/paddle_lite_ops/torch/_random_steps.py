@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .. import _core
-from . import _any_op
 from ._graph import Output, slots_of
+from ._ops import _any_op
 
 
 def call_with_new_step(

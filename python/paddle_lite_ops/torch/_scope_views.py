@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.autograd.graph import increment_version
 
 from .. import _core
-from .._arrays import Crossing, gpu_holding, require_own_memory
-from .._scope import Scope
+from .._runtime._arrays import Crossing, gpu_holding, require_own_memory
+from .._runtime._scope import Scope
 
 
 class _Shared(NamedTuple):

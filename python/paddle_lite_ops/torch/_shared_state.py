@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.autograd.graph import increment_version
 
 from .. import _core
-from .._arrays import give
-from .._scope import Scope
+from .._runtime._arrays import give
+from .._runtime._scope import Scope
 from ._admission import has_gpu
 from ._memory import DTYPE_NAMES, DTYPES
 from ._scope_views import ScopeViews, share

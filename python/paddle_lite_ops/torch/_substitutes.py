@@ -12,8 +12,9 @@ import torch
 from torch.compiler import is_exporting
 from torch.overrides import has_torch_function
 
-from . import _depthwise, functional
+from . import functional
 from ._admission import Refusal, exports_onnx
+from ._ops import _depthwise
 from ._overrides import call_through_handlers
 from ._serving import ORIGINALS, name_in, refuse
 from ._strides import with_pytorchs_strides

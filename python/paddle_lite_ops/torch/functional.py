@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _arguments, _autocast, _convolution, _pooling
+from . import _arguments, _autocast
 from ._admission import admit
 from ._arguments import PerAxis, is_batched, per_axis
 from ._memory import FLOATS, NUMBERS, is_channels_last
 from ._operator import needs_dispatcher, records_gradient
+from ._ops import _convolution, _pooling
 from ._serving import served
 
 _Function = Callable[..., Any]

@@ -1,0 +1,1 @@
+"""Compiling plugins, and starting one."""

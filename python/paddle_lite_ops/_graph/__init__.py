@@ -1,0 +1,1 @@
+"""Programs: building, saving and rewriting them."""

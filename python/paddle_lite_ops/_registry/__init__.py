@@ -1,0 +1,1 @@
+"""The registered ops, as Python functions with their docs."""

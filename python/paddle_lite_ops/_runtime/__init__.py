@@ -1,0 +1,1 @@
+"""Tensors, scopes and the Executor."""

@@ -1,0 +1,1 @@
+"""Our ops as PyTorch's operators."""

@@ -1,0 +1,87 @@
+"""Convolution by whichever library is the faster for the case."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _is_tracing
+
+from .. import _autocast, functional
+from .._admission import admit
+from .._arguments import PerAxis, Sizes, per_axis
+from .._inference import present_sizes
+from .._memory import FLOATS, is_channels_last
+from .._operator import records_gradient
+from .._serving import ORIGINALS
+from .._strides import convolves_to_row_major, row_major
+
+_FILLS_A_GPU = 1 << 22  # Elements. Below that a call's cost is its launch, and PyTorch's is less.
+_WIDE_ROW = 24  # Channels-first, the CPU kernel's vectors lie along the rows.
+
+
+def _is_depthwise(weight: Any, groups: Any) -> bool:
+    """Whether there are several groups, each with one input and one output."""
+    if groups == 1 or not isinstance(weight, Tensor):
+        return False
+    # torch.jit.trace warns of a test on sizes, and what it traces is refused anyway.
+    return bool(_is_tracing() or weight.shape[:2] == (groups, 1))
+
+
+def _is_last(input: Tensor, weight: Tensor) -> bool:
+    return input.ndim > 3 and (is_channels_last(input) or is_channels_last(weight))
+
+
+def _is_faster(input: Tensor, weight: Tensor, stride: Sizes, dilation: Sizes) -> bool:
+    """docs/pytorch.md gives this rule in words. It adds no guard to a graph: either choice is right."""
+    rank, shape, window = len(stride), present_sizes(input.shape), present_sizes(weight.shape[2:])
+    if input.ndim != rank + 2 or weight.ndim != rank + 2 or input.dtype == torch.float64:
+        return False
+    # Beyond these, the depthwise kernels decline.
+    if max(stride) > 2 or (max(stride) == 2 and (max(dilation) > 1 or max(window) > 7)):
+        return False
+    if any(taps > 2 * size + 16 for taps, size in zip(window, shape[2:], strict=True)):
+        return False
+    last = _is_last(input, weight)
+    if input.is_cuda and last and rank == 2 and max(dilation) == 1:
+        return max(window) > 3 and math.prod(shape) >= 4 * _FILLS_A_GPU
+    if input.is_cuda:
+        return math.prod(shape) >= _FILLS_A_GPU
+    # oneDNN, behind PyTorch, is at its best on plain 2-D windows of up to 3x3.
+    is_common = rank == 2 and max(window) <= 3 and max(dilation) == 1
+    is_wide = shape[-1] >= _WIDE_ROW
+    if records_gradient((input, weight)):
+        return not is_common or (is_wide and not (last and max(stride) == 2))
+    return is_wide and not last and (rank == 1 or max(window) <= 5)
+
+
+def where_faster(rank: int) -> Callable[..., Any]:
+    name = f"conv{rank}d"
+    ours = getattr(functional, name).__wrapped__
+
+    def conv(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        options = stride, padding, dilation, groups
+        if not _is_depthwise(weight, groups):
+            return ORIGINALS[name](input, weight, bias, *options)
+        admit(input, "input", FLOATS)
+        steps, gaps = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+        if not _is_faster(input, weight, steps, gaps):
+            return ORIGINALS[name](input, weight, bias, *options)
+        if (dtype := _autocast.autocast_dtype(input.device)) is not None:
+            admit(weight, "weight", FLOATS)
+            input, weight = _autocast.cast(input, dtype), _autocast.cast(weight, dtype)
+        out = ours(input, weight, bias, *options)
+        if _is_last(input, weight) and convolves_to_row_major(input, weight, steps, gaps):
+            return row_major(out)
+        return out
+
+    return conv
