@@ -13,10 +13,10 @@ from .._graph._passes import run_passes
 from .._graph._passes.graph import Graph
 from .._graph._program import Program, Variable, sizes_of
 from .._runtime._scope import Scope
+from . import _ops  # noqa: F401
 from ._builder import BUILDERS, Array, Builder, Value
 from ._model import Model, is_supported
 from ._nodes import STANDARD_DOMAINS, Node
-from ._ops import arithmetic, layers, shapes, windows  # noqa: F401
 from ._sizes import NeedsInputs, dtype_in, settled
 
 # The builders follow the specification up to here.

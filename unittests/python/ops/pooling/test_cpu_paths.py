@@ -1,0 +1,131 @@
+"""Shapes that reach each path of the vector pooling kernels, at sizes that wake the threads."""
+
+import numpy as np
+import pytest
+
+import paddle_lite_ops as plo
+from harness import assert_rounds_to, assert_same_bits, kernels_on, runner
+from pooling_checks import GLOBAL, window
+from samples import FLOATS, Sample, values
+
+CPU = plo.CPUPlace()
+
+
+PATHS = {
+    "short runs": ("first", (5, 501, 7, 7), GLOBAL),
+    "runs of whole vectors": ("first", (3, 700, 8, 8), GLOBAL),
+    "long runs": ("first", (3, 5, 75, 131), GLOBAL),
+    "one long run": ("first", (1, 1, 400, 333), GLOBAL),
+    "strips": ("first", (2, 9, 90, 101), window(3, 2, 1)),
+    "one plane in strips": ("first", (1, 1, 500, 700), window(3, 1, 1)),
+    "strips of 2x2": ("first", (2, 9, 91, 101), window(2, 2, ceil_mode=True)),
+    "strips between two rows of padding": ("first", (3, 70, 21, 30), window(3, 1, 2)),
+    "strips of unequal strides": ("first", (2, 30, 41, 50), window(3, [2, 1], 1)),
+    "dilated strips": ("first", (1, 5, 150, 131), window(3, [1, 2], [7, 2], dilations=[5, 2])),
+    "blocks": ("first", (2, 9, 91, 101), window(2, 2)),
+    "blocks of thirds": ("first", (1, 3, 200, 335), window(3, 3)),
+    "one row of blocks": ("first", (1, 1, 200003), window(4, 4)),
+    "blocks with gaps": ("first", (1, 3, 17, 41, 75), window([2, 1, 2], [3, 2, 2])),
+    "blocks of 3 channels": ("last", (2, 3, 151, 203), window(2, 2)),
+    "blocks of 2 channels": ("last", (1, 2, 9, 50, 131), window([2, 3, 4], [2, 3, 4])),
+    "one row of blocks of 7 channels": ("last", (1, 7, 30002), window(3, 3)),
+    "rows of four phases": ("first", (3, 2, 9001), window(6, 4, 1, ceil_mode=True)),
+    "rows with gaps": ("first", (2, 3, 140, 75), window([2, 1], [3, 2], [1, 0])),
+    "dilated rows": ("first", (1, 1, 5, 4500), window(3, [1, 2], [1, 7], dilations=[1, 5])),
+    "rows in slabs": ("first", (1, 3, 7, 23, 45), window(3, [1, 2, 2], 1, ceil_mode=True)),
+    "turned planes": ("first", (3, 157, 17, 17), window(5, 3)),
+    "turned in bands": ("first", (1, 21, 120, 131), window(3, [1, 3], 2, dilations=2)),
+    "turned adaptive": ("first", (2, 75, 37, 50), {"adaptive": True, "ksize": [4, 7]}),
+    "turned, enlarging": ("first", (2, 40, 20, 31), {"adaptive": True, "ksize": [47, 40]}),
+    "turned slabs": ("first", (1, 33, 20, 19, 21), window([2, 3, 3], 3, [0, 1, 1])),
+    "turned sequences": ("first", (2, 19, 5003), window(4, 3)),
+    "turned with wide offsets": ("first", (2, 20, 60, 70), window(17, 15, 2)),
+    "sliding planes": ("first", (1, 3, 150, 333), window([31, 18], 1, [15, 3, 9, 0])),
+    "sliding in columns": ("first", (1, 1, 70, 3000), window([40, 5], 1, 2)),
+    "sliding sequences": ("first", (3, 2, 30000), window(70, 1, 35)),
+    "sliding pixels": ("last", (1, 3, 170, 211), window(11, 1, 5)),
+    "sliding in channels": ("last", (1, 300, 25, 40), window(13, 1, 6)),
+    "pixels": ("last", (2, 115, 31, 33), window(3, 2, 1, ceil_mode=True)),
+    "one pixel row": ("last", (1, 21, 1, 9000), window([1, 4], [1, 3], [0, 2])),
+    "pixels in depth": ("last", (1, 70, 9, 15, 17), window(3, 1, 1, dilations=[1, 2, 1])),
+    "pixels in chunks": ("last", (2, 130, 29, 31), {"adaptive": True, "ksize": [3, 2]}),
+    "pixels of a page each": ("last", (2, 2100, 9, 11), window(5, 3, 1)),
+    "one long window": ("last", (1, 200, 30, 31), GLOBAL),
+}
+
+
+def vector_kernels(type):
+    return [kernel for kernel in kernels_on(type, CPU) if kernel.startswith("vector")]
+
+
+def under(kernel, run):
+    with plo.use_kernel(kernel):
+        return run()
+
+
+@pytest.mark.parametrize("dtype", [FLOATS[0], FLOATS[2]], ids=str)
+@pytest.mark.parametrize("kind", ["max", "mask", "avg"])
+@pytest.mark.parametrize("path", PATHS)
+def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
+    threads, path, kind, dtype
+):
+    layout, shape, attrs = PATHS[path]
+    random, rank = np.random.default_rng([*path.encode(), dtype.itemsize]), len(shape) - 2
+    type = f"max_pool{rank}d_with_index" if kind == "mask" else f"pool{rank}d"
+    attrs = attrs | (
+        {"mask_dtype": f"int{16 * dtype.itemsize}"} if kind == "mask" else {"pooling_type": kind}
+    )
+    place_in = Sample(shape, attrs, "strided" if layout == "last" else layout).place_in
+    x = place_in(values(random, shape, dtype, special=False))
+    upstream = random.standard_normal(runner(type, CPU, x, attrs)()[0].shape).astype(dtype)
+    run = runner(type, CPU, x, attrs, upstream)
+
+    exact, sizes = (
+        under(
+            "reference", runner(type, CPU, change(x, kind == "avg"), attrs, change(upstream, True))
+        )
+        for change in (
+            lambda array, _: array.astype(np.float64),
+            lambda array, summed: (
+                np.abs(array.astype(np.float64)) if summed else array.astype(np.float64)
+            ),
+        )
+    )
+    for kernel in vector_kernels(type):
+        threads(1)
+        *outputs, gradient = first = under(kernel, run)
+        assert_rounds_to(gradient, exact[-1], sizes[-1], kernel)
+        for actual, expected in zip(outputs, exact, strict=False):
+            if kind == "avg":
+                assert_rounds_to(actual, expected, sizes[0], kernel)
+            else:
+                assert_same_bits(actual, expected.astype(actual.dtype), kernel)
+        for actual, expected in zip(
+            under(kernel, runner(type, CPU, x, attrs)), outputs, strict=True
+        ):
+            assert_same_bits(actual, expected, f"{kernel} with no gradient")
+        for count in (2, 7):
+            threads(count)
+            for actual, expected in zip(under(kernel, run), first, strict=True):
+                assert_same_bits(actual, expected, f"{kernel} on {count} threads")
+
+
+@pytest.mark.parametrize("policy", ["propagate", "ignore"])
+@pytest.mark.parametrize("path", PATHS)
+def test_rare_values_are_found_on_every_path(path, policy):
+    layout, shape, attrs = PATHS[path]
+    shape, attrs = (
+        (*shape[:2], *(min(size, 99) for size in shape[2:])),
+        attrs | {"nan_policy": policy},
+    )
+    random, rank = np.random.default_rng(0), len(shape) - 2
+    for odd, where in ((np.nan, (-1, -1, *[slice(-3, None)] * rank)), (-np.inf, (0, -1))):
+        x = random.standard_normal(shape, np.float32)
+        x[where] = odd
+        x = Sample(shape, attrs, "strided" if layout == "last" else layout).place_in(x)
+        for type in (f"pool{rank}d", f"max_pool{rank}d_with_index"):
+            run = runner(type, CPU, x, attrs)
+            expected = under("reference", run)
+            for kernel in vector_kernels(type):
+                for actual, wanted in zip(under(kernel, run), expected, strict=True):
+                    assert_same_bits(actual, wanted, kernel)

@@ -1,0 +1,88 @@
+"""The ops that rescale channels, against NumPy."""
+
+import numpy as np
+import pytest
+
+import paddle_lite_ops as plo
+from harness import assert_rounds_to, differentiate, runner
+from operands import channels_last, every_float, noise_and_exact
+from samples import FLOATS, Sample, noise
+
+
+@every_float
+@pytest.mark.parametrize("mode", [{}, {"is_test": True}, {"use_global_stats": True}], ids=str)
+@pytest.mark.parametrize("layout", ["first", "strided", "last"])
+def test_batch_norm(place, dtype, mode, layout):
+    wide = np.dtype(np.float64 if dtype == np.float64 else np.float32)
+    for shape in [(9, 300), (3, 5, 7), (6, 3, 40, 61), (2, 1, 3, 4, 5)]:
+        (x, a), (upstream, weights) = (
+            noise_and_exact(shape, dtype),
+            noise_and_exact(shape, dtype, 1),
+        )
+        per_channel = [noise_and_exact(shape[1:2], wide, seed)[0] for seed in range(4)]
+        per_channel[3] = np.abs(per_channel[3]) + 0.5
+        others = (0, *range(2, len(shape)))
+        scale, bias, mean, variance = (
+            np.expand_dims(v.astype(np.float64), others) for v in per_channel
+        )
+        if not mode:
+            mean, variance = a.mean(others, keepdims=True), a.var(others, keepdims=True)
+        inverse = 1 / np.sqrt(variance + 1e-3)
+        normal = (a - mean) * inverse
+        sums = [terms.sum(others, keepdims=True) for terms in (weights * normal, weights)]
+        count = a.size / shape[1]
+        kept = weights if mode else weights - sums[1] / count - normal * sums[0] / count
+        statistics = [-sums[1] * scale * inverse, -sums[0] * scale * inverse**2 / 2]
+
+        put = {
+            "first": np.asarray,
+            "strided": channels_last,
+            "last": lambda v: np.moveaxis(v, 1, -1),
+        }[layout]
+        attrs = mode | {"epsilon": 1e-3, "data_layout": "NHWC" if layout == "last" else "NCHW"}
+        y, x_gradient, *rest = differentiate(
+            "batch_norm", place, [put(x), *per_channel], attrs, put(upstream)
+        )()
+        assert_rounds_to(y, put(normal * scale + bias), 8)
+        assert_rounds_to(x_gradient, put(kept * scale * inverse), 8)
+        for actual, exact in zip(
+            rest, sums + [value * bool(mode) for value in statistics], strict=True
+        ):
+            assert_rounds_to(actual, exact.ravel(), 2 * count)
+
+
+def test_batch_norm_keeps_running_statistics_and_does_not_cancel(place):
+    main, startup, scope, executor = plo.Program(), plo.Program(), plo.Scope(), plo.Executor(place)
+    with plo.program_guard(main, startup):
+        y = plo.layers.batch_norm(plo.data("x", [None, 2]), momentum=0.75, name="norm")
+    executor.run(startup, scope=scope)
+    x = np.array([[1e4 + 1, 0], [1e4 - 1, 6]] * 5000, np.float32)
+    np.testing.assert_allclose(
+        executor.run(main, {"x": x}, y, scope)[0][:2], [[1, -1], [-1, 1]], 1e-4
+    )
+    executor.run(main, {"x": x[:0]}, y, scope)
+    executor.run(main.clone(for_test=True), {"x": x}, y, scope)
+    assert (scope["norm.running_mean"].tolist(), scope["norm.running_var"].tolist()) == (
+        [2500, 0.75],
+        [1, 3],
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("layout", ["first", "last", "strided"])
+def test_lrn_and_affine_channel(place, layout, dtype):
+    x, sample = noise(2, 7, 3, 5).astype(dtype), Sample((), {}, layout)
+    wide, named = x.astype(np.float64), "NHWC" if layout == "last" else "NCHW"
+    for n, beta in ((1, 0.75), (4, 0.75), (5, 0.4), (20, 2)):
+        sums = [(wide[:, max(c - (n - 1) // 2, 0) : c + n // 2 + 1] ** 2).sum(1) for c in range(7)]
+        exact = wide / (2 + 0.5 * np.stack(sums, 1)) ** beta
+        attrs = {"n": n, "alpha": 0.5, "beta": beta, "data_format": named}
+        assert_rounds_to(
+            sample.take_out(runner("lrn", place, sample.place_in(x), attrs)()[0]), exact, 1
+        )
+    scale, bias = noise(2, 7).astype("float64" if dtype == np.float64 else "float32")
+    attrs = {"min": 0, "data_layout": named}
+    (out,) = runner("affine_channel", place, sample.place_in(x), attrs, None, scale, bias)()
+    assert_rounds_to(
+        sample.take_out(out), np.maximum(wide * scale[:, None, None] + bias[:, None, None], 0), 4
+    )

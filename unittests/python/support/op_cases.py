@@ -1,0 +1,97 @@
+"""A small case for each built-in op."""
+
+import numpy as np
+
+import paddle_lite_ops as plo
+
+
+def noise(*shape, dtype="float32"):
+    return np.asarray(np.random.default_rng([len(shape), *shape]).standard_normal(shape)).astype(
+        dtype
+    )
+
+
+def built_in_cases():
+    for rank in (1, 2, 3):
+        sizes, window = (5, 4, 6)[-rank:], (2, 2, 3)[-rank:]
+        x, attrs = noise(2, 4, *sizes), {"strides": 2, "paddings": 1}
+        yield f"max_pool{rank}d_with_index", [x], attrs | {"ksize": window}
+        for kind in ("max", "avg", "lp"):
+            yield f"pool{rank}d", [x], attrs | {"ksize": window, "pooling_type": kind}
+        pooled = getattr(plo.ops, f"max_pool{rank}d_with_index")(x, ksize=window, **attrs)
+        yield ("unpool" if rank == 2 else f"unpool{rank}d"), [*pooled, x], {}
+        yield f"conv{rank}d", [x, noise(3, 4, *window), noise(3)], attrs
+        yield f"conv{rank}d", [x, noise(4, 1, *window)], {"groups": 4, "padding_algorithm": "SAME"}
+        yield f"conv{rank}d_transpose", [x, noise(4, 3, *window), noise(6)], attrs | {"groups": 2}
+    images, rate = noise(2, 4, 5, 6), np.float32([0.1])
+    yield "depthwise_conv2d", [images, noise(4, 1, 3, 3), noise(4)], {"strides": 2}
+    yield (
+        "depthwise_conv2d_transpose",
+        [images, noise(4, 1, 3, 3), noise(4), noise(2, 1, 12, 13)],
+        {"strides": 2},
+    )
+    for type in (
+        "relu",
+        "leaky_relu",
+        "mean",
+        "softmax",
+        "log_softmax",
+        "arg_max",
+        "fill_zeros_like",
+        "fill_any_like",
+    ):
+        yield type, [images], {}
+    for type in ("abs", "erf", "exp", "sigmoid", "tanh"):
+        yield type, [images], {}
+    for type, attrs in (("log", {}), ("sqrt", {}), ("pow", {"factor": -1.5})):
+        yield type, [1 + abs(images)], attrs
+    whole = np.round(4 * images)  # Stays clear of the bounds.
+    bounds = {"min": -2.5, "max": 3.5}
+    yield "clip", [whole], bounds
+    yield "affine_channel", [whole, *np.float32([[1, -2, 3, 1], [0, 1, -1, 2]])], bounds
+    yield "lrn", [images], {"n": 4, "alpha": 0.3}
+    yield "lrn", [images], {"n": 3, "alpha": 0.3, "beta": 0.6, "data_format": "NHWC"}
+    yield "transpose", [images], {"axis": [0, 3, 1, 2]}
+    cuts = {"axes": [-1, 1], "starts": [-2, 1], "ends": [-99, 99], "strides": [-2, 1]}
+    yield "strided_slice", [images], cuts
+    for mode in ("constant", "replicate", "reflect", "circular"):
+        yield "pad", [images], {"paddings": [0, 0, 0, 0, 1, 0, 2, 7], "mode": mode, "pad_value": 3}
+    yield "flatten_mask", [np.arange(48).reshape(2, 4, 2, 3) % 30, images], {"column_major": True}
+    yield "reshape_as", [images, [noise(2, 3)]], {"shape": [2, -1], "factors": [0, 0, 0]}
+    yield "fill_as", [[images]], {"shape": [2, 3], "factors": [0, 0, 0, 0, 0, 3], "value": 7}
+    for rank in (1, 2, 3):
+        x, residual = (np.round(noise(2, 4, *[size] * rank)) for size in (4, 3))
+        for inputs in (4, 1):
+            filter, bias = np.round(noise(4, inputs, *[2] * rank)), np.float32([1, 0, -1, 2])
+            yield (
+                f"fused_conv{rank}d",
+                [x, filter, bias, residual],
+                bounds | {"groups": 4 // inputs},
+            )
+    yield "elementwise_div", [images, 1 + abs(noise(4))], {"axis": 1}
+    yield "elementwise_div", [noise(2, 1, 5), 1 + abs(noise(2, 3, 5))], {}
+    yield "scale", [images], {"scale": 3, "bias": 1}
+    for dtype in ("float64", "float16", "bfloat16"):
+        yield "cast", [images], {"out_dtype": dtype}
+    yield "reshape", [images], {"shape": [0, 2, -1]}
+    yield "sum", [[images, 2 * images, -images]], {}
+    yield "concat", [[images, noise(2, 1, 5, 6)]], {"axis": 1}
+    for type in ("elementwise_add", "elementwise_mul"):
+        yield type, [images, noise(4)], {"axis": 1}
+        yield type, [noise(2, 1, 5), noise(2, 3, 1)], {}
+    yield "matmul", [noise(2, 1, 3, 4), noise(3, 5, 4)], {"transpose_Y": True}
+    for is_test in (False, True):
+        yield (
+            "batch_norm",
+            [images, noise(4), -noise(4), 2 * noise(4), 1 + abs(noise(4))],
+            {"is_test": is_test},
+        )
+    yield "softmax_with_cross_entropy", [noise(3, 40), np.array([7, -100, 39])], {}
+    yield "softmax_with_cross_entropy", [images, abs(images)], {"soft_label": True, "axis": 1}
+    yield "fill_constant", [], {"shape": [3, 5], "value": 2}
+    yield "assign_value", [], {"shape": [3], "values": [1, 2, 3]}
+    for type in ("uniform_random", "gaussian_random"):
+        yield type, [], {"shape": [3, 5]}
+    yield "sgd", [images, -images, rate], {}
+    yield "momentum", [images, -images, 2 * images, rate], {}
+    yield "adam", [images, -images, rate, 2 * images, abs(images), 9 * rate, 8 * rate], {}
