@@ -20,6 +20,7 @@ add_compile_options(
 
 include(cmake/Ccache.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Bodies.cmake)
 include(cmake/InstructionSets.cmake)
 include(cmake/Libraries.cmake)
 include(cmake/Sources.cmake)

@@ -6,13 +6,8 @@ endif()
 set(PLO_FLAGS_avx2 -mavx2 -mfma -mf16c)
 set(PLO_FLAGS_avx512 ${PLO_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-# For all code that computes on the CPU. Left to itself, a compiler fuses a multiplication with an
-# addition in one loop and not in its tail, and which of them an element meets depends on the
-# thread count. MultiplyAdd in math/cpu/simd.h fuses where speed needs it.
-set(PLO_ARITHMETIC_FLAGS -fno-math-errno -ffp-contract=off)
-
 # Compiles the sources once per instruction set, each time into a shared library that exports only
-# its table of kernels, and links the libraries to `target`.
+# the families' tables, and links the libraries to `target`.
 function(plo_add_vector_libraries target)
   set(exports ${CMAKE_CURRENT_BINARY_DIR}/vector_exports.map)
   file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: plo_kernels_*; local: *; };")
@@ -21,7 +16,7 @@ function(plo_add_vector_libraries target)
     add_library(${library} SHARED ${ARGN})
     target_include_directories(${library} PRIVATE ${PROJECT_SOURCE_DIR})
     target_include_directories(${library} SYSTEM PRIVATE ${PLO_EIGEN_INCLUDE})
-    target_compile_definitions(${library} PRIVATE PLO_KERNELS_SYMBOL=plo_kernels_${isa})
+    target_compile_definitions(${library} PRIVATE PLO_ISA=${isa})
     # GCC 12 finds its own intrinsics' undefined operands uninitialised.
     target_compile_options(${library} PRIVATE ${PLO_FLAGS_${isa}} ${PLO_ARITHMETIC_FLAGS}
                            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)

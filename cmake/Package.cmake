@@ -23,5 +23,5 @@ configure_package_config_file(cmake/paddle_lite_opsConfig.cmake.in paddle_lite_o
 write_basic_package_version_file(paddle_lite_opsConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT paddle_lite_ops NAMESPACE paddle_lite_ops:: FILE paddle_lite_opsTargets.cmake
         DESTINATION ${package_dir})
-install(FILES ${PROJECT_BINARY_DIR}/paddle_lite_opsConfig.cmake
+install(FILES cmake/Bodies.cmake ${PROJECT_BINARY_DIR}/paddle_lite_opsConfig.cmake
               ${PROJECT_BINARY_DIR}/paddle_lite_opsConfigVersion.cmake DESTINATION ${package_dir})

@@ -55,6 +55,10 @@ constexpr DType DTypeOf() {
   }
 }
 
+// The type that arithmetic on T happens in: float for the 16-bit types, else T.
+template <typename T>
+using Compute = std::conditional_t<std::is_class_v<T>, float, T>;
+
 namespace detail {
 
 inline constexpr int kDTypeCount = static_cast<int>(DType::kBool) + 1;
@@ -62,22 +66,18 @@ inline constexpr int kDTypeCount = static_cast<int>(DType::kBool) + 1;
 std::optional<DType> ParseDType(std::string_view name);
 std::string ListDTypes();
 
-// The type that arithmetic on T happens in.
-template <typename T>
-using Widened = std::conditional_t<std::is_class_v<T>, float, T>;
-
 constexpr DType WidenedDType(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
 }
 
-// Likewise, but unsigned for integers, whose overflow then wraps.
+// As Compute, but unsigned for integers, whose overflow then wraps.
 template <typename T>
 using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
-                                             std::type_identity<Widened<T>>>::type;
+                                             std::type_identity<Compute<T>>>::type;
 
 template <typename T, typename From>
 PLO_HOST_DEVICE T Narrow(From value) {
-  return static_cast<T>(static_cast<Widened<T>>(value));
+  return static_cast<T>(static_cast<Compute<T>>(value));
 }
 
 // Turns a run-time dtype into a template argument: Floats::Visit(dtype, []<typename T>() {...}).

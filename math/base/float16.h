@@ -66,9 +66,13 @@ struct BFloat16 {
   BFloat16() = default;
 
   PLO_HOST_DEVICE explicit BFloat16(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
     const auto all = detail::BitCast<uint32_t>(value);
     const bool nan = (all & 0x7fffffffU) > 0x7f800000U;
     bits = static_cast<uint16_t>(nan ? 0x7fc0U : (all + 0x7fffU + ((all >> 16) & 1U)) >> 16);
+#endif
   }
 
   PLO_HOST_DEVICE operator float() const {

@@ -10,7 +10,8 @@
 #include "math/base/dtype.h"
 #include "math/base/flags.h"
 #include "math/dispatch/plan.h"
-#include "math/elementwise/activations.h"
+#include "math/elementwise/bounds.h"
+#include "math/loops/axis_view.h"
 #include "math/window/axis.h"
 
 namespace plo::detail {

@@ -1,7 +1,8 @@
 // The convolution family's kernel table.
 
 #include "math/conv/planners.h"
-#include "math/elementwise/elementwise.h"
+#include "math/elementwise/epilogue.h"
+#include "math/elementwise/fill.h"
 
 namespace plo::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "math/conv/planners.h"
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 #include "math/loops/sums.h"
 
 namespace plo::detail {
@@ -45,7 +45,7 @@ struct Tensors {
         mends(mends) {}
 
   PLO_HOST_DEVICE bool Keeps(int64_t i) const {
-    return mends && std::isfinite(static_cast<Widened<T>>(result[i]));
+    return mends && std::isfinite(static_cast<Compute<T>>(result[i]));
   }
 
   PLO_HOST_DEVICE int64_t Tap(int64_t d, int64_t h, int64_t w) const {
@@ -69,6 +69,8 @@ struct Tensors {
 
 template <typename T>
 struct OutputBody {
+  static constexpr bool kIsScalar = true;
+
   Tensors<T> t;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const {
@@ -96,6 +98,8 @@ struct OutputBody {
 
 template <typename T>
 struct InputBody {
+  static constexpr bool kIsScalar = true;
+
   Tensors<T> t;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const {
@@ -129,23 +133,21 @@ template <typename T>
 struct FilterBody {
   Tensors<T> t;
 
-  template <typename Team>
-  PLO_HOST_DEVICE void operator()(Team team, AxisLine line) const {
+  PLO_HOST_DEVICE void operator()(const Line& line) const {
     const ConvProblem& p = t.p;
-    if (t.Keeps(line.number)) return;
-    const Element weight(line.number, p.filter(), p.filter_channels_last);
+    if (t.Keeps(line.number())) return;
+    const Element weight(line.number(), p.filter(), p.filter_channels_last);
     const Point tap(weight.position, p.h.ksize, p.w.ksize);
     const int64_t channel = weight.row / p.outputs * p.inputs + weight.channel;
-    double sum = 0;
-    for (int64_t window = team.rank(); window < line.length; window += Team::kSize) {
+    double term = 0;
+    const double sum = line.Sum([&](int64_t window) {
+      if (std::isnan(term)) return term;
       const int64_t cell = t.Read(Point(window, p.h.output, p.w.output), tap.d, tap.h, tap.w);
-      if (std::isnan(sum)) break;
-      if (cell < 0) continue;
-      sum += Dot(t.x + p.x().At(0, channel, cell), p.x().row, t.y + p.y().At(0, weight.row, window),
-                 p.y().row, p.batch);
-    }
-    sum = team.Combine(sum, Plus());
-    if (team.rank() == 0) t.result[line.number] = Narrow<T>(sum);
+      if (cell < 0) return 0.0;
+      return term = Dot(t.x + p.x().At(0, channel, cell), p.x().row,
+                        t.y + p.y().At(0, weight.row, window), p.y().row, p.batch);
+    });
+    if (line.leads()) t.result[line.number()] = Narrow<T>(sum);
   }
 };
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "math/loops/axis_view.h"
+#include "math/loops/target.h"
 
 namespace plo::detail {
 

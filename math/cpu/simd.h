@@ -40,7 +40,7 @@ using Vector = typename VectorOf<S, N>::Type;
 
 // Types narrower than 32 bits are widened in registers, so that values and taps share lanes.
 template <typename T>
-using Lane = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, int32_t, Widened<T>>;
+using Lane = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, int32_t, Compute<T>>;
 
 template <typename T>
 inline constexpr int kLanes = kVectorBytes / sizeof(Lane<T>);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "math/base/device.h"
+#include "math/base/divider.h"
 #include "math/base/integer.h"
 #include "math/cuda/runtime.h"
 
@@ -47,35 +48,5 @@ void ForEachIndex(int64_t count, Stream stream, const F& body) {
   Launch(ForEachIndexKernel<F>, {Min(CeilDiv(count, kThreads), 1 << 14), kThreads}, stream, count,
          body);
 }
-
-// Division of a number in [0, 2^31) by a run-time constant, as a multiplication.
-class Divider {
- public:
-  Divider() = default;
-
-  explicit Divider(int64_t divisor) : divisor_(static_cast<int>(divisor)) {
-    while ((int64_t{1} << shift_) < divisor) ++shift_;
-    multiplier_ = static_cast<uint32_t>((((int64_t{1} << shift_) - divisor) << 32) / divisor + 1);
-  }
-
-  __host__ __device__ int divisor() const { return divisor_; }
-
-  __device__ int Divide(int n) const {
-    return static_cast<int>((__umulhi(n, multiplier_) + n) >> shift_);
-  }
-
-  // Takes the lowest digit off n.
-  __device__ int Take(int& n) const {
-    const int quotient = Divide(n);
-    const int remainder = n - quotient * divisor_;
-    n = quotient;
-    return remainder;
-  }
-
- private:
-  int divisor_ = 1;
-  uint32_t multiplier_ = 1;
-  uint32_t shift_ = 0;
-};
 
 }  // namespace plo::detail::cuda

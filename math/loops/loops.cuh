@@ -1,17 +1,16 @@
 #pragma once
 
-// The GPU's side of math/loops/loops.h.
+// The GPU's side of loops.h.
 
+#include <algorithm>
 #include <array>
-#include <bit>
+#include <utility>
 
-#include "math/base/float16.h"
 #include "math/cuda/launch.cuh"
-#include "math/loops/axis_view.h"
+#include "math/loops/access.cuh"
+#include "math/loops/teams.h"
 
 namespace plo::detail::cuda {
-
-inline constexpr int kLoopThreads = 256;
 
 template <typename Body>
 struct WithPosition {
@@ -35,73 +34,88 @@ void ForEachAlong(AxisView view, Stream stream, const Body& body) {
                                   Divider(small ? view.length : 1)});
 }
 
-struct WarpTeam {
-  static constexpr int kSize = kWarp;
-
-  __device__ int rank() const { return static_cast<int>(threadIdx.x) % kWarp; }
-
-  template <typename T, typename F>
-  __device__ T Combine(T value, F combine) const {
-    for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-      auto words = BitCast<std::array<uint32_t, sizeof(T) / 4>>(value);
-      for (uint32_t& word : words) word = __shfl_xor_sync(~0U, word, distance);
-      value = combine(value, BitCast<T>(words));
-    }
-    return value;
-  }
-};
-
 template <typename Body>
-struct LineByWarp {
+struct LineByTeam {
   AxisView view;
+  int bits;  // Of the team's size.
   Body body;
 
-  __device__ void operator()(int64_t thread) const { body(WarpTeam{}, view.Line(thread / kWarp)); }
+  __device__ void operator()(int64_t thread) const {
+    const int size = 1 << bits;
+    body(Line(view, thread >> bits, static_cast<int>(thread & (size - 1)), size));
+  }
 };
 
+// A thread, a warp or a block takes a line.
 template <typename Body>
-void ForEachLineByWarp(AxisView view, Stream stream, const Body& body) {
-  ForEachIndex(view.outer * view.inner * kWarp, stream, LineByWarp<Body>{view, body});
+void ForEachLine(AxisView view, Stream stream, const Body& body) {
+  static_assert(kLoopThreads == 1 << 8 && kWarpThreads == 1 << 5);
+  const int64_t lines = view.outer * view.inner;
+  int bits = view.inner == 1 && view.length >= kWarpThreads ? 5 : 0;
+  if (view.length >= 1024 && lines <= 2048) bits = 8;
+  ForEachIndex(lines << bits, stream, LineByTeam<Body>{view, bits, body});
 }
 
-// A block takes `lanes` adjacent positions in one split of the lines.
-template <typename Body>
-__global__ void __launch_bounds__(kLoopThreads)
-    SumPiecesKernel(AxisView view, int lanes, int64_t splits, const __grid_constant__ Body body,
-                    double* pieces) {
-  constexpr int kSums = Body::kSums, kBatch = 8;
-  __shared__ double sums[kSums][kLoopThreads];
-  const int thread = static_cast<int>(threadIdx.x), workers = kLoopThreads / lanes;
-  const int64_t columns = gridDim.x / splits, split = blockIdx.x / columns;
-  const int64_t c = blockIdx.x % columns * lanes + thread % lanes;
-  const int64_t lines = view.outer * view.inner, each = CeilDiv(lines, splits);
-  const int64_t end = c < view.length ? Min((split + 1) * each, lines) : 0;
-  std::array<double, kSums> total{};
-  for (int64_t line = split * each + thread / lanes; line < end; line += kBatch * workers) {
-    decltype(body.Terms(0, 0)) batch{};
+// A thread takes 16 bytes of the widest operand.
+template <typename... Ts>
+inline constexpr int kRunLength = 16 / std::max({sizeof(Ts)...});
+
+template <typename T>
+struct DenseInput {
+  template <int V>
+  __device__ Run<T, V> Load(int64_t first, int count) const {
+    return Run<T, V>::Load(data + first, count);
+  }
+
+  const T* data;
+};
+
+template <typename T>
+struct StridedInput {
+  template <int V>
+  __device__ Run<T, V> Load(int64_t first, int count) const {
+    return index.is_dense() ? Run<T, V>::Load(data + first, count)
+                            : Run<T, V>::Load(data, index, first, count);
+  }
+
+  const T* data;
+  StridedIndex index;
+};
+
+template <typename T>
+DenseInput<T> InputOf(const T* data) {
+  return {data};
+}
+
+template <typename T>
+StridedInput<T> InputOf(Strided<T> operand) {
+  return {operand.data, operand.index};
+}
+
+template <int V, typename F, typename Out, typename... Ins>
+__device__ Run<Out, V> Apply(const F& function, const Run<Ins, V>... inputs) {
+  Run<Out, V> results;
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) {
-      // Loads that do not depend on a branch can all be under way at once.
-      const auto terms = body.Terms(view.Line(Min(line + j * workers, end - 1)).At(c), c);
-      for (int k = 0; k < kSums; ++k) batch[k] += line + j * workers < end ? terms[k] : 0;
-    }
-    for (int k = 0; k < kSums; ++k) total[k] += batch[k];
-  }
-  for (int k = 0; k < kSums; ++k) sums[k][thread] = total[k];
-  for (int half = kLoopThreads / 2; half >= lanes; half /= 2) {
-    __syncthreads();
-    for (int k = 0; k < kSums && thread < half; ++k) sums[k][thread] += sums[k][thread + half];
-  }
-  if (thread >= lanes || c >= view.length) return;
-  for (int k = 0; k < kSums; ++k) pieces[(split * view.length + c) * kSums + k] = sums[k][thread];
+  for (int k = 0; k < V; ++k)
+    results.values[k] = Narrow<Out>(function(static_cast<Compute<Ins>>(inputs.values[k])...));
+  return results;
 }
 
-template <typename Body>
-void SumPieces(AxisView view, Stream stream, const Body& body, double* pieces) {
-  const auto lanes =
-      static_cast<int>(view.inner == 1 ? std::bit_ceil<uint32_t>(Min(view.length, kWarp)) : 1);
-  Launch(SumPiecesKernel<Body>, {CeilDiv(view.length, lanes) * view.Splits(), kLoopThreads}, stream,
-         view, lanes, view.Splits(), body, pieces);
+template <int V, typename F, typename Out, typename... Inputs>
+__global__ void __launch_bounds__(kLoopThreads)
+    MapKernel(int64_t size, const __grid_constant__ F function, Out* out,
+              const __grid_constant__ Inputs... inputs) {
+  const int64_t first = (int64_t{blockIdx.x} * kLoopThreads + threadIdx.x) * V;
+  if (first >= size) return;
+  const int count = static_cast<int>(Min(size - first, V));
+  Apply<V, F, Out>(function, inputs.template Load<V>(first, count)...).Store(out + first, count);
+}
+
+template <typename F, typename Out, typename... Inputs>
+void Map(int64_t count, Stream stream, const F& function, Out* out, const Inputs&... inputs) {
+  constexpr int kLength = kRunLength<Out, std::remove_pointer_t<decltype(Inputs::data)>...>;
+  Launch(MapKernel<kLength, F, Out, Inputs...>, {CeilDiv(count, kLength * kLoopThreads), kLoopThreads},
+         stream, count, function, out, inputs...);
 }
 
 }  // namespace plo::detail::cuda

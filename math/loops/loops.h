@@ -1,186 +1,189 @@
 #pragma once
 
-// Loops that run one body on either device. This folder goes through nvcc when there is one, so a
-// functor is a struct with a PLO_HOST_DEVICE operator and a call to one of these.
+// Loops that run one body on either device. docs/writing-ops.md describes them.
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
-#include <utility>
 
-#include "math/base/integer.h"
-#include "math/cpu/threads.h"
-#include "math/loops/axis_view.h"
-#include "math/loops/teams.h"
+#include "math/loops/cpu_loops.h"
+#include "math/loops/functions.h"
+#include "math/loops/scatter.h"
+#include "math/loops/sum_across.h"
+#include "math/loops/workspace.h"
 
 #ifdef __CUDACC__
 #include "math/loops/loops.cuh"
 #endif
 
-namespace plo::detail {
+namespace plo {
+namespace detail {
 
-// Calls body(i) for every i below count. `work` is the elements that one call touches.
-template <typename Body>
-void ForEach(Target target, int64_t count, const Body& body, int64_t work = 1) {
-#ifdef __CUDACC__
-  if (target.device == Device::kCUDA) return cuda::ForEachIndex(count, target.stream, body);
-#endif
-  static_cast<void>(target);
-  const int threads = cpu::ThreadsFor(static_cast<double>(count) * static_cast<double>(work));
-  cpu::ParallelFor(count, threads, [&body](int64_t begin, int64_t end, int) {
-    const Body local = body;  // Which the stores cannot alias.
-#pragma omp simd
-    for (int64_t i = begin; i < end; ++i) local(i);
-  });
-}
-
-// Calls body(i, c) for every element i, whose position on the view's axis is c.
-template <typename Body>
-void ForEachAlong(Target target, AxisView view, const Body& body) {
-  if (view.size() == 0) return;
-#ifdef __CUDACC__
-  if (target.device == Device::kCUDA) return cuda::ForEachAlong(view, target.stream, body);
-#endif
-  static_cast<void>(target);
-  const int threads = cpu::ThreadsFor(static_cast<double>(view.size()));
-  cpu::ParallelFor(view.size(), threads, [&body, view](int64_t begin, int64_t end, int) {
-    const Body local = body;
-    const int64_t run = view.inner == 1 ? view.length : view.inner;
-    int64_t c = begin / view.inner % view.length;
-    for (int64_t start = begin - begin % run; start < end; start += run) {
-      const int64_t first = Max(start, begin), last = Min(start + run, end);
-      if (view.inner == 1) {
-#pragma omp simd
-        for (int64_t i = first; i < last; ++i) local(i, i - start);
-      } else {
-#pragma omp simd
-        for (int64_t i = first; i < last; ++i) local(i, c);
-        c = c + 1 == view.length ? 0 : c + 1;
-      }
-    }
-  });
-}
-
-template <typename Body>
-struct LineByOneThread {
-  AxisView view;
-  Body body;
-
-  PLO_HOST_DEVICE void operator()(int64_t line) const { body(Alone{}, view.Line(line)); }
+template <typename T>
+struct OperandTraits {
+  using Element = std::remove_const_t<std::remove_pointer_t<T>>;
+  static const void* Data(T operand) { return operand; }
+  static const StridedIndex* Index(T /*operand*/) { return nullptr; }
 };
 
-// Calls body(team, line) for every line along the view's axis. Each member of the team takes the
-// positions rank(), rank() + kSize, ..., and Combine gives them all the combination of their
-// values.
-template <typename Body>
-void ForEachLine(Target target, AxisView view, const Body& body) {
-#ifdef __CUDACC__
-  if (target.device == Device::kCUDA && view.inner == 1 && view.length >= cuda::kWarp) {
-    return cuda::ForEachLineByWarp(view, target.stream, body);
-  }
-#endif
-  ForEach(target, view.outer * view.inner, LineByOneThread<Body>{view, body}, 4 * view.length);
-}
-
-// Sums of the pieces [split][position][sum], added in order.
-template <typename Body>
-struct FinishSums {
-  Body body;
-  const double* pieces;
-  int64_t splits, length;
-
-  PLO_HOST_DEVICE void operator()(int64_t c) const {
-    std::array<double, Body::kSums> sums{};
-    for (int64_t split = 0; split < splits; ++split) {
-      for (int k = 0; k < Body::kSums; ++k) {
-        sums[k] += pieces[(split * length + c) * Body::kSums + k];
-      }
-    }
-    body.Finish(c, sums);
-  }
+template <typename T>
+struct OperandTraits<Strided<T>> {
+  using Element = T;
+  static const void* Data(Strided<T> operand) { return operand.data; }
+  static const StridedIndex* Index(Strided<T> operand) { return &operand.index; }
 };
 
-// Adds element i's terms to one column of sums. A loop over them would keep its caller's scalar.
-template <typename Body, typename Sum, int kSums, int kColumns>
-[[gnu::always_inline]] inline void AddTerms(const Body& body, int64_t i, int64_t c,
-                                            Sum (&sums)[kSums][kColumns], int64_t column) {
-  const auto terms = body.Terms(i, c);
-  [&]<int... K>(std::integer_sequence<int, K...>) {
-    ((sums[K][column] += terms[K]), ...);
-  }(std::make_integer_sequence<int, kSums>());
-}
+template <typename Term, typename Finisher>
+struct OneSum {
+  static constexpr int kSums = 1;
 
-// Adds the terms of the elements [begin, end), all at position c, in short chains.
-template <typename Body>
-void SumRun(const Body& body, int64_t begin, int64_t end, int64_t c, double* sums) {
-  constexpr int kChains = 8, kStretch = 16 * kChains;
-  using Term = typename decltype(body.Terms(0, 0))::value_type;
-  while (end - begin >= kChains) {
-    Term chains[Body::kSums][kChains] = {};
-    for (const int64_t stop = Min(begin + kStretch, end); begin + kChains <= stop;
-         begin += kChains) {
-#pragma omp simd
-      for (int j = 0; j < kChains; ++j) AddTerms(body, begin + j, c, chains, j);
-    }
-    for (int k = 0; k < Body::kSums; ++k) {
-      for (const Term chain : chains[k]) sums[k] += chain;
-    }
+  PLO_BODY std::array<double, 1> Terms(int64_t i, int64_t c) const {
+    return {{static_cast<double>(term(i, c))}};
   }
-  for (; begin < end; ++begin) {
-    for (int k = 0; k < Body::kSums; ++k) sums[k] += body.Terms(begin, c)[k];
-  }
-}
+  PLO_BODY void Finish(int64_t c, std::array<double, 1> sums) const { finish(c, sums[0]); }
 
-// Sums the rows [begin, end) of a view whose positions are adjacent, at up to kWidth of them.
-template <int kWidth, typename Body>
-void SumRows(const Body body, int64_t length, int64_t begin, int64_t end, int64_t first,
-             double* sums) {
-  const int64_t width = Min(kWidth, length - first);
-  double columns[Body::kSums][kWidth] = {};
-  for (int64_t row = begin; row < end; ++row) {
-#pragma omp simd
-    for (int64_t j = 0; j < width; ++j)
-      AddTerms(body, row * length + first + j, first + j, columns, j);
-  }
-  for (int64_t j = 0; j < width; ++j) {
-    for (int k = 0; k < Body::kSums; ++k) sums[j * Body::kSums + k] = columns[k][j];
-  }
-}
+  Term term;
+  Finisher finish;
+};
 
 template <typename Body>
-void SumPiecesOnCpu(AxisView view, const Body& body, double* pieces) {
-  constexpr int kSums = Body::kSums, kWidth = 256;
-  const int64_t terms = view.outer * view.inner, splits = view.Splits();
-  const int64_t each = CeilDiv(terms, splits), width = view.inner == 1 ? kWidth : 1;
-  const int64_t columns = CeilDiv(view.length, width);
-  cpu::ForEachIndex(splits * columns, each * Min(width, view.length), [&](int64_t task) {
-    const int64_t split = task / columns, first = task % columns * width;
-    const int64_t end = Min((split + 1) * each, terms);
-    double* sums = pieces + (split * view.length + first) * kSums;
-    if (view.inner == 1) return SumRows<kWidth>(body, view.length, split * each, end, first, sums);
-    for (int k = 0; k < kSums; ++k) sums[k] = 0;
-    for (int64_t j = split * each; j < end;) {
-      const int64_t run = Min(view.inner - j % view.inner, end - j);
-      const int64_t at = view.Line(j).At(first);
-      SumRun(body, at, at + run, first, sums);
-      j += run;
-    }
-  });
-}
+struct ScatterPass {
+  static constexpr bool kIsScalar = true;
 
-// For each position c on the view's axis, adds up body.Terms(i, c), an array of Body::kSums,
-// over the elements there, and calls body.Finish(c, sums). The order depends on the view alone.
-// The workspace has view.SumWorkspace() bytes for every two sums.
-template <typename Body>
-void SumAcross(Target target, AxisView view, const Body& body, void* workspace) {
-  if (view.length == 0) return;
-  // One position is one run of memory.
-  if (view.length == 1) view = {1, 1, view.size()};
-  auto* pieces = static_cast<double*>(workspace);
-  if (target.device == Device::kCPU) SumPiecesOnCpu(view, body, pieces);
-#ifdef __CUDACC__
-  if (target.device == Device::kCUDA) cuda::SumPieces(view, target.stream, body, pieces);
+  PLO_BODY void operator()(int64_t i) const { body(i, scatter); }
+
+  Body body;
+  Scatter scatter;
+};
+
+struct ClearCells {
+  static constexpr bool kIsScalar = true;
+
+  PLO_HOST_DEVICE void operator()(int64_t i) const { cells[i] = {}; }
+
+  ScatterCell* cells;
+};
+
+template <typename T>
+struct ReadCells {
+  static constexpr bool kIsScalar = true;
+
+  PLO_HOST_DEVICE void operator()(int64_t i) const { out[i] = Narrow<T>(cells[i].Total()); }
+
+  const ScatterCell* cells;
+  T* out;
+};
+
+}  // namespace detail
+
+// The calls of a loop's body may come in any order, and at once.
+template <Device kDevice>
+class Loops {
+ public:
+  static constexpr bool kOnGpu = kDevice == Device::kCUDA;
+#ifndef __CUDACC__
+  static_assert(!kOnGpu, "loops for the GPU must be compiled by nvcc");
 #endif
-  ForEach(target, view.length, FinishSums<Body>{body, pieces, view.Splits(), view.length});
-}
 
-}  // namespace plo::detail
+  Loops(Stream stream, detail::Workspace& workspace) : stream_(stream), workspace_(&workspace) {}
+
+  // Uninitialised memory on the device, until the kernel returns.
+  template <typename T>
+  T* Scratch(int64_t count) const {
+    return static_cast<T*>(workspace_->Take(count, sizeof(T)));
+  }
+
+  // Calls body(i) for every i below count. `work` is the elements that one call touches.
+  template <typename Body>
+  void ForEach(int64_t count, const Body& body, [[maybe_unused]] int64_t work = 1) const {
+    if (Skips(count)) return;
+    if constexpr (!kOnGpu) detail::cpu::ForEach(count, body, work);
+#ifdef __CUDACC__
+    if constexpr (kOnGpu) detail::cuda::ForEachIndex(count, stream_, body);
+#endif
+  }
+
+  // out[i] = function(inputs[i]...), on values of each type's Compute. `out` may be an input.
+  template <typename F, typename Out, typename... Ins>
+  void Map(int64_t count, const F& function, Out* out, Ins... inputs) const {
+    static_assert(sizeof...(Ins) <= detail::cpu::kMaxOperands, "Map takes at most 6 inputs");
+    if (Skips(count)) return;
+    using detail::OperandTraits;
+    if constexpr (!kOnGpu) {
+      detail::cpu::Map<F, Out, typename OperandTraits<Ins>::Element...>(
+          count, function, out, {OperandTraits<Ins>::Data(inputs)...},
+          {OperandTraits<Ins>::Index(inputs)...});
+    }
+#ifdef __CUDACC__
+    if constexpr (kOnGpu)
+      detail::cuda::Map(count, stream_, function, out, detail::cuda::InputOf(inputs)...);
+#endif
+  }
+
+  // Calls body(i, c) for every element i, whose position on the view's axis is c.
+  template <typename Body>
+  void ForEachAlong(AxisView view, const Body& body) const {
+    if (Skips(view.size())) return;
+    if constexpr (!kOnGpu) detail::cpu::ForEachAlong(view, body);
+#ifdef __CUDACC__
+    if constexpr (kOnGpu) detail::cuda::ForEachAlong(view, stream_, body);
+#endif
+  }
+
+  // Calls body(line) for every Line along the view's axis.
+  template <typename Body>
+  void ForEachLine(AxisView view, const Body& body) const {
+    if (Skips(view.outer * view.inner)) return;
+    if constexpr (!kOnGpu) {
+      detail::cpu::ForEachIndex(view.outer * view.inner, 4 * view.length,
+                                [&](int64_t number) { body(Line(view, number)); });
+    }
+#ifdef __CUDACC__
+    if constexpr (kOnGpu) detail::cuda::ForEachLine(view, stream_, body);
+#endif
+  }
+
+  // For each position c on the view's axis, adds up term(i, c) over the elements i there, and calls
+  // finish(c, sum). The order depends on the view alone.
+  template <typename Term, typename Finish>
+  void SumAcross(AxisView view, const Term& term, const Finish& finish) const {
+    SumAcross(view, detail::OneSum<Term, Finish>{term, finish});
+  }
+
+  // The same for several sums at once; see sum_across.h.
+  template <typename Body>
+  void SumAcross(AxisView view, const Body& body) const {
+    auto* pieces = Scratch<double>(detail::PiecesOfSums(view, Body::kSums));
+    if (Skips(view.length)) return;
+    view = detail::ForSumming(view);
+    if constexpr (!kOnGpu) detail::SumPiecesOnCpu(view, body, pieces);
+#ifdef __CUDACC__
+    if constexpr (kOnGpu) detail::cuda::SumPieces(view, stream_, body, pieces);
+#endif
+    ForEach(view.length, detail::FinishSums<Body>{body, pieces, detail::SplitsOf(view), view.length});
+  }
+
+  // Calls body(i, add) twice for every i below count, and sets each of out's `size` elements to the
+  // sum of what add(index, term) gave it.
+  template <typename T, typename Body>
+  void ScatterAdd(int64_t count, T* out, int64_t size, const Body& body) const {
+    static_assert(IsFloating(DTypeOf<T>()), "ScatterAdd gives floating-point sums");
+    auto* cells = Scratch<detail::ScatterCell>(size);
+    ForEach(size, detail::ClearCells{cells});
+    for (const bool measures : {true, false})
+      ForEach(count, detail::ScatterPass<Body>{body, Scatter(cells, size, measures)}, 16);
+    ForEach(size, detail::ReadCells<T>{cells, out});
+  }
+
+  // For the functors of math/ that take a Target. Call them only if runs().
+  detail::Target target() const { return {kDevice, stream_}; }
+  bool runs() const { return !workspace_->is_rehearsal(); }
+
+ private:
+  bool Skips(int64_t count) const { return count <= 0 || !runs(); }
+
+  Stream stream_;
+  detail::Workspace* workspace_;
+};
+
+}  // namespace plo

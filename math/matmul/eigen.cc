@@ -3,8 +3,9 @@
 #include "math/matmul/gemm.h"
 
 #include "math/cpu/threads.h"
-#include "math/cpu/vector_kernels.h"
-#include "math/elementwise/elementwise.h"
+#include "math/matmul/eigen_job.h"
+#include "math/elementwise/cast.h"
+#include "math/elementwise/fill.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -41,7 +42,7 @@ PlanOr<GemmPlan> PlanGemm(const GemmProblem& p, Isa isa) {
   Tiling::Cut& longer = p.m >= p.n ? tiling.h : tiling.w;
   longer.piece = RoundUp(CeilDiv(longer.total, CeilDiv(threads, p.batch)), 16);
   const int64_t scratch = GemmJob::ScratchBytes(tiling.h.piece, tiling.w.piece, p.k);
-  const auto run = [=, multiply = KernelsFor(isa).gemm](const GemmArgs& args) {
+  const auto run = [=, multiply = KernelsFor<GemmKernel>(isa).multiply](const GemmArgs& args) {
     const auto at = [size = SizeOf(p.dtype)](const void* tensor, int64_t element) {
       return static_cast<std::byte*>(const_cast<void*>(tensor)) + element * size;
     };

@@ -4,7 +4,7 @@
 #define EIGEN_DONT_PARALLELIZE
 #include <Eigen/Core>
 
-#include "math/cpu/simd_kernels.h"
+#include "math/matmul/eigen_job.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -60,5 +60,7 @@ void Multiply(const GemmJob& job, void* scratch) {
 void MultiplyMatrices(const GemmJob& job, void* scratch) {
   if (job.k != 0) (job.wide ? Multiply<double> : Multiply<float>)(job, scratch);
 }
+
+PLO_SIMD_TABLE(GemmKernel) = {.multiply = MultiplyMatrices};
 
 }  // namespace plo::detail::cpu

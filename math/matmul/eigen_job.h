@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "math/base/integer.h"
+#include "math/cpu/simd_table.h"
 
 namespace plo::detail::cpu {
 
@@ -30,5 +31,11 @@ struct GemmJob {
   int64_t c_pitch;
   double alpha = 1;
 };
+
+struct GemmKernel {
+  void (*multiply)(const GemmJob& job, void* scratch);
+};
+
+PLO_DECLARE_SIMD_TABLE(GemmKernel)
 
 }  // namespace plo::detail::cpu

@@ -1,6 +1,6 @@
 // The matrix product by its definition.
 
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 #include "math/loops/sums.h"
 #include "math/matmul/gemm.h"
 
@@ -9,6 +9,8 @@ namespace {
 
 template <typename T>
 struct ProductBody {
+  static constexpr bool kIsScalar = true;
+
   GemmProblem p;
   const T *a, *b;
   T* c;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 
 namespace plo::detail {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 // The tensors of a forward pass.
 template <typename T>
 struct Forward {
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   Forward(const BatchNormProblem& p, const BatchNormArgs& a)
       : x(static_cast<const T*>(a.x)),
@@ -43,8 +43,10 @@ struct Forward {
 
 template <typename T>
 struct TakeRunning {
+  static constexpr bool kIsScalar = true;
+
   Forward<T> to;
-  const Widened<T>*mean, *variance;
+  const Compute<T>*mean, *variance;
 
   PLO_HOST_DEVICE void operator()(int64_t c) const {
     to.mean[c] = mean[c];
@@ -55,6 +57,8 @@ struct TakeRunning {
 // Both steps at once, for a tensor so small that a launch costs more than a root per element.
 template <typename T>
 struct NormalizeByRunning {
+  static constexpr bool kIsScalar = true;
+
   static constexpr int64_t kMostElements = 1 << 20;
 
   TakeRunning<T> running;
@@ -113,7 +117,7 @@ struct Moments {
 template <typename T, bool kAdjacent>
 struct FindFrame {
   static constexpr int kSums = 2;
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
   // Leaves room for the terms that SumAcross adds in that type.
   static constexpr Wide kShrink = sizeof(Wide) == 4 ? 0x1p-8 : 0x1p-64;
 
@@ -142,7 +146,7 @@ struct FindFrame {
 template <typename T>
 struct FindStatistics {
   static constexpr int kSums = 2;
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   Forward<T> to;
   Factors<Wide> factors;
@@ -177,7 +181,7 @@ struct FindStatistics {
 template <typename T>
 struct NormalizeByBatch {
   const T* x;
-  Factors<Widened<T>> factors;
+  Factors<Compute<T>> factors;
   T* y;
 
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
@@ -188,7 +192,7 @@ struct NormalizeByBatch {
 // The tensors of a backward pass.
 template <typename T>
 struct Backward {
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   explicit Backward(const BatchNormGradArgs& a)
       : args(a),
@@ -210,7 +214,7 @@ struct Backward {
 template <typename T>
 struct SumsByRunning {
   static constexpr int kSums = 2;
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   Backward<T> b;
 
@@ -241,8 +245,10 @@ struct GradientByRunning {
 // frame, and the moments are taken again along with the gradient's sums.
 template <typename T>
 struct RecallFrame {
+  static constexpr bool kIsScalar = true;
+
   Backward<T> b;
-  Factors<Widened<T>> factors;
+  Factors<Compute<T>> factors;
 
   PLO_HOST_DEVICE void operator()(int64_t c) const {
     factors.SetFrame(c, b.mean[c], 2.0 * b.inverse_std[c]);
@@ -252,7 +258,7 @@ struct RecallFrame {
 template <typename T>
 struct SumsByBatch {
   static constexpr int kSums = 4;
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   Backward<T> b;
   Factors<Wide> factors;
@@ -280,33 +286,33 @@ struct SumsByBatch {
 template <typename T>
 struct GradientByBatch {
   Backward<T> b;
-  Factors<Widened<T>> f;
+  Factors<Compute<T>> f;
 
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
-    const Widened<T> own = b.y_grad[i] - (f.shift[c] + f.Framed(b.x[i], c) * f.slope[c]);
+    const Compute<T> own = b.y_grad[i] - (f.shift[c] + f.Framed(b.x[i], c) * f.slope[c]);
     static_cast<T*>(b.args.x_grad)[i] = Narrow<T>(own * f.gain[c] * f.unit[c]);
   }
 };
 
 }  // namespace
 
+size_t BatchNormProblem::sum_bytes() const { return PiecesOfSums(view, 4) * sizeof(double); }
+
 void BatchNorm(Target target, const BatchNormProblem& p, const BatchNormArgs& args,
                void* workspace) {
   Floats::Visit(p.dtype, [&]<typename T>() {
-    using Wide = Widened<T>;
+    using Wide = Compute<T>;
     const Forward<T> forward(p, args);
     if (p.from_batch) {
       const auto count = static_cast<double>(p.view.outer * p.view.inner);
       const Factors<Wide> factors(p, workspace);
       VisitBool(p.view.inner == 1, [&]<bool kAdjacent>() {
-        SumAcross(target, p.view, FindFrame<T, kAdjacent>{forward, factors, p.view.inner, count},
-                  workspace);
+        SumAcross(target, p.view, FindFrame<T, kAdjacent>{forward, factors, p.view.inner, count}, Workspace(workspace, p.sum_bytes()));
       });
       SumAcross(
           target, p.view,
           FindStatistics<T>{forward, factors, count, p.momentum, static_cast<Wide*>(args.mean_out),
-                            static_cast<Wide*>(args.variance_out)},
-          workspace);
+                            static_cast<Wide*>(args.variance_out)}, Workspace(workspace, p.sum_bytes()));
       return ForEachAlong(target, p.view, NormalizeByBatch<T>{forward.x, factors, forward.y});
     }
     const TakeRunning<T> running{forward, static_cast<const Wide*>(args.mean),
@@ -325,14 +331,14 @@ void BatchNormGrad(Target target, const BatchNormProblem& p, const BatchNormGrad
   Floats::Visit(p.dtype, [&]<typename T>() {
     const Backward<T> backward(args);
     if (!p.from_batch) {
-      SumAcross(target, p.view, SumsByRunning<T>{backward}, workspace);
+      SumAcross(target, p.view, SumsByRunning<T>{backward}, Workspace(workspace, p.sum_bytes()));
       if (args.x_grad != nullptr) ForEachAlong(target, p.view, GradientByRunning<T>{backward});
       return;
     }
     const auto count = static_cast<double>(p.view.outer * p.view.inner);
-    const Factors<Widened<T>> factors(p, workspace);
+    const Factors<Compute<T>> factors(p, workspace);
     ForEach(target, p.view.length, RecallFrame<T>{backward, factors});
-    SumAcross(target, p.view, SumsByBatch<T>{backward, factors, count, p.epsilon}, workspace);
+    SumAcross(target, p.view, SumsByBatch<T>{backward, factors, count, p.epsilon}, Workspace(workspace, p.sum_bytes()));
     if (args.x_grad != nullptr) ForEachAlong(target, p.view, GradientByBatch<T>{backward, factors});
   });
 }

@@ -15,7 +15,7 @@ struct BatchNormProblem {
   double epsilon, momentum;
 
   // The workspace has room for four sums, and then for five factors of each channel.
-  size_t sum_bytes() const { return 2 * view.SumWorkspace(); }
+  size_t sum_bytes() const;
   size_t workspace_size() const { return sum_bytes() + view.length * 5 * sizeof(double); }
 };
 

@@ -2,14 +2,16 @@
 
 #include <cmath>
 
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 
 namespace plo::detail {
 namespace {
 
 template <typename T>
 struct LrnBody {
-  using Wide = Widened<T>;
+  static constexpr bool kIsScalar = true;
+
+  using Wide = Compute<T>;
 
   int64_t length, step, before, after;
   Wide k, alpha, beta;
@@ -89,7 +91,7 @@ struct LrnBody {
 
 void Lrn(Target target, const LrnProblem& p, const void* x, const void* upstream, void* out) {
   Floats::Visit(p.dtype, [&]<typename T>() {
-    using Wide = Widened<T>;
+    using Wide = Compute<T>;
     ForEachAlong(
         target, p.view,
         LrnBody<T>{p.view.length, p.view.inner, p.before, p.after, static_cast<Wide>(p.k),

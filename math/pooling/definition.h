@@ -64,7 +64,7 @@ PLO_HOST_DEVICE void ForEachTap(const PoolingProblem& p, const void* x, const Co
   const auto take = [&](int64_t kd, int64_t kh, int64_t kw) {
     const int64_t row = (d0 + kd * p.d.dilation) * p.h.input + h0 + kh * p.h.dilation;
     const int64_t position = row * p.w.input + w0 + kw * p.w.dilation;
-    visit(static_cast<Widened<T>>(plane[position * p.inner]), position, TapNumber(p, kd, kh, kw));
+    visit(static_cast<Compute<T>>(plane[position * p.inner]), position, TapNumber(p, kd, kh, kw));
   };
   if constexpr (Team::kSize > 1) {
     const int64_t count = depth.size() * height.size() * width.size();
@@ -148,10 +148,10 @@ PLO_HOST_DEVICE double TotalOf(Team team, const CompensatedSum& sum) {
 template <typename T, typename Team>
 PLO_HOST_DEVICE void MaxElement(const PoolingProblem& p, const PoolingForwardArgs& args,
                                 int64_t index, Team team) {
-  using Best = Winner<Widened<T>>;
+  using Best = Winner<Compute<T>>;
   const Coordinates o(index, p.d.output, p.h.output, p.w.output, p.inner);
-  Best best{kLowest<Widened<T>>, -1, ~uint64_t{0}};
-  ForEachTap<T>(p, args.x, o, team, [&](Widened<T> value, int64_t position, uint64_t tap) {
+  Best best{kLowest<Compute<T>>, -1, ~uint64_t{0}};
+  ForEachTap<T>(p, args.x, o, team, [&](Compute<T> value, int64_t position, uint64_t tap) {
     const Best next{value, position, tap};
     if (next.is_nan() ? p.propagate_nan : value > best.value || best.position < 0) best = next;
   });
@@ -199,7 +199,7 @@ PLO_HOST_DEVICE void NormElement(const PoolingProblem& p, const PoolingForwardAr
 }
 
 // Writes output element `index`, with its mask and offset. A whole team calls it together.
-template <typename T, typename Team = Alone>
+template <typename T, typename Team = SingleThread>
 PLO_HOST_DEVICE void ForwardElement(const PoolingProblem& p, const PoolingForwardArgs& args,
                                     int64_t index, Team team = {}) {
   if (p.type == PoolingType::kMax) MaxElement<T>(p, args, index, team);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 
 namespace plo::detail {
 namespace {
 
 struct FlattenBody {
+  static constexpr bool kIsScalar = true;
+
   std::array<int64_t, 3> sizes;
   bool column_major;
   const int64_t* mask;

@@ -13,8 +13,8 @@ namespace plo::detail::reference {
 
 // Below this a T has fewer digits than usual.
 template <typename T>
-inline constexpr Widened<T> kLeastNormal =
-    std::is_same_v<T, Float16> ? 0x1p-14F : std::numeric_limits<Widened<T>>::min();
+inline constexpr Compute<T> kLeastNormal =
+    std::is_same_v<T, Float16> ? 0x1p-14F : std::numeric_limits<Compute<T>>::min();
 
 // The bytes at the workspace's start that hold the measured norms.
 inline size_t NormBytes(const PoolingProblem& p) {
@@ -50,7 +50,7 @@ class WindowNorm {
 };
 
 // The first pass, for one window. A whole team calls it together.
-template <typename T, typename Team = Alone>
+template <typename T, typename Team = SingleThread>
 PLO_HOST_DEVICE void MeasureNorm(const PoolingProblem& p, const PoolingBackwardArgs& args,
                                  int64_t window, Team team = {}) {
   const WindowNorm<T> norm(p, args, window);

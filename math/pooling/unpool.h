@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "math/elementwise/elementwise.h"
+#include "math/loops/target.h"
 
 namespace plo::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 
 namespace plo::detail {
 namespace {
@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kPiecesAtOnce = 128;
 
 struct CopyPiecesBody {
+  static constexpr bool kIsScalar = true;
+
   std::array<Piece, kPiecesAtOnce> pieces;
   int64_t lanes;  // The threads to a piece.
   const DeferredCells* errors;
@@ -34,6 +36,8 @@ struct CopyPiecesBody {
 };
 
 struct IncrementBody {
+  static constexpr bool kIsScalar = true;
+
   int64_t* count;
   const DeferredCells* errors;
 
@@ -44,6 +48,8 @@ struct IncrementBody {
 };
 
 struct PassOnBody {
+  static constexpr bool kIsScalar = true;
+
   const DeferredCells* errors;
   volatile int64_t* records;
 

@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "math/base/deferred_error.h"
-#include "math/loops/loops.h"
+#include "math/loops/on_target.h"
 
 namespace plo::detail {
 namespace {
@@ -17,6 +17,8 @@ PLO_HOST_DEVICE double Draw(uint64_t seed, uint64_t number) {
 
 template <typename T, bool kNormal>
 struct RandomBody {
+  static constexpr bool kIsScalar = true;
+
   Seed source;
   double offset, scale;
   T* out;
@@ -33,7 +35,7 @@ struct RandomBody {
 
 template <typename T>
 struct Step {
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   explicit Step(const Update& update)
       : parameter(static_cast<T*>(update.parameter)),
@@ -86,13 +88,13 @@ struct Step {
 template <typename T>
 struct MomentumBody {
   Step<T> step;
-  Widened<T> mu;
+  Compute<T> mu;
   bool nesterov;
-  Widened<T>* velocity;
+  Compute<T>* velocity;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const {
-    const Widened<T> weight = step.Weight(i), gradient = step.Gradient(i, weight);
-    const Widened<T> speed = velocity[i] * mu + gradient;
+    const Compute<T> weight = step.Weight(i), gradient = step.Gradient(i, weight);
+    const Compute<T> speed = velocity[i] * mu + gradient;
     velocity[i] = speed;
     step.Descend(i, weight, nesterov ? gradient + mu * speed : speed);
   }
@@ -100,7 +102,7 @@ struct MomentumBody {
 
 template <typename T>
 struct AdamBody {
-  using Wide = Widened<T>;
+  using Wide = Compute<T>;
 
   Step<T> step;
   Wide beta1, beta2, epsilon;
@@ -117,6 +119,8 @@ struct AdamBody {
 
 template <typename T>
 struct AdvancePowers {
+  static constexpr bool kIsScalar = true;
+
   AdamBody<T> adam;
 
   PLO_HOST_DEVICE void operator()(int64_t /*i*/) const {
@@ -166,7 +170,7 @@ void Sgd(Target target, const Update& update) {
 
 void Momentum(Target target, const Update& update, double mu, bool nesterov, void* velocity) {
   Floats::Visit(update.dtype, [&]<typename T>() {
-    using Wide = Widened<T>;
+    using Wide = Compute<T>;
     UpdateEach(target, update.count,
                MomentumBody<T>{Step<T>(update), static_cast<Wide>(mu), nesterov,
                                static_cast<Wide*>(velocity)});
@@ -175,7 +179,7 @@ void Momentum(Target target, const Update& update, double mu, bool nesterov, voi
 
 void Adam(Target target, const Update& update, const AdamState& state) {
   Floats::Visit(update.dtype, [&]<typename T>() {
-    using Wide = Widened<T>;
+    using Wide = Compute<T>;
     const AdamBody<T> body{Step<T>(update),
                            static_cast<Wide>(state.beta1),
                            static_cast<Wide>(state.beta2),

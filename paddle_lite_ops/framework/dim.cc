@@ -20,7 +20,7 @@ using Kind = Dim::Kind;
 // Beyond this an expression becomes a plain unknown, which bounds every recursion over one.
 constexpr int kMaxDepth = 2000;
 
-int64_t Compute(Kind kind, int64_t a, int64_t b) {
+int64_t Calculate(Kind kind, int64_t a, int64_t b) {
   int64_t result = 0;
   bool overflow = false;
   if (kind == Kind::kAdd) overflow = __builtin_add_overflow(a, b, &result);
@@ -28,7 +28,7 @@ int64_t Compute(Kind kind, int64_t a, int64_t b) {
   if (kind == Kind::kMultiply) overflow = __builtin_mul_overflow(a, b, &result);
   if (kind == Kind::kFloorDiv) {
     PLO_ENFORCE(b != 0, "a size of {} was divided by zero", a);
-    if (b == -1) return Compute(Kind::kSubtract, 0, a);
+    if (b == -1) return Calculate(Kind::kSubtract, 0, a);
     result = FloorDiv(a, b);
   }
   if (kind == Kind::kMin) result = Min(a, b);
@@ -51,13 +51,13 @@ Dim Dim::Unknown(std::string name) {
 }
 
 Dim Dim::Apply(Kind kind, const Dim& left, const Dim& right) {
-  if (left.known() && right.known()) return Compute(kind, left.value_, right.value_);
+  if (left.known() && right.known()) return Calculate(kind, left.value_, right.value_);
   // Folding constants makes a size-preserving op return its input's very expression.
   const bool commutes = kind != Kind::kSubtract && kind != Kind::kFloorDiv;
   if (left.known() && commutes) return Apply(kind, right, left);
   if (right.known()) {
     const int64_t constant = right.value_;
-    if (kind == Kind::kSubtract) return left + Compute(kind, 0, constant);
+    if (kind == Kind::kSubtract) return left + Calculate(kind, 0, constant);
     if (kind == Kind::kAdd && constant == 0) return left;
     if (kind == Kind::kAdd && left.kind() == kind && left.right().known()) {
       return left.left() + (left.right() + right);
@@ -104,7 +104,7 @@ int64_t Dim::Evaluate(const std::function<int64_t(const std::string&)>& unknown)
     if (const auto found = seen.find(&node); found != seen.end()) return found->second;
     const int64_t value = node.kind == Kind::kUnknown
                               ? unknown(node.name)
-                              : Compute(node.kind, self(self, node.left), self(self, node.right));
+                              : Calculate(node.kind, self(self, node.left), self(self, node.right));
     return seen[&node] = value;
   };
   return visit(visit, *this);

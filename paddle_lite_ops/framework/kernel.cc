@@ -14,7 +14,7 @@ const detail::Binding& At(const std::vector<detail::Binding>& bindings, std::str
 
 class FunctionPlan : public KernelPlan {
  public:
-  explicit FunctionPlan(detail::KernelFunction function) : function_(function) {}
+  FunctionPlan(const KernelRequest& /*request*/, detail::KernelFunction function) : function_(function) {}
   void Run(const KernelContext& context) const override { function_(context); }
 
  private:
@@ -76,14 +76,7 @@ OutputTensor KernelContext::Output(std::string_view slot, size_t index) const {
 
 detail::KernelPlanner detail::PlanFunctions(
     std::vector<std::pair<DType, KernelFunction>> functions) {
-  return [functions = std::move(functions)](const KernelRequest& request) -> KernelChoice {
-    std::vector<DType> dtypes;
-    for (const auto& [dtype, function] : functions) {
-      if (dtype == request.dtype()) return std::make_shared<FunctionPlan>(function);
-      dtypes.push_back(dtype);
-    }
-    return Decline("it takes {}, not {}", Join(dtypes), request.dtype());
-  };
+  return PlanByDType<FunctionPlan>(std::move(functions));
 }
 
 }  // namespace plo

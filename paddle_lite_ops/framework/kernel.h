@@ -10,6 +10,7 @@
 
 #include "math/base/flags.h"
 #include "math/dispatch/selection.h"
+#include "math/loops/workspace.h"
 #include "paddle_lite_ops/framework/op_info.h"
 #include "paddle_lite_ops/framework/tensor_info.h"
 #include "paddle_lite_ops/platform/place.h"
@@ -21,6 +22,7 @@ struct Binding {
   TensorInfo info;
   bool wanted = true;  // For an output: whether anything reads it.
   int value = -1;      // Where a run keeps its address; negative if it has no data.
+  bool* asked = nullptr;  // In a rehearsal: is set when the kernel asks for the data.
 };
 
 // One op on tensors of known shapes.
@@ -32,6 +34,7 @@ struct BoundOp {
   Flags flags;
 };
 
+class BodyPlan;
 class PluginPlan;
 
 // Says why the kernel has only the shape of that input, and how to get its data.
@@ -66,6 +69,7 @@ class KernelRequest : public detail::AttrReader {
 
  private:
   friend class KernelContext;
+  friend class detail::BodyPlan;
   friend class detail::PluginPlan;
 
   const detail::Binding& InputBinding(size_t slot, size_t index) const;
@@ -86,6 +90,7 @@ class TensorRef {
   // Throws for an input that is given only for its shape, but is null if the plan skipped it.
   Void* data() const {
     if (binding_->value < 0 && slot_->shape_only) detail::ThrowNoData(*op_, *slot_);
+    if (binding_->asked != nullptr) *binding_->asked = true;
     return data_;
   }
 
@@ -97,7 +102,7 @@ class TensorRef {
       throw Error(ErrorKind::kType, "the kernel took {}, a {} tensor, as {}",
                   detail::SpeakOf(slot_->name), dtype(), DTypeOf<T>());
     }
-    return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(data_);
+    return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(data());
   }
 
  private:
@@ -206,9 +211,23 @@ namespace detail {
 using KernelPlanner = std::function<KernelChoice(const KernelRequest&)>;
 using KernelTable = std::vector<KernelRow<KernelPlanner>>;
 using KernelFunction = void (*)(const KernelContext&);
+using BodyFunction = void (*)(const KernelContext&, Workspace&);
 
-// The planner of a kernel that is one plain function per dtype.
+// The planners of kernels that are one function per dtype.
 KernelPlanner PlanFunctions(std::vector<std::pair<DType, KernelFunction>> functions);
+KernelPlanner PlanBodies(std::vector<std::pair<DType, BodyFunction>> functions);
+
+template <typename Plan, typename Function>
+KernelPlanner PlanByDType(std::vector<std::pair<DType, Function>> functions) {
+  return [functions = std::move(functions)](const KernelRequest& request) -> KernelChoice {
+    std::vector<DType> dtypes;
+    for (const auto& [dtype, function] : functions) {
+      if (dtype == request.dtype()) return std::make_shared<Plan>(request, function);
+      dtypes.push_back(dtype);
+    }
+    return Decline("it takes {}, not {}", Join(dtypes), request.dtype());
+  };
+}
 
 // Returns a message if the last launch failed.
 using LaunchCheck = const char* (*)();

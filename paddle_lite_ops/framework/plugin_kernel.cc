@@ -1,6 +1,6 @@
 #include "paddle_lite_ops/framework/plugin_kernel.h"
 
-#include "math/elementwise/elementwise.h"
+#include "math/elementwise/fill.h"
 
 namespace plo::detail {
 

@@ -3,6 +3,7 @@
 // The registration macros. Each only links a record into its own library's list; nothing is checked
 // or published until the library is loaded.
 
+#include "math/loops/loops.h"
 #include "paddle_lite_ops/framework/kernel.h"
 #include "paddle_lite_ops/framework/op_maker.h"
 
@@ -56,6 +57,16 @@ KernelPlanner PlanFunctionsFor(const F& function_for) {
   return PlanFunctions({{DTypeOf<Ts>(), function_for(static_cast<Ts*>(nullptr))}...});
 }
 
+template <typename... Ts, typename F>
+KernelPlanner PlanBodiesFor(const F& function_for) {
+  return PlanBodies({{DTypeOf<Ts>(), function_for(static_cast<Ts*>(nullptr))}...});
+}
+
+template <typename Loops, void (*kFunction)(const KernelContext&, Loops)>
+void RunBody(const KernelContext& context, Workspace& workspace) {
+  kFunction(context, Loops(context.stream(), workspace));
+}
+
 }  // namespace plo::detail
 
 #ifndef PLO_BUILDING_FRAMEWORK
@@ -68,9 +79,16 @@ plo_op_library() {
 
 #define PLO_PASTE_NOW(a, b) a##b
 #define PLO_PASTE(a, b) PLO_PASTE_NOW(a, b)
-#define PLO_RECORD(op, ...)                                               \
+#define PLO_RECORD_IN_ANY_PASS(op, ...)                                               \
   static const ::plo::detail::Record PLO_PASTE(plo_record_, __COUNTER__)( \
       ::plo::detail::this_library, #op, __VA_ARGS__)
+
+// A file with REGISTER_OP_KERNELS is compiled a second time, by nvcc, for those kernels alone.
+#ifdef PLO_CUDA_PASS
+#define PLO_RECORD(...) static_assert(true)
+#else
+#define PLO_RECORD PLO_RECORD_IN_ANY_PASS
+#endif
 
 // Registers the rows of a kernel table, given as an expression.
 #define PLO_REGISTER_KERNEL_TABLE(op, ...) \
@@ -91,6 +109,27 @@ plo_op_library() {
   PLO_REGISTER_FUNCTIONS(type, "reference", ::plo::Device::kCPU, function, __VA_ARGS__)
 #define REGISTER_OP_CUDA_KERNEL(type, function, ...) \
   PLO_REGISTER_FUNCTIONS(type, "generic", ::plo::Device::kCUDA, function, __VA_ARGS__)
+
+#define PLO_REGISTER_BODIES(op, name, device, function, ...)                          \
+  PLO_RECORD_IN_ANY_PASS(op, nullptr, []() -> ::plo::detail::KernelTable {           \
+    return {{name, device, ::plo::detail::kLastResort,                               \
+             ::plo::detail::PlanBodiesFor<__VA_ARGS__>([]<typename T>(T*) -> ::plo::detail::BodyFunction { \
+               return ::plo::detail::RunBody<::plo::Loops<device>, function<T, ::plo::Loops<device>>>; \
+             })}};                                                                   \
+  })
+
+// Both of those from one template <typename T, typename Loops> void(const plo::KernelContext&, Loops).
+#ifdef __CUDACC__
+#define REGISTER_OP_KERNELS(type, function, ...) \
+  PLO_REGISTER_BODIES(type, "generic", ::plo::Device::kCUDA, function, __VA_ARGS__)
+#else
+#define REGISTER_OP_KERNELS(type, function, ...) \
+  PLO_REGISTER_BODIES(type, "reference", ::plo::Device::kCPU, function, __VA_ARGS__)
+#endif
+
+// Lists of types for those macros.
+#define PLO_FLOATS float, double, ::plo::Float16, ::plo::BFloat16
+#define PLO_INTEGERS int8_t, uint8_t, int32_t, int64_t
 
 // device is CPU or CUDA, and the planner a plo::KernelChoice(const plo::KernelRequest&). The higher
 // priority is asked first; built-in kernels have 0 or less.

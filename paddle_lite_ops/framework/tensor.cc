@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "math/dispatch/input_form.h"
-#include "math/elementwise/elementwise.h"
+#include "math/copy/strided.h"
 #include "math/pooling.h"
 #include "paddle_lite_ops/framework/storage.h"
 #include "paddle_lite_ops/framework/tensor_allocator.h"

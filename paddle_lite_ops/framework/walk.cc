@@ -5,7 +5,7 @@
 #include <ctime>
 #include <set>
 
-#include "math/elementwise/elementwise.h"
+#include "math/elementwise/fill.h"
 #include "math/pooling.h"
 #include "math/training/training.h"
 #include "paddle_lite_ops/framework/checkpoint.h"

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "math/elementwise/elementwise.h"
+#include "math/elementwise/fill.h"
 #include "paddle_lite_ops/platform/cpu_allocator.h"
 #include "paddle_lite_ops/platform/cuda.h"
 

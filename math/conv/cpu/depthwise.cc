@@ -4,7 +4,7 @@
 
 #include "math/conv/planners.h"
 #include "math/cpu/threads.h"
-#include "math/cpu/vector_kernels.h"
+#include "math/conv/cpu/depthwise_job.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -123,7 +123,7 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& p, Isa isa) {
   const auto form = std::make_shared<InputForm>(
       InputForm{Format("depthwise {}", pitch), turned_size * sizeof(float), turn});
 
-  const auto run = [=, kernel = KernelsFor(isa).depthwise](const ConvArgs& args) {
+  const auto run = [=, kernel = KernelsFor<DepthwiseKernel>(isa).run](const ConvArgs& args) {
     // Only the filter's gradient writes there.
     auto* weights = p.keeps_filter ? static_cast<float*>(const_cast<void*>(args.filter))
                                    : turned.In<float>(args.workspace);

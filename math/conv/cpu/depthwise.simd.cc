@@ -4,7 +4,7 @@
 #include <span>
 
 #include "math/cpu/simd.h"
-#include "math/cpu/simd_kernels.h"
+#include "math/conv/cpu/depthwise_job.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -223,5 +223,7 @@ void DepthwiseTile(const DepthwiseJob& job, const ConvArgs& args, const Tile& ti
   Types<float, Float16, BFloat16>::TryVisit(
       job.problem.dtype, [&]<typename T>() { TileWork<T>(job, args, tile, scratch).Run(); });
 }
+
+PLO_SIMD_TABLE(DepthwiseKernel) = {.run = DepthwiseTile};
 
 }  // namespace plo::detail::cpu

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "math/conv/conv.h"
+#include "math/cpu/simd_table.h"
 #include "math/cpu/tiling.h"
 
 namespace plo::detail::cpu {
@@ -53,5 +54,12 @@ struct DepthwiseScratch {
   int64_t spot_count = 0;
   int64_t place = -1;  // The first position of the tile that they are for.
 };
+
+struct DepthwiseKernel {
+  void (*run)(const DepthwiseJob& job, const ConvArgs& args, const Tile& tile,
+              DepthwiseScratch& scratch);
+};
+
+PLO_DECLARE_SIMD_TABLE(DepthwiseKernel)
 
 }  // namespace plo::detail::cpu

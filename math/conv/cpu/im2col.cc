@@ -6,7 +6,7 @@
 
 #include "math/conv/planners.h"
 #include "math/cpu/threads.h"
-#include "math/cpu/vector_kernels.h"
+#include "math/matmul/eigen_job.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -44,7 +44,7 @@ class GemmConv {
         axes_{p.d, p.h, p.w},
         reads_(of_x_ ? p.outputs : p.inputs),
         makes_(of_x_ ? p.inputs : p.outputs),
-        multiply_(KernelsFor(isa).gemm) {
+        multiply_(KernelsFor<GemmKernel>(isa).multiply) {
     for (size_t i = 0; i < 3; ++i) phases_[i] = PhasesOf(axes_[i], of_x_);
     constexpr int64_t kTileElements = 1 << 17;
     const int64_t rows = reads_ * p.taps();
@@ -80,7 +80,7 @@ class GemmConv {
 
   template <typename T>
   void Run(const ConvArgs& args) const {
-    using Wide = Widened<T>;
+    using Wide = Compute<T>;
     Wide* matrices = matrices_.In<Wide>(args.workspace);
     const int64_t size = p_.filter_size();
     const bool for_filter = p_.pass == ConvPass::kFilter;
@@ -152,7 +152,7 @@ class GemmConv {
     const ConvStrides steps = of_x_ ? p_.y() : p_.x();
     const int64_t* places = places_.In<int64_t>(scratch);
     auto* offsets = offsets_.In<int64_t>(scratch);
-    auto* row = columns_.In<Widened<T>>(scratch);
+    auto* row = columns_.In<Compute<T>>(scratch);
     const auto gather_tap = [&](std::array<int64_t, 3> starts) {
       for (int64_t j = 0; j < width; ++j) {
         int64_t position = 0;
@@ -168,7 +168,7 @@ class GemmConv {
       for (int64_t c = 0; c < reads_; ++c, row += width) {
         const T* plane = source + c * steps.channel;
         for (int64_t j = 0; j < width; ++j) {
-          row[j] = offsets[j] < 0 ? 0 : static_cast<Widened<T>>(plane[offsets[j]]);
+          row[j] = offsets[j] < 0 ? 0 : static_cast<Compute<T>>(plane[offsets[j]]);
         }
       }
     };
@@ -180,8 +180,8 @@ class GemmConv {
   }
 
   template <typename T>
-  void RunTask(const ConvArgs& args, int64_t task, Widened<T>* matrices, void* scratch) const {
-    using Wide = Widened<T>;
+  void RunTask(const ConvArgs& args, int64_t task, Compute<T>* matrices, void* scratch) const {
+    using Wide = Compute<T>;
     const int64_t tile = task % tiles_, group = task / tiles_ % p_.groups,
                   n = task / tiles_ / p_.groups;
     const Block& block = *(std::ranges::upper_bound(blocks_, tile, {}, &Block::first_tile) - 1);

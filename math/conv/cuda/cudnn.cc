@@ -6,7 +6,8 @@
 #include "math/conv/cuda/cudnn_graph.h"
 #include "math/conv/planners.h"
 #include "math/cuda/cudnn.h"
-#include "math/elementwise/elementwise.h"
+#include "math/copy/pad.h"
+#include "math/copy/strided.h"
 
 namespace plo::detail::cudnn {
 namespace {
@@ -122,17 +123,20 @@ PlanOr<ConvPlan> PlanPadding(const ConvProblem& p) {
   if (cells > 8 * static_cast<double>(p.x_plane() + p.y_plane()) + 4096) {
     return Decline("the padded input would be far larger than the input and the output");
   }
-  const auto reframe = [=](Target target, const void* from, void* to, bool inward) {
-    Frames frames{.outer = p.channels_last ? p.batch : p.batch * p.x_channels(),
-                  .inner = p.channels_last ? p.x_channels() : 1,
-                  .from = {p.d.input, p.h.input, p.w.input},
-                  .to = {framed.d.input, framed.h.input, framed.w.input},
-                  .shift = before};
-    if (!inward) {
-      std::swap(frames.from, frames.to);
-      frames.shift = {-before[0], -before[1], -before[2]};
-    }
-    Reframe(target, SizeOf(p.dtype), frames, from, to);
+  const auto placing = [&](const ConvProblem& from, const ConvProblem& to, int64_t sign) {
+    const int64_t outer = p.channels_last ? p.batch : p.batch * p.x_channels();
+    const int64_t inner = p.channels_last ? p.x_channels() : 1;
+    return Padding({{outer, outer},
+                    {from.d.input, to.d.input, sign * before[0]},
+                    {from.h.input, to.h.input, sign * before[1]},
+                    {from.w.input, to.w.input, sign * before[2]},
+                    {inner, inner}},
+                   Border::kConstant);
+  };
+  const auto reframe = [in = placing(p, framed, 1), back = placing(framed, p, -1), size = SizeOf(p.dtype)](
+                           Target target, const void* from, void* to, bool inward) {
+    const uint64_t zero = 0;
+    (inward ? in : back).Pad(target, size, &zero, from, to);
   };
   return WithConverted(PlanFilterLayout(framed), &ConvArgs::x, p.pass == ConvPass::kInput,
                        framed.x_size() * SizeOf(p.dtype), reframe);

@@ -1,7 +1,7 @@
 // The gradient for the windows of blocks.cc. Each input element has one window at most, so a vector
 // of gradients is shuffled into kWidth vectors of an input row.
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/disjoint_forms.h"
 
 namespace plo::detail::cpu {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/disjoint_forms.h"
 
 namespace plo::detail::cpu {

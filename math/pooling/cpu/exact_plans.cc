@@ -64,7 +64,7 @@ PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
   ShareOut(tiling, threads, true);
   return PlanTiles<PoolingForwardArgs>(
       p, tiling, threads, 0,
-      [job, kernel = KernelsFor(isa).strips](const auto& args, const Tile& tile, void* memory) {
+      [job, kernel = KernelsFor<PoolingKernels>(isa).strips](const auto& args, const Tile& tile, void* memory) {
         kernel(job, args, tile, memory);
       });
 }
@@ -99,7 +99,7 @@ PlanOr<ForwardPlan> PlanExact(ForwardJob job, Isa isa) {
   ShareOut(tiling, threads, true);
   return PlanTiles<PoolingForwardArgs>(
       p, tiling, threads, job.cached_depth * job.cached_rows * row_bytes(),
-      [job, kernel = KernelsFor(isa).forward](const auto& args, const Tile& tile, void* memory) {
+      [job, kernel = KernelsFor<PoolingKernels>(isa).forward](const auto& args, const Tile& tile, void* memory) {
         kernel(job, args, tile, memory);
       });
 }
@@ -132,7 +132,7 @@ PlanOr<BackwardPlan> PlanScatter(const PoolingProblem& p, Isa isa) {
   const int64_t scratch = SizeOf(p.dtype) == 2 ? band.piece * slice * 4 : 0;
   return PlanTiles<PoolingBackwardArgs>(
       p, tiling, threads, scratch,
-      [job = BackwardJob{p, distances->data()}, distances, kernel = KernelsFor(isa).scatter](
+      [job = BackwardJob{p, distances->data()}, distances, kernel = KernelsFor<PoolingKernels>(isa).scatter](
           const auto& args, const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
 }
 
@@ -154,7 +154,7 @@ PlanOr<BackwardPlan> PlanSpread(const PoolingProblem& p, Isa isa) {
   const TileRunner runner(tiling, threads, scratch);
   const size_t norms = reference::NormBytes(p);
   const auto run = [=, job = BackwardJob{p},
-                    kernel = KernelsFor(isa).spread](const PoolingBackwardArgs& args) {
+                    kernel = KernelsFor<PoolingKernels>(isa).spread](const PoolingBackwardArgs& args) {
     reference::MeasureNorms(job.problem, args);
     runner.Run(static_cast<std::byte*>(args.workspace) + norms,
                [&](const Tile& tile, void* memory) { kernel(job, args, tile, memory); });

@@ -98,7 +98,7 @@ class MaxReduction {
       : out_(static_cast<T*>(args.out)), ignore_nan_(!p.propagate_nan), winners_(p, args) {}
 
   static PLO_INLINE State Empty() {
-    State state{Broadcast<Value>(reference::kLowest<Widened<T>>), {}};
+    State state{Broadcast<Value>(reference::kLowest<Compute<T>>), {}};
     // Adding a tap number leaves it negative.
     if constexpr (kIndex) state.tap = Broadcast<Ints>(INT32_MIN);
     return state;
@@ -220,7 +220,7 @@ class SumReduction {
   }
 
   [[gnu::noinline]] void Redo(int64_t index) const {
-    reference::NormElement<T>(*problem_, *args_, index, Alone{});
+    reference::NormElement<T>(*problem_, *args_, index, SingleThread{});
   }
 
   const PoolingProblem* problem_;

@@ -206,7 +206,7 @@ bool FitsStrips(const PoolingProblem& p) {
 std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
     const PoolingProblem& p, Isa isa, const std::shared_ptr<const ForwardPlan>& exact) {
   if (!IsQuick(p)) return std::nullopt;
-  const VectorKernels& kernels = KernelsFor(isa);
+  const PoolingKernels& kernels = KernelsFor<PoolingKernels>(isa);
   const int64_t lanes = LanesOf(isa);
   QuickJob job{p, p.taps() > 2 * kChunkTaps ? static_cast<int>(kChunkTaps) : 0};
   const auto plan = [&](QuickForward kernel, const Tiling& tiling, int64_t scratch) {
@@ -272,7 +272,7 @@ std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
 
 std::optional<PlanOr<BackwardPlan>> PlanQuickBackward(const PoolingProblem& p, Isa isa) {
   if (!IsQuick(p) || p.offset_bytes > 2) return std::nullopt;
-  const VectorKernels& kernels = KernelsFor(isa);
+  const PoolingKernels& kernels = KernelsFor<PoolingKernels>(isa);
   const bool max = p.type == PoolingType::kMax;
   const auto plan = [&](QuickBackward kernel, Tiling tiling, bool cut_channels) {
     ShareOut(tiling, ThreadsOf(p), cut_channels);

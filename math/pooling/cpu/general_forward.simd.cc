@@ -1,6 +1,6 @@
 // Walks a tile of outputs row by row, either reducing whole windows or separably.
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/exact_policies.h"
 #include "math/pooling/cpu/window_reducer.h"
 

@@ -2,7 +2,7 @@
 // row-major order, so the sums do not depend on how the bands are cut.
 
 #include "math/cpu/simd.h"
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 
 namespace plo::detail::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "math/cpu/simd.h"
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/norm_gradient.h"
 
 namespace plo::detail::cpu {

@@ -1,6 +1,6 @@
 // The quick path for global pooling, channels-first: a window is one run of memory.
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/fast_policies.h"
 
 namespace plo::detail::cpu {

@@ -2,7 +2,7 @@
 // few rows tall: each of its input rows is reduced along W once, and those results along H. A strip
 // with rare values goes to PoolTile.
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/fast_policies.h"
 #include "math/pooling/cpu/window_reducer.h"
 

@@ -1,7 +1,7 @@
 // The quick path for channels-last: each window is reduced directly, a few vectors of channels at a
 // time, so the input streams through in order.
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/fast_policies.h"
 #include "math/pooling/cpu/window_reducer.h"
 

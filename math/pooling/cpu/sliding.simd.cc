@@ -3,7 +3,7 @@
 // fourfold in each pass. Down the rows, van Herk's method cuts the plane into blocks as tall as a
 // window, so that each window is the end of one block and the start of the next.
 
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/fast_policies.h"
 
 namespace plo::detail::cpu {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "math/cpu/threads.h"
-#include "math/cpu/vector_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/kernels.h"
 
 namespace plo::detail::cpu {

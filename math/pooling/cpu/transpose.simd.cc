@@ -1,7 +1,7 @@
 // Transposes between planes and pixels, a square of vectors at a time.
 
 #include "math/cpu/simd.h"
-#include "math/cpu/simd_kernels.h"
+#include "math/pooling/cpu/entry_points.h"
 
 namespace plo::detail::cpu {
 namespace {

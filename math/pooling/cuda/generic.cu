@@ -10,7 +10,7 @@ struct ForwardBody {
   PoolingProblem problem;
   PoolingForwardArgs args;
 
-  template <typename Team = Alone>
+  template <typename Team = SingleThread>
   __device__ void operator()(int64_t i, Team team = {}) const {
     reference::ForwardElement<T>(problem, args, i, team);
   }
@@ -21,7 +21,7 @@ struct MeasureBody {
   PoolingProblem problem;
   PoolingBackwardArgs args;
 
-  template <typename Team = Alone>
+  template <typename Team = SingleThread>
   __device__ void operator()(int64_t i, Team team = {}) const {
     reference::MeasureNorm<T>(problem, args, i, team);
   }

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "math/elementwise/activations.h"
+#include "math/elementwise/bounds.h"
 #include "paddle_lite_ops/op.h"
 
 namespace plo::detail {

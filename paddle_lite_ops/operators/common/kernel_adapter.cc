@@ -1,5 +1,7 @@
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 
+#include "math/elementwise/cast.h"
+
 namespace plo::detail {
 namespace {
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "math/elementwise/elementwise.h"
+#include "math/reduction/reduce.h"
 #include "paddle_lite_ops/op.h"
 
 namespace plo::detail {
@@ -28,6 +28,14 @@ template <typename Plan>
 KernelTable PortableKernels() {
   return OnBothDevices(
       [](const KernelRequest& request) { return std::make_shared<Plan>(request); });
+}
+
+// Sums or folds x with a workspace from the loops.
+template <typename T, typename Loops>
+void Reduce(Loops on, Fold fold, const Reduction& reduction, const T* x, T* out) {
+  const size_t bytes = reduction.WorkspaceSize(on.target().device, DTypeOf<T>());
+  void* workspace = on.template Scratch<std::byte>(static_cast<int64_t>(bytes));
+  if (on.runs()) Reduce(on.target(), fold, reduction, DTypeOf<T>(), x, out, workspace);
 }
 
 // Kernels that copy element by element, converting the dtype if need be.

@@ -23,6 +23,19 @@ inline size_t RequireAxis(const ShapeContext& c, const char* slot, size_t rank) 
   return AxisOf(c, rank);
 }
 
+// Checks that the attribute names distinct axes, and counts the negative ones from the end.
+inline std::vector<int64_t> RequireAxes(const ShapeContext& c, const char* name) {
+  const auto rank = std::ssize(c.Input("X").shape());
+  std::vector<int64_t> axes;
+  for (const int64_t axis : c.Attr<std::vector<int64_t>>(name)) {
+    c.Require(axis >= -rank && axis < rank, name, "must be from {} to {}, as X has {} axes", -rank,
+              rank - 1, rank);
+    axes.push_back((axis + rank) % rank);
+    c.Require(std::ranges::count(axes, axes.back()) == 1, name, "must not name an axis twice");
+  }
+  return axes;
+}
+
 // Ones around the shape, which then starts at axis `first` of `rank`.
 template <typename Size>
 std::vector<Size> PadRank(const std::vector<Size>& shape, size_t rank, size_t first) {

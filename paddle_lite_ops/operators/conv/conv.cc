@@ -1,5 +1,5 @@
 #include "math/conv/conv.h"
-#include "math/elementwise/broadcast.h"
+#include "math/reduction/reduce.h"
 #include "paddle_lite_ops/operators/common/bounds_attrs.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/window_attrs.h"
@@ -173,7 +173,7 @@ class ConvKernel : public KernelPlan {
     std::vector<int64_t> bias(output.shape.size(), 1);
     const size_t axis = output.layout == math::Layout::kChannelsLast ? bias.size() - 1 : 1;
     bias[axis] = output.shape[axis];
-    SetWorkspaceSize(bias_.emplace(bias, output.shape).SumWorkspace());
+    SetWorkspaceSize(bias_.emplace(output.shape, bias).WorkspaceSize(request.place().device, request.dtype()));
   }
 
   void Run(const KernelContext& c) const override {
@@ -187,13 +187,13 @@ class ConvKernel : public KernelPlan {
     }
     if (!bias_) return;
     const OutputTensor bias_grad = c.Output("Bias@GRAD");
-    SumCopies(TargetOf(c), bias_grad.dtype(), output, *bias_, bias_grad.data(), c.workspace());
+    Reduce(TargetOf(c), Fold::kSum, *bias_, bias_grad.dtype(), output, bias_grad.data(), c.workspace());
   }
 
  private:
   bool transposed_, gradient_;
   std::vector<std::pair<const char*, std::shared_ptr<const ConvPlan>>> passes_;
-  std::optional<Stretch> bias_;
+  std::optional<Reduction> bias_;
 };
 
 KernelTable Kernels(ConvKind kind, bool gradient) {

@@ -4,27 +4,15 @@
 #include <numeric>
 
 #include "math/copy/pad.h"
-#include "math/pooling/flatten_mask.h"
+#include "math/copy/strided.h"
 #include "paddle_lite_ops/operators/common/fill_value.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
+#include "paddle_lite_ops/operators/common/shape_rules.h"
 
 namespace plo::detail {
 namespace {
 
 using List = std::vector<int64_t>;
-
-// Checks that the attribute names distinct axes, and counts the negative ones from the end.
-List RequireAxes(const ShapeContext& c, const char* name) {
-  const auto rank = std::ssize(c.Input("X").shape());
-  List axes;
-  for (const int64_t axis : c.Attr<List>(name)) {
-    c.Require(axis >= -rank && axis < rank, name, "must be from {} to {}, as X has {} axes", -rank,
-              rank - 1, rank);
-    axes.push_back((axis + rank) % rank);
-    c.Require(std::ranges::count(axes, axes.back()) == 1, name, "must not name an axis twice");
-  }
-  return axes;
-}
 
 // Copies a view of X, whose strides and start are in elements.
 class ViewPlan : public KernelPlan {
@@ -150,12 +138,13 @@ struct SlicePlan : ViewPlan {
   }
 };
 
-// Where the orders differ, one of them is the other's memory too.
-Embedding EmbeddingOf(const std::vector<Embedding::Axis>& axes, Border border, const TensorInfo& a,
+// A shape whose two orders are the same memory counts as row-major, so if either tensor is
+// channels-last, both lie that way.
+Padding PaddingOf(const std::vector<Padding::Axis>& axes, Border border, const TensorInfo& a,
                       const TensorInfo& b) {
   List numbers(axes.size());
   std::iota(numbers.begin(), numbers.end(), 0);
-  std::vector<Embedding::Axis> in_memory;
+  std::vector<Padding::Axis> in_memory;
   for (const int64_t axis : InMemoryOrder(numbers, std::max(a.order(), b.order())))
     in_memory.push_back(axes[axis]);
   return {in_memory, border};
@@ -163,25 +152,25 @@ Embedding EmbeddingOf(const std::vector<Embedding::Axis>& axes, Border border, c
 
 class SliceGradPlan : public KernelPlan {
  public:
-  explicit SliceGradPlan(const KernelRequest& request) : embedding_(Locate(request)) {}
+  explicit SliceGradPlan(const KernelRequest& request) : padding_(Locate(request)) {}
 
   void Run(const KernelContext& c) const override {
     const OutputTensor out = c.Output("X@GRAD");
     const uint64_t zero = 0;
-    embedding_.Embed(TargetOf(c), SizeOf(out.dtype()), &zero, c.Input("Out@GRAD").data(),
+    padding_.Pad(TargetOf(c), SizeOf(out.dtype()), &zero, c.Input("Out@GRAD").data(),
                      out.data());
   }
 
  private:
-  static Embedding Locate(const KernelRequest& request) {
+  static Padding Locate(const KernelRequest& request) {
     const TensorInfo& x = request.Input("X");
-    std::vector<Embedding::Axis> axes;
+    std::vector<Padding::Axis> axes;
     for (const Cut<int64_t>& cut : CutsOf(request, x.shape()))
       axes.push_back({cut.count, x.shape()[axes.size()], cut.first, cut.step});
-    return EmbeddingOf(axes, Border::kConstant, x, request.Input("Out@GRAD"));
+    return PaddingOf(axes, Border::kConstant, x, request.Input("Out@GRAD"));
   }
 
-  Embedding embedding_;
+  Padding padding_;
 };
 
 const std::vector<std::string>& BorderNames() {
@@ -225,79 +214,44 @@ template <bool kGradient>
 class PadPlan : public KernelPlan {
  public:
   explicit PadPlan(const KernelRequest& request)
-      : embedding_(Locate(request)),
+      : padding_(Locate(request)),
         constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {}
 
   void Run(const KernelContext& c) const override {
     const DType dtype = c.Input("X").dtype();
     if constexpr (kGradient) {
-      embedding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(),
+      padding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(),
                            c.Output("X@GRAD").data());
     } else {
-      embedding_.Embed(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
+      padding_.Pad(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
                        c.Output("Out").data());
     }
   }
 
  private:
-  static Embedding Locate(const KernelRequest& request) {
+  static Padding Locate(const KernelRequest& request) {
     const TensorInfo& x = request.Input("X");
     const TensorInfo& out = kGradient ? request.Input("Out@GRAD") : request.Output("Out");
     const auto paddings = request.Attr<List>("paddings");
-    std::vector<Embedding::Axis> axes(x.shape().size());
+    std::vector<Padding::Axis> axes(x.shape().size());
     for (size_t i = 0; i < axes.size(); ++i)
       axes[i] = {x.shape()[i], out.shape()[i], paddings[2 * i]};
     const auto mode = std::ranges::find(BorderNames(), request.Attr<std::string>("mode"));
-    return EmbeddingOf(axes, static_cast<Border>(mode - BorderNames().begin()), x, out);
+    return PaddingOf(axes, static_cast<Border>(mode - BorderNames().begin()), x, out);
   }
 
-  Embedding embedding_;
+  Padding padding_;
   uint64_t constant_;
 };
-
-void DeclareFlattenMask(OpMaker& op) {
-  op.AddComment(
-      "Numbers max pooling's indices over the whole tensor, as ONNX does, instead of each "
-      "plane.\n\n"
-      "An index outside its plane gives -1.");
-  op.AddInput("Mask", "[batch, channels, ...] in int64, with up to 3 spatial axes.");
-  op.AddInput("Like", "The tensor that was pooled. Its values are not read.")
-      .AsShapeOnly()
-      .InEitherOrder();
-  op.AddOutput("Out", "The indices.");
-  op.AddAttr<bool>("column_major", "Within a plane, the first axis counts fastest.")
-      .SetDefault(false);
-  op.SetInferShape([](ShapeContext& c) {
-    c.RequireDType("Mask", {DType::kInt64});
-    const Shape &mask = c.Input("Mask").shape(), &like = c.Input("Like").shape();
-    c.Require(mask.size() >= 3 && mask.size() <= 5, "Mask", "must have 3 to 5 axes");
-    c.Require(like.size() == mask.size(), "Like", "must have the {} axes of Mask", mask.size());
-    c.Require(like[0] == mask[0] && like[1] == mask[1], "Like",
-              "must have the batch and the channels of Mask, {}", mask);
-    for (size_t i = 2; i < like.size(); ++i)
-      c.Require(like[i] > 0, "Like", "must have spatial sizes of at least 1");
-    c.SetOutputs("Out", c.Inputs("Mask"));
-  });
-}
-
-void RunFlattenMask(const KernelContext& c) {
-  const InputTensor mask = c.Input("Mask");
-  const List like = c.Input("Like").shape();
-  const int64_t planes = like[0] * like[1];
-  FlattenMask(TargetOf(c), planes, mask.numel() / Max(planes, 1), {like.begin() + 2, like.end()},
-              c.Attr<bool>("column_major"), mask.data<int64_t>(), c.Output("Out").data<int64_t>());
-}
 
 REGISTER_OP(transpose, DeclareTranspose);
 REGISTER_OP(strided_slice, DeclareStridedSlice);
 REGISTER_OP(pad, DeclarePad);
-REGISTER_OP(flatten_mask, DeclareFlattenMask);
 PLO_REGISTER_KERNEL_TABLE(transpose, PortableKernels<TransposePlan>());
 PLO_REGISTER_KERNEL_TABLE(strided_slice, PortableKernels<SlicePlan>());
 PLO_REGISTER_KERNEL_TABLE(strided_slice_grad, PortableKernels<SliceGradPlan>());
 PLO_REGISTER_KERNEL_TABLE(pad, PortableKernels<PadPlan<false>>());
 PLO_REGISTER_KERNEL_TABLE(pad_grad, PortableKernels<PadPlan<true>>());
-PLO_REGISTER_KERNEL_TABLE(flatten_mask, PortableKernels(RunFlattenMask));
 
 }  // namespace
 }  // namespace plo::detail

@@ -1,6 +1,7 @@
 // Ops that only move elements.
 
 #include "math/copy/concat.h"
+#include "math/copy/strided.h"
 #include "paddle_lite_ops/operators/common/borrowed_shape.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
@@ -133,8 +134,8 @@ class ConcatPlan : public KernelPlan {
       const auto* from = static_cast<const std::byte*>(c.Input("Out@GRAD").data());
       for (size_t i = 0; i < parts.size(); from += parts[i++].width) {
         if (!c.HasOutput("X@GRAD", i)) continue;
-        CopyRows(TargetOf(c), view_.outer, parts[i].width, from, view_.length * view_.inner,
-                 c.Output("X@GRAD", i).data(), parts[i].width);
+        CopyStrided(TargetOf(c), 1, {view_.outer, parts[i].width}, {view_.length * view_.inner, 1},
+                    from, c.Output("X@GRAD", i).data());
       }
     } else {
       JoinRows(TargetOf(c), view_.outer, parts, c.Output("Out").data());

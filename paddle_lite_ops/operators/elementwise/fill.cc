@@ -1,3 +1,4 @@
+#include "math/elementwise/fill.h"
 #include "paddle_lite_ops/operators/common/borrowed_shape.h"
 #include "paddle_lite_ops/operators/common/fill_value.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"

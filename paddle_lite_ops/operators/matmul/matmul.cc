@@ -1,4 +1,4 @@
-#include "math/elementwise/broadcast.h"
+#include "math/reduction/reduce.h"
 #include "math/matmul/gemm.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
@@ -76,7 +76,7 @@ class Product {
  public:
   Product(const KernelRequest& request, Operand a, Operand b, const Sizes& batch,
           const Operand& result)
-      : result_(result.slot), copies_(MatricesOf(result, result.batch), MatricesOf(result, batch)) {
+      : result_(result.slot), device_(request.place().device), copies_(MatricesOf(result, batch), MatricesOf(result, result.batch)) {
     if (result.transposed) std::tie(a, b) = std::pair(b.Transposed(), a.Transposed());
     slots_ = {a.slot, b.slot};
     problem_ = {a.rows, b.columns, a.columns, a.transposed, b.transposed};
@@ -101,8 +101,8 @@ class Product {
   PlanOr<GemmPlan> Plan(const GemmPlanner& planner) {
     auto answer = planner(problem_);
     plan_ = answer.plan();
-    layout_.Add(std::max(plan_ ? plan_->workspace_size : 0, copies_.SumWorkspace()));
-    full_ = layout_.Add(copies_.IsIdentity() ? 0 : copies_.full_size() * SizeOf(problem_.dtype));
+    layout_.Add(std::max(plan_ ? plan_->workspace_size : 0, copies_.WorkspaceSize(device_, problem_.dtype)));
+    full_ = layout_.Add(copies_.terms() == 1 ? 0 : full_size() * SizeOf(problem_.dtype));
     return answer;
   }
 
@@ -111,8 +111,8 @@ class Product {
   void Run(const KernelContext& c) const {
     const size_t size = SizeOf(problem_.dtype);
     auto* result = static_cast<std::byte*>(c.Output(result_).data());
-    std::byte* full = copies_.IsIdentity() ? result : full_.In(c.workspace());
-    for (int64_t call = 0; call * problem_.c_size() < copies_.full_size(); ++call) {
+    std::byte* full = copies_.terms() == 1 ? result : full_.In(c.workspace());
+    for (int64_t call = 0; call * problem_.c_size() < full_size(); ++call) {
       const auto* a = static_cast<const std::byte*>(c.Input(slots_[0]).data());
       const auto* b = static_cast<const std::byte*>(c.Input(slots_[1]).data());
       int64_t rest = call;
@@ -123,8 +123,8 @@ class Product {
       }
       plan_->run({a, b, full + call * problem_.c_size() * size, c.workspace(), c.stream()});
     }
-    if (full != result || copies_.full_size() == 0) {
-      SumCopies(TargetOf(c), problem_.dtype, full, copies_, result, c.workspace());
+    if (copies_.terms() != 1) {
+      Reduce(TargetOf(c), Fold::kSum, copies_, problem_.dtype, full, result, c.workspace());
     }
   }
 
@@ -133,6 +133,8 @@ class Product {
     int64_t count, a_step, b_step;
   };
 
+  int64_t full_size() const { return copies_.results() * copies_.terms(); }
+
   static Sizes MatricesOf(const Operand& operand, Sizes batch) {
     batch.push_back(operand.rows * operand.columns);
     return batch;
@@ -140,7 +142,8 @@ class Product {
 
   std::array<const char*, 2> slots_{};
   const char* result_;
-  Stretch copies_;
+  Device device_;
+  Reduction copies_;
   GemmProblem problem_{};
   std::vector<Loop> loops_;  // Innermost first.
   std::shared_ptr<const GemmPlan> plan_;

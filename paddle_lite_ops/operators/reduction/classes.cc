@@ -1,7 +1,8 @@
 // Ops along an axis of classes.
 
 #include "math/base/deferred_error.h"
-#include "math/reduction/classification.h"
+#include "math/reduction/cross_entropy.h"
+#include "math/reduction/softmax.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
 
@@ -13,7 +14,7 @@ void AddClassAxis(OpMaker& op) {
       .SetDefault(-1);
 }
 
-AxisView ClassesOf(const KernelContext& c, const std::vector<int64_t>& shape) {
+AxisView ClassesOf(const AttrReader& c, const std::vector<int64_t>& shape) {
   return AxisView::Of(shape, AxisOf(c, shape.size()));
 }
 
@@ -47,12 +48,23 @@ void DeclareArgMax(OpMaker& op) {
   op.SetInferShape(InferArgMax);
 }
 
-void RunArgMax(const KernelContext& c) {
-  const InputTensor x = c.Input("X");
-  const OutputTensor out = c.Output("Out");
-  ArgMax(TargetOf(c), c.Attr<bool>("flatten") ? AxisView{1, x.numel(), 1} : ClassesOf(c, x.shape()),
-         x.dtype(), x.data(), out.dtype(), out.data());
-}
+class ArgMaxPlan : public KernelPlan {
+ public:
+  explicit ArgMaxPlan(const KernelRequest& request)
+      : reduction_(request.Attr<bool>("flatten") ? AxisView{1, request.Input("X").numel(), 1}
+                                                 : ClassesOf(request, request.Input("X").shape())) {
+    SetWorkspaceSize(reduction_.WorkspaceSize(request.place().device, request.dtype()));
+  }
+
+  void Run(const KernelContext& c) const override {
+    const InputTensor x = c.Input("X");
+    const OutputTensor out = c.Output("Out");
+    ArgMax(TargetOf(c), reduction_, x.dtype(), x.data(), out.dtype(), out.data(), c.workspace());
+  }
+
+ private:
+  Reduction reduction_;
+};
 
 void InferSoftmax(ShapeContext& c) {
   c.RequireDType("X", Floats::List());
@@ -69,17 +81,6 @@ void DeclareSoftmax(OpMaker& op) {
   op.AddGradOp().Reads("Out").ReadsGrad("Out");
 }
 
-void RunSoftmax(const KernelContext& c) {
-  const InputTensor x = c.Input("X");
-  Softmax(TargetOf(c), ClassesOf(c, x.shape()), x.dtype(), x.data(), c.Output("Out").data());
-}
-
-void RunSoftmaxGrad(const KernelContext& c) {
-  const InputTensor out = c.Input("Out");
-  SoftmaxGrad(TargetOf(c), ClassesOf(c, out.shape()), out.dtype(), out.data(),
-              c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
-}
-
 void DeclareLogSoftmax(OpMaker& op) {
   op.AddComment("The log of the softmax, accurate for probabilities near 0 and near 1.");
   op.AddInput("X", "A floating-point tensor.");
@@ -89,16 +90,25 @@ void DeclareLogSoftmax(OpMaker& op) {
   op.AddGradOp().Reads("X").ReadsGrad("Out");
 }
 
-void RunLogSoftmax(const KernelContext& c) {
-  const InputTensor x = c.Input("X");
-  LogSoftmax(TargetOf(c), ClassesOf(c, x.shape()), x.dtype(), x.data(), c.Output("Out").data());
-}
+template <bool kLog, bool kGradient>
+class SoftmaxPlan : public KernelPlan {
+ public:
+  explicit SoftmaxPlan(const KernelRequest& request)
+      : problem_{ClassesOf(request, request.Input("X").shape()), request.dtype(), kLog, kGradient} {
+    SetWorkspaceSize(problem_.WorkspaceSize(request.place().device));
+  }
 
-void RunLogSoftmaxGrad(const KernelContext& c) {
-  const InputTensor x = c.Input("X");
-  LogSoftmaxGrad(TargetOf(c), ClassesOf(c, x.shape()), x.dtype(), x.data(),
-                 c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
-}
+  void Run(const KernelContext& c) const override {
+    Softmax(TargetOf(c), problem_,
+            {.given = c.Input(kGradient && !kLog ? "Out" : "X").data(),
+             .upstream = kGradient ? c.Input("Out@GRAD").data() : nullptr,
+             .result = c.Output(kGradient ? "X@GRAD" : "Out").data(),
+             .workspace = c.workspace()});
+  }
+
+ private:
+  SoftmaxProblem problem_;
+};
 
 void InferCrossEntropy(ShapeContext& c) {
   c.RequireDType("Logits", Floats::List());
@@ -174,11 +184,11 @@ REGISTER_OP(arg_max, DeclareArgMax);
 REGISTER_OP(softmax, DeclareSoftmax);
 REGISTER_OP(log_softmax, DeclareLogSoftmax);
 REGISTER_OP(softmax_with_cross_entropy, DeclareCrossEntropy);
-PLO_REGISTER_KERNEL_TABLE(arg_max, PortableKernels(RunArgMax));
-PLO_REGISTER_KERNEL_TABLE(softmax, PortableKernels(RunSoftmax));
-PLO_REGISTER_KERNEL_TABLE(softmax_grad, PortableKernels(RunSoftmaxGrad));
-PLO_REGISTER_KERNEL_TABLE(log_softmax, PortableKernels(RunLogSoftmax));
-PLO_REGISTER_KERNEL_TABLE(log_softmax_grad, PortableKernels(RunLogSoftmaxGrad));
+PLO_REGISTER_KERNEL_TABLE(arg_max, PortableKernels<ArgMaxPlan>());
+PLO_REGISTER_KERNEL_TABLE(softmax, PortableKernels<SoftmaxPlan<false, false>>());
+PLO_REGISTER_KERNEL_TABLE(softmax_grad, PortableKernels<SoftmaxPlan<false, true>>());
+PLO_REGISTER_KERNEL_TABLE(log_softmax, PortableKernels<SoftmaxPlan<true, false>>());
+PLO_REGISTER_KERNEL_TABLE(log_softmax_grad, PortableKernels<SoftmaxPlan<true, true>>());
 PLO_REGISTER_KERNEL_TABLE(softmax_with_cross_entropy, PortableKernels<CrossEntropyPlan<false>>());
 PLO_REGISTER_KERNEL_TABLE(softmax_with_cross_entropy_grad,
                           PortableKernels<CrossEntropyPlan<true>>());

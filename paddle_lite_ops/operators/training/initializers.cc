@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "math/training/training.h"
+#include "math/elementwise/cast.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/platform/cuda.h"
 

@@ -1,0 +1,158 @@
+#include "math/copy/pad.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "math/copy/kernels.h"
+#include "math/cpu/threads.h"
+
+namespace plo::detail {
+namespace {
+
+// Calls visit(row, begin, end) on the parts of rows that make up the threads' even shares.
+template <typename F>
+void ForEachPartOfRow(int64_t rows, int64_t width, int64_t work, const F& visit) {
+  const int threads = cpu::ThreadsFor(static_cast<double>(work));
+  cpu::ParallelFor(rows * width, threads, [&](int64_t begin, int64_t end, int) {
+    for (int64_t row = begin / width; row * width < end; ++row)
+      visit(row, Max(begin - row * width, 0), Min(end - row * width, width));
+  });
+}
+
+template <typename Word>
+void PadRow(const Padding& p, Word constant, const Word* from, Word* to, int64_t begin,
+            int64_t end) {
+  const Padding::Axis& a = p.along();
+  const int64_t cell = p.cell(), shift = a.first * cell;
+  const auto one_by_one = [&](int64_t column, int64_t stop) {
+    if (column >= stop) return;
+    for (int64_t position = cell == 1 ? column : Quotient(column, cell); column < stop; ++position) {
+      const int64_t source = p.Source(a, position), moved = (source - position) * cell;
+      for (const int64_t next = Min((position + 1) * cell, stop); column < next; ++column)
+        to[column] = source < 0 ? constant : from[column + moved];
+    }
+  };
+  if (a.step != 1 && cell == 1 && end - begin == a.padded) {
+    std::fill(to, to + end, constant);
+    for (int64_t i = 0; i < a.size; ++i) to[a.first + i * a.step] = from[i];
+    return;
+  }
+  if (a.step != 1) return one_by_one(begin, end);
+  const int64_t first = std::clamp(shift, begin, end);
+  const int64_t last = std::clamp(shift + p.width(), first, end);
+  one_by_one(begin, first);
+  if (first < last) memcpy(to + first, from + (first - shift), (last - first) * sizeof(Word));
+  one_by_one(last, end);
+}
+
+template <typename T>
+void SumRow(const Padding& p, const T* padded, T* to, int64_t row, int64_t begin, int64_t end) {
+  constexpr int64_t kChunk = 512;
+  const int64_t shift = p.along().first * p.cell();
+  const auto [start, copies] = p.CopyOfRow(row, 0);
+  // Calls lone(first, last) for the elements with one copy in the row, and other(j) for the rest.
+  const auto split = [&](int64_t from, int64_t until, const auto& lone, const auto& other) {
+    const int64_t first = std::clamp(p.lone_begin(), from, until);
+    const int64_t last = std::clamp(p.lone_end(), first, until);
+    for (int64_t j = from; j < first; ++j) other(j);
+    lone(first, last);
+    for (int64_t j = last; j < until; ++j) other(j);
+  };
+  if (copies == 1) {
+    const T* from = padded + start;
+    return split(
+        begin, end,
+        [&](int64_t first, int64_t last) { std::copy_n(from + shift + first, last - first, to + first); },
+        [&](int64_t j) { to[j] = Narrow<T>(p.SumInRow(from, j)); });
+  }
+  for (; begin < end; begin += kChunk) {
+    const int64_t count = Min(kChunk, end - begin);
+    double sums[kChunk];
+    std::fill_n(sums, count, 0);
+    for (int64_t number = 0; number < copies; ++number) {
+      const T* from = padded + p.CopyOfRow(row, number).start;
+      const auto add = [&](int64_t first, int64_t last) {
+#pragma omp simd
+        for (int64_t j = first; j < last; ++j) sums[j - begin] += from[shift + j];
+      };
+      split(begin, begin + count, add, [&](int64_t j) { sums[j - begin] += p.SumInRow(from, j); });
+    }
+#pragma omp simd
+    for (int64_t j = 0; j < count; ++j) to[begin + j] = Narrow<T>(sums[j]);
+  }
+}
+
+}  // namespace
+
+Padding::Padding(const std::vector<Axis>& axes, Border border) : border_(border) {
+  const auto is_whole = [](const Axis& a) {
+    return a.size == a.padded && a.first == 0 && (a.step == 1 || a.size <= 1);
+  };
+  std::vector<Axis> merged;
+  for (size_t i = axes.size(); i-- > 0;) {
+    if (is_whole(axes[i]) && merged.empty()) {
+      cell_ *= axes[i].size;
+    } else if (is_whole(axes[i]) && is_whole(merged.back())) {
+      merged.back().size = merged.back().padded *= axes[i].size;
+    } else {
+      merged.push_back(is_whole(axes[i]) ? Axis{axes[i].size, axes[i].size} : axes[i]);
+    }
+  }
+  if (merged.empty()) merged.push_back({1, 1});
+  PLO_ENFORCE(merged.size() <= axes_.size(), "at most {} axes can be told apart, got {}",
+              axes_.size(), axes.size());
+  for (size_t k = 1; k < merged.size(); ++k) {
+    rows_ *= merged[k].size;
+    padded_rows_ *= merged[k].padded;
+  }
+  is_small_ = Max(rows_, padded_rows_) <= INT32_MAX;
+  for (const Axis& axis : merged) axes_[rank_++] = LevelOf(axis);
+}
+
+Padding::Level Padding::LevelOf(const Axis& axis) const {
+  const int64_t before = axis.first, after = axis.padded - axis.size - axis.first;
+  // How far in from an end the positions reach that a border there copies.
+  const auto reach = [&](int64_t own, int64_t opposite) -> int64_t {
+    if (border_ == Border::kWrap) return opposite;
+    if (border_ == Border::kConstant || own == 0) return 0;
+    return border_ == Border::kEdge ? 1 : own + 1;
+  };
+  const auto divider = [](int64_t size) { return Divider(std::clamp<int64_t>(size, 1, INT32_MAX)); };
+  return {axis, reach(before, after), axis.size - reach(after, before), divider(axis.size),
+          divider(axis.padded)};
+}
+
+void Padding::Pad([[maybe_unused]] Target target, size_t element_size, const void* constant,
+                  const void* x, void* padded) const {
+  const int64_t count = padded_rows_ * padded_width();
+  if (count == 0) return;
+#if PLO_WITH_CUDA
+  if (target.device == Device::kCUDA)
+    return cuda::Pad(target.stream, *this, element_size, constant, x, padded);
+#endif
+  VisitWord(element_size, [&]<typename Word>() {
+    Word value = 0;
+    memcpy(&value, constant, sizeof(Word));
+    ForEachPartOfRow(padded_rows_, padded_width(), count, [&](int64_t row, int64_t begin, int64_t end) {
+      Word* to = static_cast<Word*>(padded) + row * padded_width();
+      const int64_t source = SourceOfRow(row);
+      if (source < 0) return std::fill(to + begin, to + end, value);
+      PadRow(*this, value, static_cast<const Word*>(x) + source, to, begin, end);
+    });
+  });
+}
+
+void Padding::SumCopies([[maybe_unused]] Target target, DType dtype, const void* padded,
+                        void* x) const {
+  if (rows_ * width() == 0) return;
+#if PLO_WITH_CUDA
+  if (target.device == Device::kCUDA) return cuda::SumPadded(target.stream, *this, dtype, padded, x);
+#endif
+  Floats::Visit(dtype, [&]<typename T>() {
+    ForEachPartOfRow(rows_, width(), padded_rows_ * padded_width(), [&](int64_t row, int64_t begin, int64_t end) {
+      SumRow(*this, static_cast<const T*>(padded), static_cast<T*>(x) + row * width(), row, begin, end);
+    });
+  });
+}
+
+}  // namespace plo::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+// Ordinary loops, compiled once for each instruction set within one file. Whatever the compiler
+// does not inline stays code for the baseline, so no other caller can meet wider instructions.
+
+#include "math/cpu/isa.h"
+
+namespace plo::detail::cpu {
+
+template <typename F>
+[[gnu::flatten]] void WithBaseline(const F& work) {
+  work();
+}
+
+#ifdef __x86_64__
+// The features must be among those that isa.cc asks the processor for.
+template <typename F>
+[[gnu::flatten, gnu::target("avx2")]] void WithAvx2(const F& work) {
+  work();
+}
+
+template <typename F>
+[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl")]] void WithAvx512(const F& work) {
+  work();
+}
+#endif
+
+// Calls work(), whose loops marked `omp simd` get the widest vectors there are. Without kPays there
+// is only the copy for the baseline.
+template <bool kPays = true, typename F>
+void WithWidestVectors(const F& work) {
+#ifdef __x86_64__
+  if constexpr (kPays) {
+    const Isa isa = UsableIsas().front();
+    if (isa == Isa::kAvx512) return WithAvx512(work);
+    if (isa == Isa::kAvx2) return WithAvx2(work);
+  }
+#endif
+  WithBaseline(work);
+}
+
+}  // namespace plo::detail::cpu

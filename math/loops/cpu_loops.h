@@ -1,0 +1,79 @@
+#pragma once
+
+// The CPU's side of loops.h.
+
+#include <utility>
+
+#include "math/cpu/threads.h"
+#include "math/cpu/widest.h"
+#include "math/loops/staging.h"
+
+namespace plo::detail::cpu {
+
+// A body that no compiler can vectorise says `kIsScalar`, and is compiled once.
+template <typename Body>
+inline constexpr bool kVectorizes = !requires { Body::kIsScalar; };
+
+template <typename Body>
+void ForEach(int64_t count, const Body& body, int64_t work) {
+  const int threads = ThreadsFor(static_cast<double>(count) * static_cast<double>(work));
+  ParallelFor(count, threads, [&body](int64_t begin, int64_t end, int) {
+    WithWidestVectors<kVectorizes<Body>>([&body, begin, end] {
+      const Body local = body;  // Which the stores cannot alias.
+#pragma omp simd
+      for (int64_t i = begin; i < end; ++i) local(i);
+    });
+  });
+}
+
+template <typename Body>
+void ForRangeAlong(AxisView view, const Body body, int64_t begin, int64_t end) {
+  const int64_t run = view.inner == 1 ? view.length : view.inner;
+  int64_t c = begin / view.inner % view.length;
+  for (int64_t start = begin - begin % run; start < end; start += run) {
+    const int64_t first = Max(start, begin), last = Min(start + run, end);
+    if (view.inner == 1) {
+#pragma omp simd
+      for (int64_t i = first; i < last; ++i) body(i, i - start);
+    } else {
+#pragma omp simd
+      for (int64_t i = first; i < last; ++i) body(i, c);
+      c = c + 1 == view.length ? 0 : c + 1;
+    }
+  }
+}
+
+template <typename Body>
+void ForEachAlong(AxisView view, const Body& body) {
+  const int threads = ThreadsFor(static_cast<double>(view.size()));
+  ParallelFor(view.size(), threads, [&](int64_t begin, int64_t end, int) {
+    WithWidestVectors<kVectorizes<Body>>([&] { ForRangeAlong(view, body, begin, end); });
+  });
+}
+
+template <typename F, typename Out, typename... Ins>
+void MapRun(const F function, int64_t count, Out* out, const Ins*... inputs) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Out>(function(inputs[i]...));
+}
+
+template <typename F, typename Out, typename... Ins>
+void MapErasedRun(const void* function, int64_t count, void* out, const void* const* inputs) {
+  [&]<size_t... K>(std::index_sequence<K...>) {
+    WithWidestVectors<kVectorizes<F>>([&] {
+      MapRun(*static_cast<const F*>(function), count, static_cast<Out*>(out),
+             static_cast<const Ins*>(inputs[K])...);
+    });
+  }(std::index_sequence_for<Ins...>());
+}
+
+template <typename F, typename Out, typename... Ins>
+void Map(int64_t count, const F& function, Out* out, const std::array<const void*, sizeof...(Ins)>& data,
+         const std::array<const StridedIndex*, sizeof...(Ins)>& indices) {
+  size_t k = 0, j = 0;
+  const std::array<Operand, sizeof...(Ins)> operands{Operand{data[k++], DTypeOf<Ins>(), indices[j++]}...};
+  MapRuns(count, MapErasedRun<F, Compute<Out>, Compute<Ins>...>, &function, DTypeOf<Out>(), out,
+          operands);
+}
+
+}  // namespace plo::detail::cpu

@@ -1,0 +1,276 @@
+// Ops that map each element on its own. An activation is a struct here, and a line at the end.
+
+#include <cmath>
+#include <numbers>
+
+#include "paddle_lite_ops/operators/common/bounds_attrs.h"
+
+namespace plo::detail {
+namespace {
+
+// W is float or double. An activation has a kDoc, Value(x), and Gradient(x, upstream); it may hide
+// any of these too.
+struct Activation {
+  // What Gradient is given as x.
+  static constexpr const char* kReads = "X";
+
+  static void AddAttrs(OpMaker& /*op*/) {}
+  void ReadAttrs(const AttrReader& /*attrs*/, DType /*dtype*/) {}
+};
+
+template <typename W>
+struct Relu : Activation {
+  static constexpr const char* kDoc =
+      "The larger of X and 0. NaN stays NaN, and the gradient at 0 is 0.";
+  static constexpr const char* kReads = "Out";
+
+  PLO_BODY W Value(W x) const { return x <= 0 ? 0 : x; }
+  PLO_BODY W Gradient(W out, W upstream) const { return out <= 0 ? 0 : upstream; }
+};
+
+template <typename W>
+struct LeakyRelu : Activation {
+  static constexpr const char* kDoc = "X where it is positive, else X times alpha.";
+
+  static void AddAttrs(OpMaker& op) {
+    op.AddAttr<double>("alpha", "The slope below zero.").SetDefault(0.02);
+  }
+  void ReadAttrs(const AttrReader& attrs, DType /*dtype*/) { alpha = attrs.Attr<W>("alpha"); }
+
+  PLO_BODY W Value(W x) const { return Gradient(x, x); }
+  // A slope of 0 gives 0 even for an infinity.
+  PLO_BODY W Gradient(W x, W upstream) const {
+    return x <= 0 ? (alpha == 0 ? 0 : upstream * alpha) : upstream;
+  }
+
+  W alpha;
+};
+
+template <typename W>
+struct Clip : Activation {
+  static constexpr const char* kDoc =
+      "X, kept within bounds. NaN stays NaN, and the gradient at a bound is 0.";
+  static constexpr const char* kReads = "Out";
+
+  static void AddAttrs(OpMaker& op) { AddBounds(op); }
+  void ReadAttrs(const AttrReader& attrs, DType dtype) {
+    Floats::Visit(dtype, [&]<typename T>() {
+      const auto [low, high] = ClipperOf<T>(ReadBounds(attrs));
+      clip = {static_cast<W>(low), static_cast<W>(high)};
+    });
+  }
+
+  PLO_BODY W Value(W x) const { return clip(x); }
+  PLO_BODY W Gradient(W out, W upstream) const {
+    const bool is_low = out <= clip.low && std::isfinite(clip.low);
+    return is_low || (out >= clip.high && std::isfinite(clip.high)) ? 0 : upstream;
+  }
+
+  Clipper<W> clip;
+};
+
+template <typename W>
+struct Abs : Activation {
+  static constexpr const char* kDoc = "The absolute value. The gradient at 0 is 0.";
+
+  PLO_BODY W Value(W x) const { return std::fabs(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return (x > 0 ? 1 : (x < 0 ? -1 : x * 0)) * upstream; }
+};
+
+template <typename W>
+struct Erf : Activation {
+  static constexpr const char* kDoc = "The error function.";
+
+  PLO_BODY W Value(W x) const { return math::Erf(x); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    return static_cast<W>(2 * std::numbers::inv_sqrtpi) * math::Exp(-x * x) * upstream;
+  }
+};
+
+template <typename W>
+struct Exp : Activation {
+  static constexpr const char* kDoc = "e to the power of X.";
+
+  PLO_BODY W Value(W x) const { return math::Exp(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return math::Exp(x) * upstream; }
+};
+
+template <typename W>
+struct Log : Activation {
+  static constexpr const char* kDoc = "The natural logarithm.";
+
+  PLO_BODY W Value(W x) const { return math::Log(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return upstream / x; }
+};
+
+template <typename W>
+struct Sigmoid : Activation {
+  static constexpr const char* kDoc = "1 / (1 + exp(-X)).";
+
+  PLO_BODY W Value(W x) const { return 1 / (1 + math::Exp(-x)); }
+  // y * (1 - y) would cancel in the tails.
+  PLO_BODY W Gradient(W x, W upstream) const {
+    const W small = math::Exp(-std::fabs(x));
+    return small / ((1 + small) * (1 + small)) * upstream;
+  }
+};
+
+template <typename W>
+struct Sqrt : Activation {
+  static constexpr const char* kDoc = "The square root.";
+
+  PLO_BODY W Value(W x) const { return std::sqrt(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return upstream / (2 * std::sqrt(x)); }
+};
+
+template <typename W>
+struct Tanh : Activation {
+  static constexpr const char* kDoc = "The hyperbolic tangent.";
+
+  PLO_BODY W Value(W x) const { return math::Tanh(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return Sigmoid<W>().Gradient(2 * x, 4) * upstream; }
+};
+
+template <typename W>
+struct Pow : Activation {
+  static constexpr const char* kDoc = "X to a constant power.";
+
+  static void AddAttrs(OpMaker& op) { op.AddAttr<double>("factor", "The exponent.").SetDefault(1); }
+  void ReadAttrs(const AttrReader& attrs, DType /*dtype*/) { factor = attrs.Attr<W>("factor"); }
+
+  PLO_BODY W Value(W x) const { return math::Pow(x, factor); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    return (factor == 0 ? 0 : factor * math::Pow(x, factor - 1)) * upstream;
+  }
+
+  W factor;
+};
+
+// Pow for the factors 2, 3 and -1, which need no logarithm.
+template <typename W>
+struct SmallPow : Pow<W> {
+  PLO_BODY W Value(W x) const { return this->factor < 0 ? 1 / x : x * x * (this->factor == 3 ? x : 1); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    const W inverse = 1 / x;
+    return this->factor * (this->factor < 0 ? inverse * inverse : x * (this->factor == 3 ? x : 1)) * upstream;
+  }
+};
+
+template <typename F>
+struct Applied {
+  template <typename W>
+  PLO_BODY W operator()(W x) const {
+    return function.Value(x);
+  }
+  template <typename W>
+  PLO_BODY W operator()(W x, W upstream) const {
+    return function.Gradient(x, upstream);
+  }
+
+  F function;
+};
+
+void DeclareUnary(OpMaker& op, std::string comment) {
+  op.AddComment(std::move(comment));
+  op.AddInput("X", "A floating-point tensor.").InEitherOrder();
+  op.AddOutput("Out", "The result, in the memory order of X.");
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("X", Floats::List());
+    c.SetOutputs("Out", c.Inputs("X"));
+  });
+}
+
+template <template <typename> typename F>
+struct ActivationOp {
+  static void Declare(OpMaker& op) {
+    DeclareUnary(op, F<float>::kDoc);
+    F<float>::AddAttrs(op);
+    op.AddGradOp().Reads(F<float>::kReads).ReadsGrad("Out");
+  }
+
+  template <typename T>
+  static Applied<F<Compute<T>>> FunctionOf(const KernelContext& c) {
+    Applied<F<Compute<T>>> applied{};
+    applied.function.ReadAttrs(c, DTypeOf<T>());
+    return applied;
+  }
+
+  template <typename T, typename Loops>
+  static void Forward(const KernelContext& c, Loops on) {
+    const InputTensor x = c.Input("X");
+    on.Map(x.numel(), FunctionOf<T>(c), c.Output("Out").data<T>(), x.data<T>());
+  }
+
+  template <typename T, typename Loops>
+  static void Backward(const KernelContext& c, Loops on) {
+    const InputTensor given = c.Input(F<float>::kReads);
+    on.Map(given.numel(), FunctionOf<T>(c), c.Output("X@GRAD").data<T>(), given.data<T>(),
+           c.Input("Out@GRAD").data<T>());
+  }
+};
+
+bool HasSmallFactor(const KernelContext& c) {
+  const auto factor = c.Attr<double>("factor");
+  return factor == 2 || factor == 3 || factor == -1;
+}
+
+template <typename T, typename Loops>
+void AnyPow(const KernelContext& c, Loops on) {
+  HasSmallFactor(c) ? ActivationOp<SmallPow>::Forward<T>(c, on) : ActivationOp<Pow>::Forward<T>(c, on);
+}
+
+template <typename T, typename Loops>
+void AnyPowGrad(const KernelContext& c, Loops on) {
+  HasSmallFactor(c) ? ActivationOp<SmallPow>::Backward<T>(c, on) : ActivationOp<Pow>::Backward<T>(c, on);
+}
+
+void DeclareScale(OpMaker& op) {
+  DeclareUnary(op, "X times a constant, plus another.");
+  op.AddAttr<double>("scale", "The factor.").SetDefault(1);
+  op.AddAttr<double>("bias", "The term.").SetDefault(0);
+  op.AddAttr<bool>("bias_after_scale", "If false, the result is (X + bias) * scale.")
+      .SetDefault(true);
+  op.SetGradMaker([](GradContext& g) {
+    const VarMap scaled =
+        g.Append("scale", {{"X", {g.OutputGrad("Out")}}}, {{"scale", g.Attr<double>("scale")}});
+    g.SetInputGrad("X", scaled.at("Out")[0]);
+  });
+}
+
+template <typename T, typename Loops>
+void Scale(const KernelContext& c, Loops on) {
+  using W = Compute<T>;
+  // Adding -0 changes nothing, not even a zero's sign.
+  const W nothing = -0.0, scale = c.Attr<W>("scale");
+  const W bias = c.Attr<W>("bias") == 0 ? nothing : c.Attr<W>("bias");
+  const bool is_after = c.Attr<bool>("bias_after_scale");
+  const W before = is_after ? nothing : bias, after = is_after ? bias : nothing;
+  const InputTensor x = c.Input("X");
+  on.Map(x.numel(), [=] PLO_BODY(W value) { return (value + before) * scale + after; },
+      c.Output("Out").data<T>(), x.data<T>());
+}
+
+#define PLO_REGISTER_ACTIVATION(type, F)                          \
+  REGISTER_OP(type, ActivationOp<F>::Declare);                    \
+  REGISTER_OP_KERNELS(type, ActivationOp<F>::Forward, PLO_FLOATS); \
+  REGISTER_OP_KERNELS(type##_grad, ActivationOp<F>::Backward, PLO_FLOATS)
+
+PLO_REGISTER_ACTIVATION(abs, Abs);
+PLO_REGISTER_ACTIVATION(clip, Clip);
+PLO_REGISTER_ACTIVATION(erf, Erf);
+PLO_REGISTER_ACTIVATION(exp, Exp);
+PLO_REGISTER_ACTIVATION(leaky_relu, LeakyRelu);
+PLO_REGISTER_ACTIVATION(log, Log);
+PLO_REGISTER_ACTIVATION(relu, Relu);
+PLO_REGISTER_ACTIVATION(sigmoid, Sigmoid);
+PLO_REGISTER_ACTIVATION(sqrt, Sqrt);
+PLO_REGISTER_ACTIVATION(tanh, Tanh);
+
+REGISTER_OP(pow, ActivationOp<Pow>::Declare);
+REGISTER_OP_KERNELS(pow, AnyPow, PLO_FLOATS);
+REGISTER_OP_KERNELS(pow_grad, AnyPowGrad, PLO_FLOATS);
+REGISTER_OP(scale, DeclareScale);
+REGISTER_OP_KERNELS(scale, Scale, PLO_FLOATS);
+
+}  // namespace
+}  // namespace plo::detail
