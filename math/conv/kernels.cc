@@ -1,6 +1,7 @@
 // The convolution family's kernel table.
 
 #include "math/conv/planners.h"
+#include "math/dispatch/table.h"
 #include "math/elementwise/epilogue.h"
 #include "math/elementwise/fill.h"
 
@@ -53,47 +54,39 @@ PlanOr<ConvPlan> MendDepthwise(const ConvProblem& p, Device device,
   return p.pass == ConvPass::kFilter ? WithNonFiniteMended(p, device, answer) : answer;
 }
 
-std::vector<KernelRow<ConvPlanner>> MakeTable() {
-  std::vector<KernelRow<ConvPlanner>> rows;
-  const auto add = [&](const std::string& name, Device device, const ConvPlanner& planner,
-                       Fuses fuses = Fuses::kNothing) {
-    rows.push_back({name, device, -static_cast<int>(rows.size()), [=](const ConvProblem& problem) {
-                      return Complete(problem, device, planner, fuses);
-                    }});
-  };
-  const auto add_each_isa = [&](const char* name, auto planner, Fuses fuses) {
-    for (const cpu::Isa isa : cpu::UsableIsas()) {
-      add(
-          Format("{}_{}", name, cpu::NameOf(isa)), Device::kCPU,
-          [planner, isa](const ConvProblem& problem) { return planner(problem, isa); }, fuses);
-    }
-  };
-  const auto add_last = [&](const char* name, Device device) {
-    add(name, device, [device](const ConvProblem& p) { return PlanPlainConv(p, device); });
-    rows.back().priority = kLastResort;
-  };
+ConvPlanner Completed(Device device, const ConvPlanner& planner, Fuses fuses = Fuses::kNothing) {
+  return [=](const ConvProblem& problem) { return Complete(problem, device, planner, fuses); };
+}
 
-  add_each_isa(
-      "depthwise",
-      [](const ConvProblem& p, cpu::Isa isa) {
-        return MendDepthwise(p, Device::kCPU, cpu::PlanDepthwiseConv(p, isa));
-      },
-      Fuses::kBiasAndClip);
-#if PLO_WITH_ONEDNN
-  add("onednn", Device::kCPU, onednn::PlanConv, Fuses::kBias);
-#endif
-  add_each_isa("eigen", cpu::PlanGemmConv, Fuses::kNothing);
-#if PLO_WITH_CUDA
-  add("depthwise", Device::kCUDA, [](const ConvProblem& p) {
-    return MendDepthwise(p, Device::kCUDA, cuda::PlanDepthwiseConv(p));
+std::vector<KernelRow<ConvPlanner>> MakeTable() {
+  constexpr Device kCpu = Device::kCPU, kGpu = Device::kCUDA;
+  TableBuilder<ConvProblem, ConvPlan> table;
+  table.AddEachIsa("depthwise", [](cpu::Isa isa) {
+    const auto plan = [isa](const ConvProblem& p) {
+      return MendDepthwise(p, kCpu, cpu::PlanDepthwiseConv(p, isa));
+    };
+    return Completed(kCpu, plan, Fuses::kBiasAndClip);
   });
+#if PLO_WITH_ONEDNN
+  table.Add("onednn", kCpu, Completed(kCpu, onednn::PlanConv, Fuses::kBias));
+#endif
+  table.AddEachIsa("eigen", [](cpu::Isa isa) {
+    return Completed(kCpu, [isa](const ConvProblem& p) { return cpu::PlanGemmConv(p, isa); });
+  });
+#if PLO_WITH_CUDA
+  table.Add("depthwise", kGpu, Completed(kGpu, [](const ConvProblem& p) {
+              return MendDepthwise(p, kGpu, cuda::PlanDepthwiseConv(p));
+            }));
 #endif
 #if PLO_WITH_CUDNN
-  add("cudnn", Device::kCUDA, cudnn::PlanConv);
+  table.Add("cudnn", kGpu, Completed(kGpu, cudnn::PlanConv));
 #endif
-  add_last("reference", Device::kCPU);
-  add_last("generic", Device::kCUDA);
-  return rows;
+  for (const Device device : {kCpu, kGpu}) {
+    table.AddLastResort(device, Completed(device, [device](const ConvProblem& p) {
+                          return PlanPlainConv(p, device);
+                        }));
+  }
+  return table.Finish();
 }
 
 }  // namespace

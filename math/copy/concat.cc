@@ -28,7 +28,8 @@ void JoinOnCpu(int64_t rows, int64_t pitch, const std::vector<JoinedPart>& parts
 
 }  // namespace
 
-void JoinRows([[maybe_unused]] Target target, int64_t rows, const std::vector<JoinedPart>& parts, void* out) {
+void JoinRows([[maybe_unused]] Target target, int64_t rows, const std::vector<JoinedPart>& parts,
+              void* out) {
   int64_t pitch = 0;
   for (const JoinedPart& part : parts) pitch += part.width;
   if (rows * pitch == 0) return;

@@ -26,7 +26,8 @@ void PadRow(const Padding& p, Word constant, const Word* from, Word* to, int64_t
   const int64_t cell = p.cell(), shift = a.first * cell;
   const auto one_by_one = [&](int64_t column, int64_t stop) {
     if (column >= stop) return;
-    for (int64_t position = cell == 1 ? column : Quotient(column, cell); column < stop; ++position) {
+    for (int64_t position = cell == 1 ? column : Quotient(column, cell); column < stop;
+         ++position) {
       const int64_t source = p.Source(a, position), moved = (source - position) * cell;
       for (const int64_t next = Min((position + 1) * cell, stop); column < next; ++column)
         to[column] = source < 0 ? constant : from[column + moved];
@@ -62,7 +63,9 @@ void SumRow(const Padding& p, const T* padded, T* to, int64_t row, int64_t begin
     const T* from = padded + start;
     return split(
         begin, end,
-        [&](int64_t first, int64_t last) { std::copy_n(from + shift + first, last - first, to + first); },
+        [&](int64_t first, int64_t last) {
+          std::copy_n(from + shift + first, last - first, to + first);
+        },
         [&](int64_t j) { to[j] = Narrow<T>(p.SumInRow(from, j)); });
   }
   for (; begin < end; begin += kChunk) {
@@ -117,7 +120,9 @@ Padding::Level Padding::LevelOf(const Axis& axis) const {
     if (border_ == Border::kConstant || own == 0) return 0;
     return border_ == Border::kEdge ? 1 : own + 1;
   };
-  const auto divider = [](int64_t size) { return Divider(std::clamp<int64_t>(size, 1, INT32_MAX)); };
+  const auto divider = [](int64_t size) {
+    return Divider(std::clamp<int64_t>(size, 1, INT32_MAX));
+  };
   return {axis, reach(before, after), axis.size - reach(after, before), divider(axis.size),
           divider(axis.padded)};
 }
@@ -133,12 +138,13 @@ void Padding::Pad([[maybe_unused]] Target target, size_t element_size, const voi
   VisitWord(element_size, [&]<typename Word>() {
     Word value = 0;
     memcpy(&value, constant, sizeof(Word));
-    ForEachPartOfRow(padded_rows_, padded_width(), count, [&](int64_t row, int64_t begin, int64_t end) {
-      Word* to = static_cast<Word*>(padded) + row * padded_width();
-      const int64_t source = SourceOfRow(row);
-      if (source < 0) return std::fill(to + begin, to + end, value);
-      PadRow(*this, value, static_cast<const Word*>(x) + source, to, begin, end);
-    });
+    ForEachPartOfRow(padded_rows_, padded_width(), count,
+                     [&](int64_t row, int64_t begin, int64_t end) {
+                       Word* to = static_cast<Word*>(padded) + row * padded_width();
+                       const int64_t source = SourceOfRow(row);
+                       if (source < 0) return std::fill(to + begin, to + end, value);
+                       PadRow(*this, value, static_cast<const Word*>(x) + source, to, begin, end);
+                     });
   });
 }
 
@@ -146,12 +152,15 @@ void Padding::SumCopies([[maybe_unused]] Target target, DType dtype, const void*
                         void* x) const {
   if (rows_ * width() == 0) return;
 #if PLO_WITH_CUDA
-  if (target.device == Device::kCUDA) return cuda::SumPadded(target.stream, *this, dtype, padded, x);
+  if (target.device == Device::kCUDA)
+    return cuda::SumPadded(target.stream, *this, dtype, padded, x);
 #endif
   Floats::Visit(dtype, [&]<typename T>() {
-    ForEachPartOfRow(rows_, width(), padded_rows_ * padded_width(), [&](int64_t row, int64_t begin, int64_t end) {
-      SumRow(*this, static_cast<const T*>(padded), static_cast<T*>(x) + row * width(), row, begin, end);
-    });
+    ForEachPartOfRow(rows_, width(), padded_rows_ * padded_width(),
+                     [&](int64_t row, int64_t begin, int64_t end) {
+                       SumRow(*this, static_cast<const T*>(padded),
+                              static_cast<T*>(x) + row * width(), row, begin, end);
+                     });
   });
 }
 

@@ -51,7 +51,8 @@ class Padding {
   PLO_HOST_DEVICE int64_t Source(const Axis& a, int64_t position) const {
     int64_t i = position - a.first;
     if (a.step != 1) {
-      const int64_t sign = a.step < 0 ? -1 : 1, count = i * sign < 0 ? -1 : Quotient(i * sign, a.step * sign);
+      const int64_t sign = a.step < 0 ? -1 : 1,
+                    count = i * sign < 0 ? -1 : Quotient(i * sign, a.step * sign);
       i = count * a.step == i ? count : -1;
     }
     if (i >= 0 && i < a.size) return i;
@@ -163,8 +164,10 @@ class Padding {
   }
 
   // Takes the digit of that level off the number of a row.
-  PLO_HOST_DEVICE int64_t Take(int64_t& row, int level, int64_t size, const Divider& divider) const {
-    const int64_t rest = level + 1 == rank_ ? 0 : (is_small_ ? divider.Divide(static_cast<int>(row)) : row / size);
+  PLO_HOST_DEVICE int64_t Take(int64_t& row, int level, int64_t size,
+                               const Divider& divider) const {
+    const int64_t rest =
+        level + 1 == rank_ ? 0 : (is_small_ ? divider.Divide(static_cast<int>(row)) : row / size);
     const int64_t digit = row - rest * size;
     row = rest;
     return digit;

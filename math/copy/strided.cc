@@ -47,9 +47,8 @@ std::optional<Transposition> AsTransposition(const StridedIndex& index) {
 
 }  // namespace
 
-void CopyStrided(Target target, size_t element_size,
-                 const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
-                 const void* from, void* to) {
+void CopyStrided(Target target, size_t element_size, const std::vector<int64_t>& shape,
+                 const std::vector<int64_t>& strides, const void* from, void* to) {
   if (CountElements(shape) == 0) return;
   std::vector<int64_t> byte_shape = shape, byte_strides = strides;
   byte_shape.push_back(static_cast<int64_t>(element_size));

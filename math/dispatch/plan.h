@@ -11,10 +11,12 @@
 
 namespace plo::detail {
 
-// A kernel made ready for one problem. Its tensors are aligned to 16 bytes, and the workspace
-// to 64.
-template <typename Args>
-struct FunctorPlan {
+struct NoTraits {};
+
+// A kernel made ready for one problem. Unless its family says otherwise, its tensors are aligned to
+// 16 bytes, and the workspace to 64.
+template <typename Args, typename Traits = NoTraits>
+struct FunctorPlan : Traits {
   std::function<void(const Args&)> run;
   size_t workspace_size = 0;
   // If the problem offers to keep an input, and the kernel then wants it in another form.
@@ -25,7 +27,7 @@ template <typename Args, typename Run>
 PlanOr<FunctorPlan<Args>> PlanOf(Run run, size_t workspace_size = 0,
                                  std::shared_ptr<const InputForm> form = nullptr) {
   return std::make_shared<FunctorPlan<Args>>(
-      FunctorPlan<Args>{std::move(run), workspace_size, std::move(form)});
+      FunctorPlan<Args>{{}, std::move(run), workspace_size, std::move(form)});
 }
 
 // Shares a workspace out, in parts that keep its alignment.

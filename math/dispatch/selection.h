@@ -49,7 +49,13 @@ struct KernelRow {
   std::string name;
   Device device;
   int priority;
-  Planner plan;
+  Planner plan;  // It declines only what the kernel cannot do.
+  // If set, this is asked unless the kernel is forced. It also declines what others do better.
+  Planner plan_if_best = nullptr;
+
+  const Planner& PlannerFor(bool is_forced) const {
+    return is_forced || !plan_if_best ? plan : plan_if_best;
+  }
 };
 
 // Keeps the answers of the kernels that were asked, for PLO_VERBOSE and for the error.
@@ -77,7 +83,7 @@ auto SelectKernel(std::string_view subject, const std::vector<KernelRow<Planner>
   SelectionLog log(subject, device, forced);
   for (const auto& row : table) {
     if (row.device != device || (!forced.empty() && row.name != forced)) continue;
-    const auto answer = row.plan(request);
+    const auto answer = row.PlannerFor(!forced.empty())(request);
     if (answer.plan()) {
       log.Chose(row.name);
       return std::pair(answer.plan(), row.name);

@@ -68,10 +68,12 @@ void MapErasedRun(const void* function, int64_t count, void* out, const void* co
 }
 
 template <typename F, typename Out, typename... Ins>
-void Map(int64_t count, const F& function, Out* out, const std::array<const void*, sizeof...(Ins)>& data,
+void Map(int64_t count, const F& function, Out* out,
+         const std::array<const void*, sizeof...(Ins)>& data,
          const std::array<const StridedIndex*, sizeof...(Ins)>& indices) {
   size_t k = 0, j = 0;
-  const std::array<Operand, sizeof...(Ins)> operands{Operand{data[k++], DTypeOf<Ins>(), indices[j++]}...};
+  const std::array<Operand, sizeof...(Ins)> operands{
+      Operand{data[k++], DTypeOf<Ins>(), indices[j++]}...};
   MapRuns(count, MapErasedRun<F, Compute<Out>, Compute<Ins>...>, &function, DTypeOf<Out>(), out,
           operands);
 }

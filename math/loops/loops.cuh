@@ -101,21 +101,43 @@ __device__ Run<Out, V> Apply(const F& function, const Run<Ins, V>... inputs) {
   return results;
 }
 
-template <int V, typename F, typename Out, typename... Inputs>
-__global__ void __launch_bounds__(kLoopThreads)
-    MapKernel(int64_t size, const __grid_constant__ F function, Out* out,
-              const __grid_constant__ Inputs... inputs) {
-  const int64_t first = (int64_t{blockIdx.x} * kLoopThreads + threadIdx.x) * V;
-  if (first >= size) return;
-  const int count = static_cast<int>(Min(size - first, V));
-  Apply<V, F, Out>(function, inputs.template Load<V>(first, count)...).Store(out + first, count);
+template <size_t kNumber, typename Input>
+struct Numbered {
+  Input input;
+};
+
+template <typename Numbers, typename F, typename Out, typename... Inputs>
+struct MapBody;
+
+// The inputs are bases, as nvcc takes no pack of __grid_constant__ parameters.
+template <size_t... K, typename F, typename Out, typename... Inputs>
+struct MapBody<std::index_sequence<K...>, F, Out, Inputs...> : Numbered<K, Inputs>... {
+  static constexpr int kLength = kRunLength<Out, std::remove_pointer_t<decltype(Inputs::data)>...>;
+
+  __device__ void operator()(int64_t first) const {
+    const int count = static_cast<int>(Min(size - first, kLength));
+    Apply<kLength, F, Out>(
+        function, static_cast<const Numbered<K, Inputs>&>(*this).input.template Load<kLength>(
+                      first, count)...)
+        .Store(out + first, count);
+  }
+
+  F function;
+  Out* out;
+  int64_t size;
+};
+
+template <typename Body>
+__global__ void __launch_bounds__(kLoopThreads) MapKernel(const __grid_constant__ Body body) {
+  const int64_t first = (int64_t{blockIdx.x} * kLoopThreads + threadIdx.x) * Body::kLength;
+  if (first < body.size) body(first);
 }
 
 template <typename F, typename Out, typename... Inputs>
 void Map(int64_t count, Stream stream, const F& function, Out* out, const Inputs&... inputs) {
-  constexpr int kLength = kRunLength<Out, std::remove_pointer_t<decltype(Inputs::data)>...>;
-  Launch(MapKernel<kLength, F, Out, Inputs...>, {CeilDiv(count, kLength * kLoopThreads), kLoopThreads},
-         stream, count, function, out, inputs...);
+  using Body = MapBody<std::index_sequence_for<Inputs...>, F, Out, Inputs...>;
+  Launch(MapKernel<Body>, {CeilDiv(count, Body::kLength * kLoopThreads), kLoopThreads}, stream,
+         Body{{inputs}..., function, out, count});
 }
 
 }  // namespace plo::detail::cuda

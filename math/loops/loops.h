@@ -160,7 +160,8 @@ class Loops {
 #ifdef __CUDACC__
     if constexpr (kOnGpu) detail::cuda::SumPieces(view, stream_, body, pieces);
 #endif
-    ForEach(view.length, detail::FinishSums<Body>{body, pieces, detail::SplitsOf(view), view.length});
+    ForEach(view.length,
+            detail::FinishSums<Body>{body, pieces, detail::SplitsOf(view), view.length});
   }
 
   // Calls body(i, add) twice for every i below count, and sets each of out's `size` elements to the

@@ -27,7 +27,8 @@ StridedIndex StridedIndex::Broadcast(const std::vector<int64_t>& shape,
                                      const std::vector<int64_t>& full_shape) {
   std::vector<int64_t> strides(shape.size());
   int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > 0; stride *= shape[i]) strides[i] = shape[i] == 1 ? 0 : stride;
+  for (size_t i = shape.size(); i-- > 0; stride *= shape[i])
+    strides[i] = shape[i] == 1 ? 0 : stride;
   return {full_shape, strides};
 }
 

@@ -161,8 +161,8 @@ template <typename Body>
 void SumPieces(AxisView view, Stream stream, const Body& body, double* pieces) {
   const auto lanes =
       static_cast<int>(view.inner == 1 ? std::bit_ceil<uint32_t>(Min(view.length, kWarp)) : 1);
-  Launch(SumPiecesKernel<Body>, {CeilDiv(view.length, lanes) * SplitsOf(view), kLoopThreads}, stream,
-         view, lanes, SplitsOf(view), body, pieces);
+  Launch(SumPiecesKernel<Body>, {CeilDiv(view.length, lanes) * SplitsOf(view), kLoopThreads},
+         stream, view, lanes, SplitsOf(view), body, pieces);
 }
 
 }  // namespace cuda

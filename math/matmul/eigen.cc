@@ -3,9 +3,9 @@
 #include "math/matmul/gemm.h"
 
 #include "math/cpu/threads.h"
-#include "math/matmul/eigen_job.h"
 #include "math/elementwise/cast.h"
 #include "math/elementwise/fill.h"
+#include "math/matmul/eigen_job.h"
 
 namespace plo::detail::cpu {
 namespace {

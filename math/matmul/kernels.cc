@@ -1,29 +1,30 @@
 // The matrix product's kernel table.
 
+#include "math/dispatch/table.h"
 #include "math/matmul/gemm.h"
 
 namespace plo::detail {
 namespace {
 
-std::vector<KernelRow<GemmPlanner>> MakeTable() {
-  std::vector<KernelRow<GemmPlanner>> rows;
-  const auto add = [&](const std::string& name, Device device, const GemmPlanner& planner) {
-    const int priority = planner ? -static_cast<int>(rows.size()) : kLastResort;
-    rows.push_back({name, device, priority, [=](const GemmProblem& p) {
-                      const bool empty = p.c_size() == 0 || p.k == 0;
-                      return planner && !empty ? planner(p) : PlanPlainGemm(p, device);
-                    }});
+// The libraries meet no empty product.
+GemmPlanner UnlessEmpty(Device device, const GemmPlanner& planner) {
+  return [=](const GemmProblem& p) {
+    return p.c_size() == 0 || p.k == 0 ? PlanPlainGemm(p, device) : planner(p);
   };
-  for (const cpu::Isa isa : cpu::UsableIsas()) {
-    add(Format("eigen_{}", cpu::NameOf(isa)), Device::kCPU,
-        [isa](const GemmProblem& problem) { return cpu::PlanGemm(problem, isa); });
-  }
+}
+
+std::vector<KernelRow<GemmPlanner>> MakeTable() {
+  TableBuilder<GemmProblem, GemmPlan> table;
+  table.AddEachIsa("eigen", [](cpu::Isa isa) {
+    return UnlessEmpty(Device::kCPU, [isa](const GemmProblem& p) { return cpu::PlanGemm(p, isa); });
+  });
 #if PLO_WITH_CUBLAS
-  add("cublas", Device::kCUDA, cublas::PlanGemm);
+  table.Add("cublas", Device::kCUDA, UnlessEmpty(Device::kCUDA, cublas::PlanGemm));
 #endif
-  add("reference", Device::kCPU, nullptr);
-  add("generic", Device::kCUDA, nullptr);
-  return rows;
+  for (const Device device : {Device::kCPU, Device::kCUDA})
+    table.AddLastResort(device,
+                        [device](const GemmProblem& p) { return PlanPlainGemm(p, device); });
+  return table.Finish();
 }
 
 }  // namespace

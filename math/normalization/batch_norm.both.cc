@@ -8,6 +8,14 @@
 namespace plo::detail {
 namespace {
 
+// (x - center) * factor, even if the distance is out of range.
+template <typename Wide>
+PLO_HOST_DEVICE Wide ScaledDistance(Wide x, Wide center, Wide factor) {
+  const Wide distance = x - center;
+  const bool fits = std::fabs(distance) <= std::numeric_limits<Wide>::max();
+  return (fits ? distance : x / 2 - center / 2) * factor * (fits ? 1 : 2);
+}
+
 // The tensors of a forward pass.
 template <typename T>
 struct Forward {
@@ -27,7 +35,7 @@ struct Forward {
   }
 
   PLO_HOST_DEVICE void Normalize(int64_t i, int64_t c, Wide center, Wide inverse) const {
-    y[i] = Narrow<T>((x[i] - center) * (scale[c] * inverse) + bias[c]);
+    y[i] = Narrow<T>(ScaledDistance<Wide>(x[i], center, scale[c] * inverse) + bias[c]);
   }
 
   PLO_HOST_DEVICE void operator()(int64_t i, int64_t c) const {
@@ -87,7 +95,8 @@ struct Factors {
   // The mean of a constant channel may be far larger than any deviation, and must not overflow.
   PLO_HOST_DEVICE void SetFrame(int64_t c, Wide center, double inverse_deviation) const {
     const double wanted = fmin(inverse_deviation, kMostUnit / fmax(fabs(double{center}), 1.0));
-    unit[c] = static_cast<Wide>(ldexp(1.0, ilogb(fmax(wanted, 1 / kMostUnit))));
+    unit[c] = static_cast<Wide>(
+        ldexp(1.0, ilogb(fmax(wanted, double{std::numeric_limits<Wide>::min()}))));
     origin[c] = center * unit[c];
   }
 
@@ -173,7 +182,9 @@ struct FindStatistics {
     }
     // A larger unit keeps the gain below the scale, and so within range.
     if (z.inverse_std > 1) factors.SetFrame(c, static_cast<Wide>(center), 2 * z.inverse_std * unit);
-    factors.gain[c] = static_cast<Wide>(z.inverse_std * (unit / factors.unit[c]) * to.scale[c]);
+    // Only a constant channel's gain can still overflow, and would make its z of 0 a NaN.
+    const auto gain = static_cast<Wide>(z.inverse_std * (unit / factors.unit[c]) * to.scale[c]);
+    factors.gain[c] = std::isinf(gain) && std::isfinite(to.scale[c]) && sums[1] == 0 ? 0 : gain;
     factors.shift[c] = static_cast<Wide>(to.bias[c] - z.mean * z.inverse_std * to.scale[c]);
   }
 };
@@ -220,15 +231,15 @@ struct SumsByRunning {
 
   PLO_HOST_DEVICE std::array<Wide, 2> Terms(int64_t i, int64_t c) const {
     const Wide gradient = b.y_grad[i];
-    return {{gradient, gradient * (b.x[i] - b.mean[c])}};
+    return {{gradient, gradient * ScaledDistance<Wide>(b.x[i], b.mean[c], b.inverse_std[c])}};
   }
 
   PLO_HOST_DEVICE void Finish(int64_t c, std::array<double, 2> sums) const {
     const double inverse = b.inverse_std[c], squared = inverse * inverse;
     b.Set(b.args.bias_grad, c, sums[0]);
-    b.Set(b.args.scale_grad, c, sums[1] * inverse);
+    b.Set(b.args.scale_grad, c, sums[1]);
     b.Set(b.args.mean_grad, c, -sums[0] * b.scale[c] * inverse);
-    b.Set(b.args.variance_grad, c, -sums[1] * b.scale[c] * inverse * squared / 2);
+    b.Set(b.args.variance_grad, c, -sums[1] * b.scale[c] * squared / 2);
   }
 };
 
@@ -307,12 +318,14 @@ void BatchNorm(Target target, const BatchNormProblem& p, const BatchNormArgs& ar
       const auto count = static_cast<double>(p.view.outer * p.view.inner);
       const Factors<Wide> factors(p, workspace);
       VisitBool(p.view.inner == 1, [&]<bool kAdjacent>() {
-        SumAcross(target, p.view, FindFrame<T, kAdjacent>{forward, factors, p.view.inner, count}, Workspace(workspace, p.sum_bytes()));
+        SumAcross(target, p.view, FindFrame<T, kAdjacent>{forward, factors, p.view.inner, count},
+                  Workspace(workspace, p.sum_bytes()));
       });
       SumAcross(
           target, p.view,
           FindStatistics<T>{forward, factors, count, p.momentum, static_cast<Wide*>(args.mean_out),
-                            static_cast<Wide*>(args.variance_out)}, Workspace(workspace, p.sum_bytes()));
+                            static_cast<Wide*>(args.variance_out)},
+          Workspace(workspace, p.sum_bytes()));
       return ForEachAlong(target, p.view, NormalizeByBatch<T>{forward.x, factors, forward.y});
     }
     const TakeRunning<T> running{forward, static_cast<const Wide*>(args.mean),
@@ -338,7 +351,8 @@ void BatchNormGrad(Target target, const BatchNormProblem& p, const BatchNormGrad
     const auto count = static_cast<double>(p.view.outer * p.view.inner);
     const Factors<Compute<T>> factors(p, workspace);
     ForEach(target, p.view.length, RecallFrame<T>{backward, factors});
-    SumAcross(target, p.view, SumsByBatch<T>{backward, factors, count, p.epsilon}, Workspace(workspace, p.sum_bytes()));
+    SumAcross(target, p.view, SumsByBatch<T>{backward, factors, count, p.epsilon},
+              Workspace(workspace, p.sum_bytes()));
     if (args.x_grad != nullptr) ForEachAlong(target, p.view, GradientByBatch<T>{backward, factors});
   });
 }

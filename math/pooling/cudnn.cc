@@ -119,17 +119,16 @@ class Pooling {
 
 PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
-  return std::make_shared<ForwardPlan>(ForwardPlan{
-      .run = [pooling = Pooling(problem)](const auto& args) { pooling.Forward(args); }});
+  return std::make_shared<ForwardPlan>(
+      ForwardPlan{{}, [pooling = Pooling(problem)](const auto& args) { pooling.Forward(args); }});
 }
 
 PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
   const bool max = problem.type == PoolingType::kMax;
-  return std::make_shared<BackwardPlan>(BackwardPlan{
-      .run = [pooling = Pooling(problem)](const auto& args) { pooling.Backward(args); },
-      .reads_x = max,
-      .reads_out = max});
+  return std::make_shared<BackwardPlan>(
+      BackwardPlan{{.reads_x = max, .reads_out = max},
+                   [pooling = Pooling(problem)](const auto& args) { pooling.Backward(args); }});
 }
 
 }  // namespace plo::detail::cudnn

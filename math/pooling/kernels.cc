@@ -4,6 +4,7 @@
 
 #include "math/cpu/isa.h"
 #include "math/cpu/threads.h"
+#include "math/dispatch/table.h"
 #include "math/pooling/cpu/paths.h"
 #include "math/pooling/cuda/paths.h"
 #include "math/pooling/kernels.h"
@@ -27,26 +28,24 @@ PlanOr<BackwardPlan> PlanFromX(const PoolingProblem& given, Device device,
   if (!backward) return answer;
   std::shared_ptr<const ForwardPlan> forward;
   for (const auto& row : PoolingForwardKernels()) {
-    if (row.device == device) forward = row.plan(problem).plan();
+    if (row.device == device) forward = row.PlannerFor(false)(problem).plan();
     if (forward && forward->uses_offsets) break;
   }
 
-  const auto padded = [&](size_t width) {
-    return static_cast<size_t>(RoundUp(problem.output_size(), kAlignment)) * width;
-  };
-  const size_t out_at = padded(problem.offset_bytes);
-  const size_t rest_at = out_at + padded(SizeOf(problem.dtype));
+  WorkspaceLayout layout;
+  const auto offsets = layout.Add(problem.output_size() * problem.offset_bytes);
+  const auto out = layout.Add(problem.output_size() * SizeOf(problem.dtype));
+  const auto rest = layout.Add(std::max(forward->workspace_size, backward->workspace_size));
   const auto run = [=](PoolingBackwardArgs args) {
     auto* base = static_cast<std::byte*>(args.workspace);
     base += -reinterpret_cast<uintptr_t>(base) % kAlignment;
-    args.offsets = base;
-    args.workspace = base + rest_at;
-    forward->run({args.x, base + out_at, nullptr, base, args.workspace, args.stream});
+    args.offsets = offsets.In(base);
+    args.workspace = rest.In(base);
+    forward->run({args.x, out.In(base), nullptr, offsets.In(base), args.workspace, args.stream});
     backward->run(args);
   };
-  const size_t rest = std::max(forward->workspace_size, backward->workspace_size);
   return std::make_shared<BackwardPlan>(
-      BackwardPlan{.run = run, .workspace_size = kAlignment + rest_at + rest, .reads_x = true});
+      BackwardPlan{{.reads_x = true}, run, kAlignment + layout.size()});
 }
 
 // Lp's gradient has workspace for each norm. A batch goes in groups, so that this stays bounded.
@@ -76,65 +75,104 @@ PlanOr<BackwardPlan> PlanInGroups(const PoolingProblem& whole, Device device,
       whole, run, std::max(answer.plan()->workspace_size, last.plan()->workspace_size));
 }
 
+// No kernel meets an empty tensor.
 template <typename Plan>
-class TableBuilder {
+PoolingPlanner<Plan> UnlessEmpty(const PoolingPlanner<Plan>& planner) {
+  return [planner](const PoolingProblem& problem) {
+    return problem.output_size() > 0 ? planner(problem)
+                                     : OwnPlan<Plan>(problem, [](const auto&) {});
+  };
+}
+
+// Adds what our own kernels leave out.
+template <typename Plan>
+PoolingPlanner<Plan> Completed([[maybe_unused]] Device device,
+                               const PoolingPlanner<Plan>& planner) {
+  if constexpr (std::is_same_v<Plan, BackwardPlan>) {
+    return UnlessEmpty<Plan>([device, planner](const PoolingProblem& problem) {
+      if (reference::NormBytes(problem) != 0) return PlanInGroups(problem, device, planner);
+      const bool lacks_offsets = problem.type == PoolingType::kMax && problem.offset_bytes == 0;
+      return lacks_offsets ? PlanFromX(problem, device, planner) : planner(problem);
+    });
+  } else {
+    return UnlessEmpty(planner);
+  }
+}
+
+// What a kernel cannot do is the better reason to give, so its planner is asked first.
+template <typename Plan, typename F>
+PoolingPlanner<Plan> IfBest(const PoolingPlanner<Plan>& planner, F objection) {
+  return [=](const PoolingProblem& problem) -> PlanOr<Plan> {
+    PlanOr<Plan> answer = planner(problem);
+    const char* reason = answer.plan() ? objection(problem) : nullptr;
+    if (reason == nullptr) return answer;
+    return Decline("another is faster, as {}", reason);
+  };
+}
+
+template <typename Plan>
+class PoolingTable : public TableBuilder<PoolingProblem, Plan> {
  public:
-  // Adds one of our own kernels, after those added so far.
-  void Add(const std::string& name, Device device, const PoolingPlanner<Plan>& given) {
-    PoolingPlanner<Plan> planner = given;
-    if constexpr (std::is_same_v<Plan, BackwardPlan>) {
-      planner = [device, planner](const PoolingProblem& problem) {
-        if (reference::NormBytes(problem) != 0) return PlanInGroups(problem, device, planner);
-        const bool lacks_offsets = problem.type == PoolingType::kMax && problem.offset_bytes == 0;
-        return lacks_offsets ? PlanFromX(problem, device, planner) : planner(problem);
-      };
+  // The widest instruction set has a row for each path, and each other one a row that chooses.
+  PoolingTable() {
+    const auto paths = cpu::PathsOf(static_cast<const Plan*>(nullptr));
+    const cpu::Isa widest = cpu::UsableIsas().front();
+    for (const cpu::Path<Plan>& path : paths) {
+      AddOwn(
+          path.name, Device::kCPU, [=](const PoolingProblem& p) { return path.plan(p, widest); },
+          [=](const PoolingProblem& p) { return path.objection(p, widest); });
     }
-    const bool last = name == "reference" || name == "generic";
-    AddRow(name, device, last ? kLastResort : -static_cast<int>(rows_.size()), planner);
+    const auto choosing = [paths](cpu::Isa isa) {
+      return Completed<Plan>(Device::kCPU, [paths, isa](const PoolingProblem& p) {
+        for (const cpu::Path<Plan>& path : paths.first(paths.size() - 1)) {
+          PlanOr<Plan> answer = path.plan(p, isa);
+          if (answer.plan() && path.objection(p, isa) == nullptr) return answer;
+        }
+        return paths.back().plan(p, isa);
+      });
+    };
+    this->AddEachIsa("vector", choosing, 1);
   }
 
-  void AddLibrary(const std::string& name, Device device, const PoolingPlanner<Plan>& planner) {
-    AddRow(name, device, kByNameOnly, planner);
+#if PLO_WITH_CUDA
+  void AddForGpu(const char* name, const PoolingPlanner<Plan>& planner,
+                 cuda::Objection* objection = nullptr) {
+    AddOwn(name, Device::kCUDA, planner, [objection](const PoolingProblem& p) {
+      return objection == nullptr ? nullptr : objection(p, cuda::CurrentGpu());
+    });
+  }
+#endif
+
+  void AddForAll(Device device, const PoolingPlanner<Plan>& planner) {
+    this->AddLastResort(device, Completed(device, planner));
   }
 
-  void AddVectorKernels(PlanOr<Plan> (*planner)(const PoolingProblem&, cpu::Isa)) {
-    for (const cpu::Isa isa : cpu::UsableIsas()) {
-      Add(Format("vector_{}", cpu::NameOf(isa)), Device::kCPU,
-          [planner, isa](const PoolingProblem& problem) { return planner(problem, isa); });
-    }
+  void AddLibrary(const char* name, Device device, const PoolingPlanner<Plan>& planner) {
+    this->AddByNameOnly(name, device, UnlessEmpty(planner));
   }
-
-  auto Finish() { return std::move(rows_); }
 
  private:
-  // No kernel meets an empty tensor.
-  void AddRow(const std::string& name, Device device, int priority,
-              const PoolingPlanner<Plan>& planner) {
-    rows_.push_back({name, device, priority, [planner](const PoolingProblem& problem) {
-                       return problem.output_size() > 0
-                                  ? planner(problem)
-                                  : OwnPlan<Plan>(problem, [](const auto&) {});
-                     }});
+  template <typename F>
+  void AddOwn(const char* name, Device device, const PoolingPlanner<Plan>& planner, F objection) {
+    this->Add(name, device, Completed(device, planner),
+              Completed(device, IfBest(planner, objection)));
   }
-
-  std::vector<KernelRow<PoolingPlanner<Plan>>> rows_;
 };
 
 }  // namespace
 
 const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels() {
   static const auto kTable = [] {
-    TableBuilder<ForwardPlan> table;
-    table.AddVectorKernels(cpu::PlanPoolingForward);
+    PoolingTable<ForwardPlan> table;
 #if PLO_WITH_CUDA
-    table.Add("sliding", Device::kCUDA, cuda::PlanSlidingForward);
-    table.Add("global", Device::kCUDA, cuda::PlanGlobalForward);
-    table.Add("separable", Device::kCUDA, cuda::PlanSeparableForward);
-    table.Add("reduce", Device::kCUDA, cuda::PlanReduceForward);
-    table.Add("strip", Device::kCUDA, cuda::PlanStripForward);
-    table.Add("generic", Device::kCUDA, cuda::PlanGenericForward);
+    table.AddForGpu("sliding", cuda::PlanSlidingForward, cuda::ToSlidingForward);
+    table.AddForGpu("global", cuda::PlanGlobalForward);
+    table.AddForGpu("separable", cuda::PlanSeparableForward, cuda::ToSeparableForward);
+    table.AddForGpu("split_window", cuda::PlanSplitWindow, cuda::ToSplitWindow);
+    table.AddForGpu("direct", cuda::PlanDirectForward);
+    table.AddForAll(Device::kCUDA, cuda::PlanGenericForward);
 #endif
-    table.Add("reference", Device::kCPU, reference::PlanPoolingForward);
+    table.AddForAll(Device::kCPU, reference::PlanPoolingForward);
 #if PLO_WITH_CUDNN
     table.AddLibrary("cudnn", Device::kCUDA, cudnn::PlanPoolingForward);
 #endif
@@ -148,16 +186,15 @@ const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels
 
 const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKernels() {
   static const auto kTable = [] {
-    TableBuilder<BackwardPlan> table;
-    table.AddVectorKernels(cpu::PlanPoolingBackward);
+    PoolingTable<BackwardPlan> table;
 #if PLO_WITH_CUDA
-    table.Add("sliding", Device::kCUDA, cuda::PlanSlidingBackward);
-    table.Add("global", Device::kCUDA, cuda::PlanGlobalBackward);
-    table.Add("separable", Device::kCUDA, cuda::PlanSeparableBackward);
-    table.Add("strip", Device::kCUDA, cuda::PlanStripBackward);
-    table.Add("generic", Device::kCUDA, cuda::PlanGenericBackward);
+    table.AddForGpu("sliding", cuda::PlanSlidingBackward, cuda::ToSlidingBackward);
+    table.AddForGpu("global", cuda::PlanGlobalBackward);
+    table.AddForGpu("separable", cuda::PlanSeparableBackward, cuda::ToSeparableBackward);
+    table.AddForGpu("direct", cuda::PlanDirectBackward);
+    table.AddForAll(Device::kCUDA, cuda::PlanGenericBackward);
 #endif
-    table.Add("reference", Device::kCPU, reference::PlanPoolingBackward);
+    table.AddForAll(Device::kCPU, reference::PlanPoolingBackward);
 #if PLO_WITH_CUDNN
     table.AddLibrary("cudnn", Device::kCUDA, cudnn::PlanPoolingBackward);
 #endif

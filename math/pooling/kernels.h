@@ -4,21 +4,20 @@
 #include <memory>
 #include <utility>
 
-#include "math/dispatch/selection.h"
+#include "math/dispatch/plan.h"
 #include "math/pooling/problem.h"
 
 namespace plo::detail {
 
-// A kernel made ready for one problem.
-template <typename Args>
-struct PoolingPlan {
-  std::function<void(const Args&)> run;
-  size_t workspace_size = 0;
+// What a plan uses. Its tensors need only their elements' alignment.
+struct PoolingTraits {
   bool uses_offsets = false;  // Forward writes them; backward reads them.
   bool reads_x = false;       // Backward only.
   bool reads_out = false;     // Backward only.
 };
 
+template <typename Args>
+using PoolingPlan = FunctorPlan<Args, PoolingTraits>;
 using ForwardPlan = PoolingPlan<PoolingForwardArgs>;
 using BackwardPlan = PoolingPlan<PoolingBackwardArgs>;
 
@@ -29,11 +28,9 @@ using PoolingPlanner = std::function<PlanOr<Plan>(const PoolingProblem&)>;
 template <typename Plan, typename Run>
 PlanOr<Plan> OwnPlan(const PoolingProblem& problem, Run run, size_t workspace_size = 0) {
   const bool lp = problem.type == PoolingType::kLp;
-  return std::make_shared<Plan>(Plan{.run = std::move(run),
-                                     .workspace_size = workspace_size,
-                                     .uses_offsets = problem.offset_bytes != 0,
-                                     .reads_x = lp,
-                                     .reads_out = lp});
+  const PoolingTraits traits{
+      .uses_offsets = problem.offset_bytes != 0, .reads_x = lp, .reads_out = lp};
+  return std::make_shared<Plan>(Plan{traits, std::move(run), workspace_size});
 }
 
 // The tuned kernels sum |x| or x^2; other powers are dominated by pow() and need scaling.

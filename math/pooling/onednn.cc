@@ -83,7 +83,7 @@ PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& problem) {
                    {DNNL_ARG_DST, args.out},
                    {DNNL_ARG_SCRATCHPAD, Aligned(args.workspace)}});
     };
-    return ForwardPlan{.run = run, .workspace_size = forward.BytesOf(DNNL_ARG_SCRATCHPAD)};
+    return ForwardPlan{{}, run, forward.BytesOf(DNNL_ARG_SCRATCHPAD)};
   });
 }
 
@@ -111,7 +111,7 @@ PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem) {
     };
     const size_t scratch =
         std::max(forward.BytesOf(DNNL_ARG_SCRATCHPAD), backward.BytesOf(DNNL_ARG_SCRATCHPAD));
-    return BackwardPlan{.run = run, .workspace_size = scratch_at + scratch, .reads_x = max};
+    return BackwardPlan{{.reads_x = max}, run, scratch_at + scratch};
   });
 }
 

@@ -62,7 +62,8 @@ class Reducer {
       return splits_ == 1 ? policy_.Finish(tile, state) : Keep(split, tile, &state, 1);
     }
     const int64_t row = tiles_.in_row == 1 ? tile : Quotient(tile, tiles_.in_row);
-    const int64_t column = (tile - row * tiles_.in_row) * kTileWidth, first = row * tiles_.row + column;
+    const int64_t column = (tile - row * tiles_.in_row) * kTileWidth,
+                  first = row * tiles_.row + column;
     const int64_t width = Min(tiles_.row - column, kTileWidth);
     State states[kTileWidth];
     OfColumns(x_ + r_.kept().Locate(first).offset, width, begin, end, states);
@@ -159,7 +160,8 @@ int64_t SplitsOf(const Reduction& reduction) {
   constexpr int64_t kTasks = 64, kLeastWork = 32768, kLeastTerms = 128;
   const int64_t tiles = Tiles(reduction).count;
   const int64_t work = reduction.results() * reduction.terms() / tiles;
-  return Max(Min(CeilDiv(kTasks, tiles), Min(work / kLeastWork, reduction.terms() / kLeastTerms)), 1);
+  return Max(Min(CeilDiv(kTasks, tiles), Min(work / kLeastWork, reduction.terms() / kLeastTerms)),
+             1);
 }
 
 void Reduce(const ReduceCall& call) {

@@ -74,7 +74,8 @@ struct CrossEntropyBody {
       label = problem.label_dtype == DType::kInt64
                   ? static_cast<const int64_t*>(args.label)[line.number()]
                   : static_cast<const int32_t*>(args.label)[line.number()];
-      const bool counts = label != problem.ignore_index, valid = label >= 0 && label < line.length();
+      const bool counts = label != problem.ignore_index,
+                 valid = label >= 0 && label < line.length();
       if (counts && !valid) *bad_label = label;
       if (counts) loss = valid ? distribution.Surprise(line.At(label)) : NAN;
       mass = counts && valid ? 1 : 0;

@@ -36,7 +36,8 @@ Reduction::Reduction(const std::vector<int64_t>& shape, const std::vector<int64_
 
 size_t Reduction::WorkspaceSize(Device device, DType dtype) const {
   if (results() == 0 || terms() == 0) return 0;
-  const int64_t splits = device == Device::kCPU ? cpu::SplitsOf(*this) : Sharing(*this, dtype).splits;
+  const int64_t splits =
+      device == Device::kCPU ? cpu::SplitsOf(*this) : Sharing(*this, dtype).splits;
   return splits == 1 ? 0 : splits * results() * kMaxStateBytes;
 }
 

@@ -24,13 +24,16 @@ template <typename W>
 class Window {
  public:
   Window(const void* data, DType dtype)
-      : data_(static_cast<std::byte*>(const_cast<void*>(data))), dtype_(dtype), size_(SizeOf(dtype)) {}
+      : data_(static_cast<std::byte*>(const_cast<void*>(data))),
+        dtype_(dtype),
+        size_(SizeOf(dtype)) {}
 
   // `in_vectors` says that the elements will be taken in whole vectors from the first on.
   const W* Read(int64_t first, int64_t count, bool in_vectors) {
     if (size_ == sizeof(W) && in_vectors) return reinterpret_cast<W*>(data_) + first;
     if constexpr (std::is_same_v<W, float>) {
-      if (size_ != sizeof(W)) cpu::WidestConversions().widen(dtype_, data_ + first * size_, buffer_, count);
+      if (size_ != sizeof(W))
+        cpu::WidestConversions().widen(dtype_, data_ + first * size_, buffer_, count);
     }
     if (size_ == sizeof(W)) memcpy(buffer_, data_ + first * size_, count * size_);
     for (int j = 0; j < kLanes; ++j) buffer_[count + j] = 0;
@@ -44,7 +47,8 @@ class Window {
   void EndWriting(const W* written, int64_t first, int64_t count) {
     if (written != buffer_) return;
     if constexpr (std::is_same_v<W, float>) {
-      if (size_ != sizeof(W)) return cpu::WidestConversions().narrow(dtype_, buffer_, data_ + first * size_, count);
+      if (size_ != sizeof(W))
+        return cpu::WidestConversions().narrow(dtype_, buffer_, data_ + first * size_, count);
     }
     memcpy(data_ + first * size_, buffer_, count * size_);
   }
@@ -61,7 +65,10 @@ template <typename Passes>
 class Worker {
  public:
   Worker(const SoftmaxProblem& p, const SoftmaxArgs& args)
-      : view_(p.view), x_(args.given, p.dtype), g_(args.upstream, p.dtype), out_(args.result, p.dtype) {}
+      : view_(p.view),
+        x_(args.given, p.dtype),
+        g_(args.upstream, p.dtype),
+        out_(args.result, p.dtype) {}
 
   // Short lines come into the buffers several at a time, and a long one in pieces for each pass.
   void Rows(int64_t begin, int64_t end) {
@@ -79,7 +86,8 @@ class Worker {
         Row([&](bool writes, const auto& visit) {
           for (int64_t done = 0; done < length; done += kBuffered) {
             const int64_t n = Min(kBuffered, length - done), first = begin * length + done;
-            const Inputs in = is_long ? Read(first, n, n % kLanes == 0) : Inputs{all.x + at, all.g + at};
+            const Inputs in =
+                is_long ? Read(first, n, n % kLanes == 0) : Inputs{all.x + at, all.g + at};
             W* to = is_long ? out_.BeginWriting(first, n % kLanes == 0) : results + at;
             visit(in, static_cast<int>(n), to);
             if (is_long && writes) out_.EndWriting(to, first, n);
@@ -93,7 +101,9 @@ class Worker {
   // Adjacent lines, each in a lane.
   void Columns(int64_t first, int count) {
     const int width = static_cast<int>(RoundUp(count, kLanes));
-    const auto read = [&](int64_t c) { return Read(first + c * view_.inner, count, width == count); };
+    const auto read = [&](int64_t c) {
+      return Read(first + c * view_.inner, count, width == count);
+    };
     W leads[kMostColumns], sums[kSums][kMostColumns], states[kStates][kMostColumns];
     double totals[kSums][kMostColumns];
     ForLanes(width, [&](int j) {
@@ -102,7 +112,8 @@ class Worker {
     });
     for (int64_t c = 0; c < view_.length; ++c) {
       const Inputs in = read(c);
-      ForLanes(width, [&](int j) { leads[j] = Passes()(leads[j], Passes::Lead(in.x[j], in.g[j])); });
+      ForLanes(width,
+               [&](int j) { leads[j] = Passes()(leads[j], Passes::Lead(in.x[j], in.g[j])); });
     }
     for (int64_t c = 0; c < view_.length; ++c) {
       const Inputs in = read(c);
@@ -146,7 +157,9 @@ class Worker {
   // A loop would keep its caller's scalar.
   template <int kCount, typename F>
   static void Each(const F& visit) {
-    [&]<int... K>(std::integer_sequence<int, K...>) { (visit(K), ...); }(std::make_integer_sequence<int, kCount>());
+    [&]<int... K>(std::integer_sequence<int, K...>) {
+      (visit(K), ...);
+    }(std::make_integer_sequence<int, kCount>());
   }
 
   template <typename F>

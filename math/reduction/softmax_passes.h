@@ -88,7 +88,8 @@ struct SoftmaxGradPasses {
 // Calls visitor(passes).
 template <typename W, typename F>
 void VisitPasses(const SoftmaxProblem& p, const F& visitor) {
-  if (p.is_gradient) return p.is_log ? visitor(LogSoftmaxGradPasses<W>()) : visitor(SoftmaxGradPasses<W>());
+  if (p.is_gradient)
+    return p.is_log ? visitor(LogSoftmaxGradPasses<W>()) : visitor(SoftmaxGradPasses<W>());
   p.is_log ? visitor(SoftmaxPasses<W, true>()) : visitor(SoftmaxPasses<W, false>());
 }
 

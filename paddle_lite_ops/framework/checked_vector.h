@@ -12,7 +12,8 @@ namespace plo::detail {
 
 // A std::vector that throws a ValueError for a position that it does not have. Shapes and the lists
 // in slots are these, as their lengths are the caller's choice and an op may forget to check them.
-template <typename T>
+// So are list attributes, with kIsAttr.
+template <typename T, bool kIsAttr = false>
 class CheckedVector : public std::vector<T> {
   using Base = std::vector<T>;
   using Position = typename Base::const_iterator;
@@ -20,7 +21,17 @@ class CheckedVector : public std::vector<T> {
  public:
   using Base::Base;
   CheckedVector() = default;
-  CheckedVector(Base items) : Base(std::move(items)) {}
+  CheckedVector& operator=(Base items)
+    requires kIsAttr
+  {
+    Base::operator=(std::move(items));
+    return *this;
+  }
+  CheckedVector& operator=(std::initializer_list<T> items) {
+    Base::operator=(items);
+    return *this;
+  }
+  explicit(kIsAttr) CheckedVector(Base items) : Base(std::move(items)) {}
 
   T& operator[](size_t index) { return Base::operator[](Checked(index)); }
   const T& operator[](size_t index) const { return Base::operator[](Checked(index)); }
@@ -65,7 +76,11 @@ class CheckedVector : public std::vector<T> {
 
   [[noreturn, gnu::cold]] void Fail(ptrdiff_t index) const {
     // Sizes can be printed; tensors and variables cannot.
-    if constexpr (requires(std::ostream& out, const T& item) { out << item; }) {
+    if constexpr (kIsAttr) {
+      throw Error(ErrorKind::kValue,
+                  "the op asked for entry {} of the attribute [{}], which has {}", index,
+                  Join(*this), this->size());
+    } else if constexpr (requires(std::ostream& out, const T& item) { out << item; }) {
       throw Error(ErrorKind::kValue, "the op asked for axis {} of the shape [{}], which has {} {}",
                   index, Join(*this), this->size(), this->size() == 1 ? "axis" : "axes");
     } else {
@@ -75,8 +90,8 @@ class CheckedVector : public std::vector<T> {
   }
 };
 
-template <typename T>
-std::ostream& operator<<(std::ostream& out, const CheckedVector<T>& items) {
+template <typename T, bool kIsAttr>
+std::ostream& operator<<(std::ostream& out, const CheckedVector<T, kIsAttr>& items) {
   return out << '[' << Join(items) << ']';
 }
 

@@ -14,7 +14,8 @@ const detail::Binding& At(const std::vector<detail::Binding>& bindings, std::str
 
 class FunctionPlan : public KernelPlan {
  public:
-  FunctionPlan(const KernelRequest& /*request*/, detail::KernelFunction function) : function_(function) {}
+  FunctionPlan(const KernelRequest& /*request*/, detail::KernelFunction function)
+      : function_(function) {}
   void Run(const KernelContext& context) const override { function_(context); }
 
  private:

@@ -20,8 +20,8 @@ namespace detail {
 
 struct Binding {
   TensorInfo info;
-  bool wanted = true;  // For an output: whether anything reads it.
-  int value = -1;      // Where a run keeps its address; negative if it has no data.
+  bool wanted = true;     // For an output: whether anything reads it.
+  int value = -1;         // Where a run keeps its address; negative if it has no data.
   bool* asked = nullptr;  // In a rehearsal: is set when the kernel asks for the data.
 };
 

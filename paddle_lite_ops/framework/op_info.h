@@ -77,6 +77,17 @@ std::string SuggestName(std::string_view name, const std::vector<std::string>& n
 // Rethrows the current exception as an Error that names the op and the line that added it.
 [[noreturn]] void RethrowFromOp(std::string_view type, std::string_view source = "");
 
+template <typename T>
+struct AttrResult {
+  using Type = T;
+};
+
+template <typename T>
+  requires(!std::is_same_v<T, bool>)
+struct AttrResult<std::vector<T>> {
+  using Type = CheckedVector<T, true>;
+};
+
 // Reads an op's attributes; the base of what shape inference, kernels and gradient makers are
 // given.
 class AttrReader {
@@ -86,9 +97,10 @@ class AttrReader {
   bool HasAttr(std::string_view name) const { return (*values_)[op_->AttrIndex(name)].has_value(); }
 
   template <typename T>
-  T Attr(std::string_view name) const {
+  typename AttrResult<T>::Type Attr(std::string_view name) const {
     using Stored = typename AttrTraits<T>::Stored;
-    return ConvertAttr<T>(std::get<Stored>(Find(name, Attribute(Stored{}).index())));
+    return typename AttrResult<T>::Type(
+        ConvertAttr<T>(std::get<Stored>(Find(name, Attribute(Stored{}).index()))));
   }
 
   // Whether these have these values and all others their defaults, those of later releases too.

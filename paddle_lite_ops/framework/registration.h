@@ -79,7 +79,7 @@ plo_op_library() {
 
 #define PLO_PASTE_NOW(a, b) a##b
 #define PLO_PASTE(a, b) PLO_PASTE_NOW(a, b)
-#define PLO_RECORD_IN_ANY_PASS(op, ...)                                               \
+#define PLO_RECORD_IN_ANY_PASS(op, ...)                                   \
   static const ::plo::detail::Record PLO_PASTE(plo_record_, __COUNTER__)( \
       ::plo::detail::this_library, #op, __VA_ARGS__)
 
@@ -110,15 +110,18 @@ plo_op_library() {
 #define REGISTER_OP_CUDA_KERNEL(type, function, ...) \
   PLO_REGISTER_FUNCTIONS(type, "generic", ::plo::Device::kCUDA, function, __VA_ARGS__)
 
-#define PLO_REGISTER_BODIES(op, name, device, function, ...)                          \
-  PLO_RECORD_IN_ANY_PASS(op, nullptr, []() -> ::plo::detail::KernelTable {           \
-    return {{name, device, ::plo::detail::kLastResort,                               \
-             ::plo::detail::PlanBodiesFor<__VA_ARGS__>([]<typename T>(T*) -> ::plo::detail::BodyFunction { \
-               return ::plo::detail::RunBody<::plo::Loops<device>, function<T, ::plo::Loops<device>>>; \
-             })}};                                                                   \
+#define PLO_REGISTER_BODIES(op, name, device, function, ...)                                       \
+  PLO_RECORD_IN_ANY_PASS(op, nullptr, []() -> ::plo::detail::KernelTable {                         \
+    return {                                                                                       \
+        {name, device, ::plo::detail::kLastResort,                                                 \
+         ::plo::detail::PlanBodiesFor<__VA_ARGS__>([]<typename T>(                                 \
+                                                       T*) -> ::plo::detail::BodyFunction {        \
+           return ::plo::detail::RunBody<::plo::Loops<device>, function<T, ::plo::Loops<device>>>; \
+         })}};                                                                                     \
   })
 
-// Both of those from one template <typename T, typename Loops> void(const plo::KernelContext&, Loops).
+// Both of those from one template <typename T, typename Loops> void(const plo::KernelContext&,
+// Loops).
 #ifdef __CUDACC__
 #define REGISTER_OP_KERNELS(type, function, ...) \
   PLO_REGISTER_BODIES(type, "generic", ::plo::Device::kCUDA, function, __VA_ARGS__)

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "math/dispatch/input_form.h"
 #include "math/copy/strided.h"
+#include "math/dispatch/input_form.h"
 #include "math/pooling.h"
 #include "paddle_lite_ops/framework/storage.h"
 #include "paddle_lite_ops/framework/tensor_allocator.h"

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "math/conv/cpu/depthwise_job.h"
 #include "math/conv/planners.h"
 #include "math/cpu/threads.h"
-#include "math/conv/cpu/depthwise_job.h"
 
 namespace plo::detail::cpu {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "math/cpu/simd.h"
 #include "math/conv/cpu/depthwise_job.h"
+#include "math/cpu/simd.h"
 
 namespace plo::detail::cpu {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "math/conv/cuda/cudnn_graph.h"
 #include "math/conv/planners.h"
-#include "math/cuda/cudnn.h"
 #include "math/copy/pad.h"
 #include "math/copy/strided.h"
+#include "math/cuda/cudnn.h"
 
 namespace plo::detail::cudnn {
 namespace {
@@ -133,8 +133,9 @@ PlanOr<ConvPlan> PlanPadding(const ConvProblem& p) {
                     {inner, inner}},
                    Border::kConstant);
   };
-  const auto reframe = [in = placing(p, framed, 1), back = placing(framed, p, -1), size = SizeOf(p.dtype)](
-                           Target target, const void* from, void* to, bool inward) {
+  const auto reframe = [in = placing(p, framed, 1), back = placing(framed, p, -1),
+                        size = SizeOf(p.dtype)](Target target, const void* from, void* to,
+                                                bool inward) {
     const uint64_t zero = 0;
     (inward ? in : back).Pad(target, size, &zero, from, to);
   };

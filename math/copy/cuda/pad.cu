@@ -84,7 +84,8 @@ void Pad(Stream stream, const Padding& padding, size_t word, const void* constan
   VisitWord(word, [&]<typename Word>() {
     PadBody<Word> body{padding, 0, static_cast<const Word*>(x), static_cast<Word*>(padded)};
     memcpy(&body.constant, constant, sizeof(Word));
-    ForEachIndex(CeilDiv(padding.padded_rows() * padding.padded_width(), body.kLength), stream, body);
+    ForEachIndex(CeilDiv(padding.padded_rows() * padding.padded_width(), body.kLength), stream,
+                 body);
   });
 }
 

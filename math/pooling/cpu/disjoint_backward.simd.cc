@@ -1,8 +1,8 @@
 // The gradient for the windows of blocks.cc. Each input element has one window at most, so a vector
 // of gradients is shuffled into kWidth vectors of an input row.
 
-#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/disjoint_forms.h"
+#include "math/pooling/cpu/entry_points.h"
 
 namespace plo::detail::cpu {
 namespace {

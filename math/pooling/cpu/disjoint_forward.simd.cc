@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/disjoint_forms.h"
+#include "math/pooling/cpu/entry_points.h"
 
 namespace plo::detail::cpu {
 namespace {

@@ -2,6 +2,19 @@
 
 namespace plo::detail::cpu {
 
-PLO_SIMD_TABLE(PoolingKernels) = {.strips = PoolStrips, .forward = PoolTile, .scatter = ScatterTile, .spread = SpreadTile, .blocks = PoolBlocks, .pixels = PoolPixels, .runs = PoolRuns, .sliding = PoolSliding, .expand_blocks = ExpandBlocks, .gather_pixels = GatherPixels, .gather_rows = GatherRows, .fill_runs = FillRuns, .to_pixels = TurnToPixels, .to_planes = TurnToPlanes};
+PLO_SIMD_TABLE(PoolingKernels) = {.strips = PoolStrips,
+                                  .forward = PoolTile,
+                                  .scatter = ScatterTile,
+                                  .spread = SpreadTile,
+                                  .blocks = PoolBlocks,
+                                  .pixels = PoolPixels,
+                                  .runs = PoolRuns,
+                                  .sliding = PoolSliding,
+                                  .expand_blocks = ExpandBlocks,
+                                  .gather_pixels = GatherPixels,
+                                  .gather_rows = GatherRows,
+                                  .fill_runs = FillRuns,
+                                  .to_pixels = TurnToPixels,
+                                  .to_planes = TurnToPlanes};
 
 }  // namespace plo::detail::cpu

@@ -3,11 +3,10 @@
 // What the planners of the vector pooling kernels share: cutting tensors up for the threads.
 
 #include <cstddef>
-#include <optional>
 
 #include "math/cpu/threads.h"
 #include "math/pooling/cpu/entry_points.h"
-#include "math/pooling/kernels.h"
+#include "math/pooling/cpu/paths.h"
 
 namespace plo::detail::cpu {
 
@@ -86,12 +85,5 @@ PlanOr<PoolingPlan<Args>> PlanTiles(const PoolingProblem& problem, const Tiling&
   };
   return OwnPlan<PoolingPlan<Args>>(problem, run, runner.workspace_size());
 }
-
-bool FitsStrips(const PoolingProblem& p);
-
-// Nothing if no quick kernel suits the problem. `exact` is what they leave rare values to.
-std::optional<PlanOr<ForwardPlan>> PlanQuickForward(
-    const PoolingProblem& p, Isa isa, const std::shared_ptr<const ForwardPlan>& exact);
-std::optional<PlanOr<BackwardPlan>> PlanQuickBackward(const PoolingProblem& p, Isa isa);
 
 }  // namespace plo::detail::cpu

@@ -103,7 +103,7 @@ struct AverageGradient {
 
 template <typename T>
 __device__ __noinline__ float Redo(const BackwardCall& call, int64_t index) {
-  return static_cast<float>(reference::NormGradientAt<T, true>(call.p.exact, call.args, index));
+  return static_cast<float>(reference::NormGradientAt<T, true>(call.p.problem, call.args, index));
 }
 
 // For the 1-norm and the 2-norm.
@@ -124,7 +124,8 @@ struct NormGradient {
   template <typename Divisor>
   static __device__ Source Fetch(const BackwardCall& call, Cursor<T, T> at,
                                  const Divisor& /*divisor*/) {
-    return {Pack<T, V>::Load(at.gradients), Pack<T, V>::Load(at.more, call.p.exact.norm_type == 2)};
+    return {Pack<T, V>::Load(at.gradients),
+            Pack<T, V>::Load(at.more, call.p.problem.norm_type == 2)};
   }
 
   // The norm reads as zero when it is not needed, and a zero norm has only zero taps.
@@ -146,8 +147,8 @@ struct NormGradient {
 #pragma unroll
     for (int i = 0; i < V; ++i) {
       const float x = inputs.Float(i);
-      sums[i] = x == 0 ? 0 : sums[i] * (call.p.exact.norm_type == 2 ? x : copysignf(1, x));
-      if (!isfinite(sums[i]) && call.p.exact.norm_type == 2) sums[i] = Redo<T>(call, at + i);
+      sums[i] = x == 0 ? 0 : sums[i] * (call.p.problem.norm_type == 2 ? x : copysignf(1, x));
+      if (!isfinite(sums[i]) && call.p.problem.norm_type == 2) sums[i] = Redo<T>(call, at + i);
     }
   }
 };
@@ -166,10 +167,7 @@ struct FixedWindow {
   template <int V>
   static constexpr int kRows = V == 1 ? kScalarRows : kVectorRows;
 
-  static bool Fits(const PoolingProblem& p) {
-    return p.h.IsPlain() && p.w.IsPlain() && p.h.ksize == KH && p.h.stride == SH &&
-           CeilDiv(p.w.ksize, p.w.stride) <= NW;
-  }
+  static bool Fits(const PoolingProblem& p) { return UnrolledWindow{KH, SH, NW}.FitsBackward(p); }
 
   static __host__ __device__ int FirstRow(const FastProblem& p) { return -(p.h.pad % SH); }
 
@@ -239,13 +237,14 @@ struct AnyWindow {
       for (int r = 0; r < R; ++r) {
         oh[r] = min(p.h.Window(rows[r], i), p.h.output - 1);
         kh[r] = i < rows[r].count ? p.h.Tap(rows[r], i) : -1;
-        count[r] = p.h.Count(oh[r], p.exact.exclusive);
+        count[r] = p.h.Count(oh[r], p.problem.exclusive);
       }
 #pragma unroll 1
       for (int j = 0; j < columns.count; ++j) {
         const int ow = p.w.Window(columns, j), kw = p.w.Tap(columns, j);
         const auto column = Gradient::At(call, p.OutputAt(at.n, at.od, 0, ow) + at.c);
-        const int others = p.d.Count(at.od, p.exact.exclusive) * p.w.Count(ow, p.exact.exclusive);
+        const int others =
+            p.d.Count(at.od, p.problem.exclusive) * p.w.Count(ow, p.problem.exclusive);
         typename Gradient::Source sources[R];
 #pragma unroll
         for (int r = 0; r < R; ++r) {
@@ -265,7 +264,7 @@ struct AnyWindow {
 template <typename Gradient, typename Window, bool kDeep>
 __global__ void __launch_bounds__(kThreads, Gradient::kChannels == 1 ? Window::kScalarBlocks : 4)
     StripBackward(const __grid_constant__ BackwardCall call,
-                  const __grid_constant__ Strips strips) {
+                  const __grid_constant__ WorkGrid strips) {
   using T = typename Gradient::Element;
   constexpr int V = Gradient::kChannels;
   constexpr int kRows = Window::template kRows<V>;
@@ -292,9 +291,13 @@ __global__ void __launch_bounds__(kThreads, Gradient::kChannels == 1 ? Window::k
   }
 }
 
-using OneRow = FixedWindow<1, 1, 1, 8, 4>;
-using FixedWindows = std::tuple<OneRow, FixedWindow<2, 2, 1, 8, 4>, FixedWindow<3, 2, 2, 8, 4>,
-                                FixedWindow<3, 1, 3, 7, 4>>;
+template <size_t I>
+using Listed = FixedWindow<kUnrolledBackward[I].height, kUnrolledBackward[I].stride,
+                           kUnrolledBackward[I].width, kUnrolledBackward[I].rows,
+                           kUnrolledBackward[I].rows_of_vectors>;
+using FixedWindows = std::tuple<Listed<0>, Listed<1>, Listed<2>, Listed<3>>;
+static_assert(std::tuple_size_v<FixedWindows> == kUnrolledBackward.size());
+using OneRow = Listed<0>;
 
 // Launches the first of the windows that fits, or else the one for any.
 template <typename Gradient, typename... Windows>
@@ -302,39 +305,34 @@ void LaunchStrips(const BackwardCall& call, std::tuple<Windows...> /*windows*/ =
   const FastProblem& p = call.p;
   const auto launch = [&]<typename Window>() {
     constexpr int V = Gradient::kChannels;
-    const Strips strips(p.outer, p.d.input,
-                        CeilDiv(p.h.input - Window::FirstRow(p), Window::template kRows<V>),
-                        p.w.input, p.inner / V);
+    const WorkGrid strips(p.outer, p.d.input,
+                          CeilDiv(p.h.input - Window::FirstRow(p), Window::template kRows<V>),
+                          p.w.input, p.inner / V);
     // Only single channels gain much from knowing that there is no depth.
     constexpr bool kAlwaysDeep = V > 1 || std::is_same_v<Window, AnyWindow>;
-    Launch(p.exact.d.IsAbsent() ? StripBackward<Gradient, Window, kAlwaysDeep>
-                                : StripBackward<Gradient, Window, true>,
+    Launch(p.problem.d.IsAbsent() ? StripBackward<Gradient, Window, kAlwaysDeep>
+                                  : StripBackward<Gradient, Window, true>,
            {CeilDiv(strips.count, kThreads), kThreads}, call.args.stream, call, strips);
     return true;
   };
-  if (((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...)) return;
+  if (((Windows::Fits(p.problem) && launch.template operator()<Windows>()) || ...)) return;
   launch.template operator()<AnyWindow>();
 }
 
 }  // namespace
 
-bool StripBackwardUnrolls(const PoolingProblem& problem) {
-  return std::apply([&](auto... windows) { return (windows.Fits(problem) || ...); },
-                    FixedWindows{});
-}
-
-PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem) {
+PlanOr<BackwardPlan> PlanDirectBackward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
   if (problem.overlap() > kMaxOverlap) {
     return Decline("over {} windows may cover an element", kMaxOverlap);
   }
   const FastProblem fast(problem, true);
-  if (!Strips::CanCount(problem.input_size() / fast.h.input * CeilDiv(fast.h.input + 1, 4))) {
+  if (!WorkGrid::CanCount(problem.input_size() / fast.h.input * CeilDiv(fast.h.input + 1, 4))) {
     return Decline("it would need over 2^31 threads");
   }
   const auto run = [fast](const PoolingBackwardArgs& args) {
     const BackwardCall call{fast, args};
-    const PoolingProblem& p = fast.exact;
+    const PoolingProblem& p = fast.problem;
     VisitElements(p, args, [&]<typename T, int V>() {
       if (p.type == PoolingType::kAvg) {
         VisitBool(fast.fixed_divisor != 0, [&]<bool kFixed>() {

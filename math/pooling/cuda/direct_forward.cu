@@ -22,10 +22,7 @@ struct FixedWindow {
   template <int V>
   static constexpr int kRows = V == 1 ? kScalarRows : kVectorRows;
 
-  static bool Fits(const PoolingProblem& p) {
-    return p.h.IsClampable() && p.w.IsClampable() && p.h.ksize == KH && p.h.stride == SH &&
-           p.w.ksize == KW;
-  }
+  static bool Fits(const PoolingProblem& p) { return UnrolledWindow{KH, SH, KW}.FitsForward(p); }
 
   // Appends one slab's taps, numbered from first_tap. `slab` points at its row 0 and column 0.
   template <bool kDeep, typename Reduction, typename T, typename State, int R>
@@ -114,7 +111,8 @@ struct AnyWindow {
 
 template <typename Reduction, typename Window, bool kDeep>
 __global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
-    StripForward(const __grid_constant__ ForwardCall call, const __grid_constant__ Strips strips) {
+    StripForward(const __grid_constant__ ForwardCall call,
+                 const __grid_constant__ WorkGrid strips) {
   using T = typename Reduction::Element;
   constexpr int V = Reduction::kChannels;
   constexpr int kRows = Window::template kRows<V>;
@@ -122,7 +120,7 @@ __global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
   const FastProblem& p = call.p;
   const uint32_t working = V > 4 ? __ballot_sync(~0U, strips.IsMine()) : 0;
   if (!strips.IsMine()) return;
-  const Strips::Place at = strips.Mine<kDeep>();
+  const WorkGrid::Place at = strips.Mine<kDeep>();
   const int oh = at.row * kRows, ow = at.column, c = at.vector * V;
 
   Reduction reduction(call);
@@ -143,7 +141,7 @@ __global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
     best[o] = Reduction::Renumbered(best[o], -o * Window::kTapsPerRow);
 
   Column column(p, at.n, at.slab, oh, ow, c, min(kRows, p.h.output - oh));
-  if (p.exact.mask_bytes == 8 && strips.vectors.divisor() % 2 == 0) column.in_pairs = working;
+  if (p.problem.mask_bytes == 8 && strips.vectors.divisor() % 2 == 0) column.in_pairs = working;
   reduction.template Write<kDeep>(
       best, column,
       [&](int o) { return p.Position(z, p.h.Start<kPlain>(oh + o), p.w.Start<kPlain>(ow)); },
@@ -152,8 +150,12 @@ __global__ void __launch_bounds__(kThreads, Reduction::kChannels == 1 ? 8 : 4)
   if (reduction.unsound()) Reduction::Redo(call, column);
 }
 
-using FixedWindows = std::tuple<FixedWindow<2, 2, 2, 4, 2>, FixedWindow<3, 2, 3, 4, 2>,
-                                FixedWindow<3, 1, 3, 7, 4>, FixedWindow<5, 1, 5, 5, 4>>;
+template <size_t I>
+using Listed =
+    FixedWindow<kUnrolledForward[I].height, kUnrolledForward[I].stride, kUnrolledForward[I].width,
+                kUnrolledForward[I].rows, kUnrolledForward[I].rows_of_vectors>;
+using FixedWindows = std::tuple<Listed<0>, Listed<1>, Listed<2>, Listed<3>>;
+static_assert(std::tuple_size_v<FixedWindows> == kUnrolledForward.size());
 
 // Launches the first of the windows that fits, or else the one for any.
 template <typename Reduction, typename... Windows>
@@ -161,41 +163,37 @@ void LaunchStrips(const ForwardCall& call, std::tuple<Windows...> /*windows*/ = 
   const FastProblem& p = call.p;
   const auto launch = [&]<typename Window>() {
     constexpr int V = Reduction::kChannels;
-    const Strips strips(p.outer, p.d.output, CeilDiv(p.h.output, Window::template kRows<V>),
-                        p.w.output, p.inner / V);
+    const WorkGrid strips(p.outer, p.d.output, CeilDiv(p.h.output, Window::template kRows<V>),
+                          p.w.output, p.inner / V);
     // The run-time window gains little from knowing that there is no depth.
-    Launch(p.exact.d.IsAbsent() ? StripForward<Reduction, Window, !Window::kPlain>
-                                : StripForward<Reduction, Window, true>,
+    Launch(p.problem.d.IsAbsent() ? StripForward<Reduction, Window, !Window::kPlain>
+                                  : StripForward<Reduction, Window, true>,
            {CeilDiv(strips.count, kThreads), kThreads}, call.args.stream, call, strips);
     return true;
   };
-  if (((Windows::Fits(p.exact) && launch.template operator()<Windows>()) || ...)) return;
+  if (((Windows::Fits(p.problem) && launch.template operator()<Windows>()) || ...)) return;
   launch.template operator()<AnyWindow>();
 }
 
 }  // namespace
 
-bool StripForwardUnrolls(const PoolingProblem& problem) {
-  return std::apply([&](auto... windows) { return (windows.Fits(problem) || ...); },
-                    FixedWindows{});
-}
-
-PlanOr<ForwardPlan> PlanStripForward(const PoolingProblem& problem) {
+PlanOr<ForwardPlan> PlanDirectForward(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
   if (problem.taps() > kMaxTaps) return Decline("the window has over {} taps", kMaxTaps);
   const FastProblem fast(problem, true);
-  if (!Strips::CanCount(problem.output_size() / fast.h.output * CeilDiv(fast.h.output, 2))) {
+  if (!WorkGrid::CanCount(problem.output_size() / fast.h.output * CeilDiv(fast.h.output, 2))) {
     return Decline("it would need over 2^31 threads");
   }
   return OwnPlan<ForwardPlan>(problem, [fast](const PoolingForwardArgs& args) {
     const ForwardCall call{fast, args};
-    VisitElements(fast.exact, args, [&]<typename T, int V>() {
-      if (fast.exact.type == PoolingType::kLp) {
+    VisitElements(fast.problem, args, [&]<typename T, int V>() {
+      if (fast.problem.type == PoolingType::kLp) {
         LaunchStrips<SumReduction<T, V, true>>(call);
         return;
       }
-      VisitMaxOrAverage<T, V>(
-          fast.exact, [&]<typename Reduction>() { LaunchStrips<Reduction>(call, FixedWindows{}); });
+      VisitMaxOrAverage<T, V>(fast.problem, [&]<typename Reduction>() {
+        LaunchStrips<Reduction>(call, FixedWindows{});
+      });
     });
   });
 }

@@ -87,6 +87,8 @@ struct NormGradientBody {
 
 }  // namespace
 
+GpuInfo CurrentGpu() { return {CurrentDevice(cudaDevAttrMultiProcessorCount)}; }
+
 PlanOr<ForwardPlan> PlanGenericForward(const PoolingProblem& problem) {
   return OwnPlan<ForwardPlan>(problem, [problem](const PoolingForwardArgs& args) {
     Numbers::Visit(problem.dtype,

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "math/cuda/launch.cuh"
-#include "math/pooling/kernels.h"
+#include "math/pooling/cuda/paths.h"
 
 namespace plo::detail::cuda {
 
@@ -154,12 +154,12 @@ struct FastProblem {
   // For when there is no fixed_divisor.
   template <bool kPlain = false>
   __device__ float Divisor(int od, int oh, int ow) const {
-    const int count = d.Count(od, exact.exclusive) * h.Count<kPlain>(oh, exact.exclusive) *
-                      w.Count<kPlain>(ow, exact.exclusive);
+    const int count = d.Count(od, problem.exclusive) * h.Count<kPlain>(oh, problem.exclusive) *
+                      w.Count<kPlain>(ow, problem.exclusive);
     return static_cast<float>(max(count, 1));
   }
 
-  PoolingProblem exact;
+  PoolingProblem problem;
   FastAxis d, h, w;
   int outer, inner, pitch, out_pitch, mask_pitch;
   float fixed_divisor;  // Zero if it varies by window.
@@ -168,7 +168,7 @@ struct FastProblem {
 
  private:
   FastProblem(const PoolingProblem& p, bool stack, int /*tag*/)
-      : exact(p),
+      : problem(p),
         d(p.d),
         h(stack ? Axis{.input = p.outer, .output = p.outer} : p.h),
         w(p.w),
@@ -200,14 +200,14 @@ struct FastProblem {
 };
 
 // Numbers pieces of work in [outer, slabs, rows, columns, vectors], the last fastest.
-struct Strips {
+struct WorkGrid {
   struct Place {
     int n, slab, row, column, vector;
   };
 
   static bool CanCount(int64_t count) { return count < INT32_MAX - 1024; }
 
-  Strips(int64_t outer, int64_t slabs, int64_t rows, int64_t columns, int64_t vectors)
+  WorkGrid(int64_t outer, int64_t slabs, int64_t rows, int64_t columns, int64_t vectors)
       : count(static_cast<uint32_t>(outer * slabs * rows * columns * vectors)),
         slabs(slabs),
         rows(rows),
@@ -268,9 +268,6 @@ inline std::optional<Decline> CheckLimits(const PoolingProblem& p) {
     return Decline("a row has over 2^28 elements");
   return std::nullopt;
 }
-
-// Whether threads can own 16 bytes of channels each.
-inline bool HasWholeVectors(const PoolingProblem& p) { return p.inner * SizeOf(p.dtype) % 16 == 0; }
 
 template <typename... Pointers>
 bool AreAligned(const Pointers*... pointers) {

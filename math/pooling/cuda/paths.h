@@ -1,9 +1,13 @@
 #pragma once
 
 #include "math/pooling/kernels.h"
+#include "math/pooling/select_gpu.h"
 
-// All take both layouts. The tuned ones take float32, float16 and bfloat16.
+// All take both layouts. The tuned ones take float32, float16 and bfloat16. A planner declines only
+// what its kernel cannot do; select_gpu.cc says which of those that can is best.
 namespace plo::detail::cuda {
+
+GpuInfo CurrentGpu();
 
 // Large windows that overlap much: separable passes through shared memory.
 PlanOr<ForwardPlan> PlanSlidingForward(const PoolingProblem& problem);
@@ -18,14 +22,11 @@ PlanOr<ForwardPlan> PlanSeparableForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanSeparableBackward(const PoolingProblem& problem);
 
 // Large windows that overlap little, as in global and adaptive pooling: threads share a window.
-PlanOr<ForwardPlan> PlanReduceForward(const PoolingProblem& problem);
+PlanOr<ForwardPlan> PlanSplitWindow(const PoolingProblem& problem);
 
 // Small windows: a thread makes several rows of one column, in registers.
-PlanOr<ForwardPlan> PlanStripForward(const PoolingProblem& problem);
-PlanOr<BackwardPlan> PlanStripBackward(const PoolingProblem& problem);
-// Whether they have code for just this window, which no other kernel then beats.
-bool StripForwardUnrolls(const PoolingProblem& problem);
-bool StripBackwardUnrolls(const PoolingProblem& problem);
+PlanOr<ForwardPlan> PlanDirectForward(const PoolingProblem& problem);
+PlanOr<BackwardPlan> PlanDirectBackward(const PoolingProblem& problem);
 
 // Every case: a thread per element.
 PlanOr<ForwardPlan> PlanGenericForward(const PoolingProblem& problem);

@@ -198,7 +198,7 @@ class MaxReduction {
   }
 
   __device__ bool unsound() const {
-    return found_ != ~0U || (call_.p.exact.propagate_nan && Word::HasNan(witness_));
+    return found_ != ~0U || (call_.p.problem.propagate_nan && Word::HasNan(witness_));
   }
 
   static __device__ void Redo(const ForwardCall& call, Column column) {
@@ -206,7 +206,7 @@ class MaxReduction {
       float best = -INFINITY;
       int best_tap = -1, best_position = -1;
       for_each_tap([&](float value, int tap, int position) {
-        if (isnan(value) ? call.p.exact.propagate_nan : value > best || best_tap < 0) {
+        if (isnan(value) ? call.p.problem.propagate_nan : value > best || best_tap < 0) {
           best = value;
           best_tap = tap;
           best_position = position;
@@ -243,7 +243,7 @@ class SumReduction {
   using Scalar = SumReduction<T, 1, kNorm>;
 
   explicit __device__ SumReduction(const ForwardCall& call)
-      : call_(call), square_(kNorm && call.p.exact.norm_type == 2) {}
+      : call_(call), square_(kNorm && call.p.problem.norm_type == 2) {}
 
   static __device__ State Empty() { return {}; }
   static __device__ Pack<T, V> Fetch(const T* from, bool valid) {

@@ -9,14 +9,13 @@
 
 namespace plo::detail::cuda {
 
-inline constexpr int kPlanes = 4;
 inline constexpr int kSeparableThreads = 256;
 
 // A group is kPlanes planes.
 struct SeparableTiles {
-  Strips blocks;   // [tiles of groups, slabs, tile rows, tile columns, lane groups]
-  Strips cells;    // [groups, 1, rows, columns of what is read, lanes]
-  Strips results;  // [groups, 1, rows or sets of them, columns of what is written, lanes]
+  WorkGrid blocks;   // [tiles of groups, slabs, tile rows, tile columns, lane groups]
+  WorkGrid cells;    // [groups, 1, rows, columns of what is read, lanes]
+  WorkGrid results;  // [groups, 1, rows or sets of them, columns of what is written, lanes]
   int groups, batch;
 
   Grid GridFor(size_t cell_bytes) const {
@@ -24,9 +23,6 @@ struct SeparableTiles {
             cells.count * cell_bytes};
   }
 };
-
-// Whether most threads have their planes.
-inline bool FillsGroups(const PoolingProblem& p) { return 2 * p.outer > kPlanes; }
 
 // The tensor that a separable kernel writes.
 struct SeparableShape {
@@ -41,10 +37,11 @@ template <typename F>
 std::optional<SeparableTiles> CutSeparable(const SeparableShape& shape, const F& extent) {
   const auto width = [&](int64_t columns) { return Max(extent(columns), columns); };
   const int64_t groups = CeilDiv(shape.outer, kPlanes);
-  // Tiles shrink until a large GPU has several rounds of them.
   const double all = static_cast<double>(groups * shape.slabs * shape.rows) *
                      static_cast<double>(width(shape.columns) * shape.inner);
-  const int64_t cells = Min(Max(static_cast<int64_t>(all / 4096), 256), shape.most_cells);
+  const int64_t cells = Min(
+      Max(static_cast<int64_t>(all / static_cast<double>(SeparableTileCount(CurrentGpu()))), 256),
+      shape.most_cells);
   const int64_t least_rows = Min(shape.rows, 4),
                 least_width = Min(4 * extent(1), width(shape.columns));
   TileShape tile{.lanes = EvenPiece(shape.inner, 32)};
@@ -62,7 +59,7 @@ std::optional<SeparableTiles> CutSeparable(const SeparableShape& shape, const F&
   tile.planes = Min(Max(cells / (row * tile.rows), 1), groups);
   const int64_t counts[] = {CeilDiv(groups, tile.planes), CeilDiv(shape.rows, tile.rows),
                             CeilDiv(shape.columns, tile.columns), CeilDiv(shape.inner, tile.lanes)};
-  if (!Strips::CanCount(counts[0] * shape.slabs * counts[1] * counts[2] * counts[3])) {
+  if (!WorkGrid::CanCount(counts[0] * shape.slabs * counts[1] * counts[2] * counts[3])) {
     return std::nullopt;
   }
   return SeparableTiles{{counts[0], shape.slabs, counts[1], counts[2], counts[3]},

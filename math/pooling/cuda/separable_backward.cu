@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
   const SharedStates<Sums> cell_sums(memory, tiles.cells.count);
   const SharedStates<Taps> cell_taps(memory + tiles.cells.count, tiles.cells.count);
   const int rows = tiles.cells.rows.divisor(), lanes = tiles.cells.vectors.divisor();
-  const Strips::Place block = tiles.blocks.At<kDeep>(blockIdx.x);
+  const WorkGrid::Place block = tiles.blocks.At<kDeep>(blockIdx.x);
   const int first_n = block.n * tiles.groups * kPlanes, first_c = block.vector * lanes;
   const int z = block.slab, top = block.row * rows, height = min(rows, p.h.input - top);
   const int left = block.column * tiles.results.columns.divisor();
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
   const Readers slabs = kDeep ? p.d.ReadersOf(z) : Readers{0, 0, 1, 0};
 
   for (uint32_t item = threadIdx.x; item < tiles.cells.count; item += blockDim.x) {
-    const Strips::Place at = tiles.cells.At<false>(item);
+    const WorkGrid::Place at = tiles.cells.At<false>(item);
     const int n = first_n + at.n * kPlanes, ow = first_ow + at.column, c = first_c + at.vector;
     if (n >= p.outer || at.row >= height || ow >= p.w.output || c >= p.inner) continue;
     const int64_t first = p.OutputAt(n, 0, 0, ow) + c;
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
   // A thread's rows lie apart, so that a warp writes one stretch of memory however narrow they are.
   const int apart = tiles.results.rows.divisor(), row_cells = tiles.cells.columns.divisor() * lanes;
   for (uint32_t item = threadIdx.x; item < tiles.results.count; item += blockDim.x) {
-    const Strips::Place at = tiles.results.At<false>(item);
+    const WorkGrid::Place at = tiles.results.At<false>(item);
     const int n = first_n + at.n * kPlanes, x = left + at.column, c = first_c + at.vector;
     if (n >= p.outer || at.row >= height || x >= p.w.input || c >= p.inner) continue;
     const Readers windows = p.w.ReadersOf(x);
@@ -140,15 +140,6 @@ PlanOr<BackwardPlan> PlanSeparableBackward(const PoolingProblem& problem) {
   if (Max(Max(p.d.MostReaders(), p.h.MostReaders()), p.w.MostReaders()) > 1024) {
     return Decline("over 1024 windows may cover a position on one axis");
   }
-  // A direct gather costs the product of the readers, but takes 16 bytes of channels at a time.
-  const int readers = p.d.MostReaders() * p.h.MostReaders() * p.w.MostReaders();
-  const int direct_limit =
-      !FillsGroups(problem)
-          ? 16
-          : (!HasWholeVectors(problem) ? 0 : (SizeOf(problem.dtype) == 4 ? 4 : 25));
-  if (readers <= direct_limit || StripBackwardUnrolls(problem)) {
-    return Decline("strips are faster: the window is a common one, or overlaps little");
-  }
   const Axis& w = problem.w;
   const auto tiles =
       CutSeparable({problem.outer, problem.d.input, problem.h.input, w.input, problem.inner, kRows,
@@ -159,10 +150,10 @@ PlanOr<BackwardPlan> PlanSeparableBackward(const PoolingProblem& problem) {
                    });
   if (!tiles) return Decline("the windows do not fit in shared memory");
   return OwnPlan<BackwardPlan>(problem, [p, max, tiles = *tiles](const PoolingBackwardArgs& args) {
-    TunedTypes::Visit(p.exact.dtype, [&]<typename T>() {
-      VisitBool(!p.exact.d.IsAbsent(), [&]<bool kDeep>() {
-        const auto of_max = p.exact.offset_bytes == 1 ? SeparableBackward<T, uint8_t, kDeep>
-                                                      : SeparableBackward<T, uint16_t, kDeep>;
+    TunedTypes::Visit(p.problem.dtype, [&]<typename T>() {
+      VisitBool(!p.problem.d.IsAbsent(), [&]<bool kDeep>() {
+        const auto of_max = p.problem.offset_bytes == 1 ? SeparableBackward<T, uint8_t, kDeep>
+                                                        : SeparableBackward<T, uint16_t, kDeep>;
         Launch(max ? of_max : SeparableBackward<T, void, kDeep>,
                tiles.GridFor(kPlanes * (sizeof(float) + max)), args.stream, p, args, tiles);
       });

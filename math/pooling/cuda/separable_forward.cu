@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
   const FastProblem& p = call.p;
   const SharedStates<State> cells(memory, tiles.cells.count);
   const int rows = tiles.cells.rows.divisor(), lanes = tiles.cells.vectors.divisor();
-  const Strips::Place block = tiles.blocks.At<kDeep>(blockIdx.x);
+  const WorkGrid::Place block = tiles.blocks.At<kDeep>(blockIdx.x);
   const int first_n = block.n * tiles.groups * kPlanes, first_c = block.vector * lanes;
   const int od = block.slab, first_oh = block.row * rows;
   const int first_ow = block.column * tiles.results.columns.divisor();
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
 
   Reduction reduction(call);
   for (uint32_t item = threadIdx.x; item < tiles.cells.count; item += blockDim.x) {
-    const Strips::Place at = tiles.cells.At<false>(item);
+    const WorkGrid::Place at = tiles.cells.At<false>(item);
     const int n = first_n + at.n * kPlanes, oh = first_oh + at.row;
     const int x = left + at.column, c = first_c + at.vector;
     if (n >= p.outer || oh >= p.h.output || x >= p.w.input || c >= p.inner) continue;
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
   const bool saw_nan = __syncthreads_or(reduction.unsound());
 
   for (uint32_t item = threadIdx.x; item < tiles.results.count; item += blockDim.x) {
-    const Strips::Place at = tiles.results.At<false>(item);
+    const WorkGrid::Place at = tiles.results.At<false>(item);
     const int n = first_n + at.n * kPlanes, oh = first_oh + at.row;
     const int ow = first_ow + at.column, c = first_c + at.vector;
     if (n >= p.outer || oh >= p.h.output || ow >= p.w.output || c >= p.inner) continue;
@@ -115,24 +115,16 @@ __global__ void __launch_bounds__(kSeparableThreads, 4)
 
 PlanOr<ForwardPlan> PlanSeparableForward(const PoolingProblem& problem) {
   if (auto decline = CheckSeparable(problem)) return *decline;
-  if (HasWholeVectors(problem) || StripForwardUnrolls(problem) ||
-      (problem.h.IsAbsent() && problem.w.MaxWindows() < 4)) {
-    return Decline("strips are faster for this window and these channels");
-  }
-  const int64_t columns = problem.output_size() / problem.w.output * problem.w.input;
-  if (!FillsGroups(problem) || (problem.d.ksize * problem.h.ksize > 32 && columns < 1 << 16)) {
-    return Decline("there are too few planes, or too few windows for their height");
-  }
   const FastProblem fast(problem, false);
   const auto tiles = CutSeparable({problem.outer, problem.d.output, problem.h.output,
                                    problem.w.output, problem.inner, 1, problem.h.ksize, kMostCells},
                                   [&](int64_t count) { return problem.w.Extent(count); });
   if (!tiles) return Decline("the windows do not fit in shared memory");
   return OwnPlan<ForwardPlan>(problem, [fast, tiles = *tiles](const PoolingForwardArgs& args) {
-    TunedTypes::Visit(fast.exact.dtype, [&]<typename T>() {
-      VisitMaxOrAverage<T, kPlanes>(fast.exact, [&]<typename Reduction>() {
-        Launch(fast.exact.d.IsAbsent() ? SeparableForward<Reduction, false>
-                                       : SeparableForward<Reduction, true>,
+    TunedTypes::Visit(fast.problem.dtype, [&]<typename T>() {
+      VisitMaxOrAverage<T, kPlanes>(fast.problem, [&]<typename Reduction>() {
+        Launch(fast.problem.d.IsAbsent() ? SeparableForward<Reduction, false>
+                                         : SeparableForward<Reduction, true>,
                tiles.GridFor(sizeof(typename Reduction::State)), args.stream,
                ForwardCall{fast, args}, tiles);
       });

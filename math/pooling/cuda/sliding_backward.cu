@@ -15,10 +15,10 @@ constexpr int kMaxThreads = 512;
 
 // A thread owns one segment of a line of the tile.
 struct Tiles {
-  Strips blocks;  // [plane groups, 1, tile rows, tile columns, lane groups]
-  Strips down;    // [planes, 1, segments, output columns, lanes]
-  Strips across;  // [planes, 1, segments, rows, lanes]
-  Strips store;   // [planes, 1, segments, columns, lanes]
+  WorkGrid blocks;  // [plane groups, 1, tile rows, tile columns, lane groups]
+  WorkGrid down;    // [planes, 1, segments, output columns, lanes]
+  WorkGrid across;  // [planes, 1, segments, rows, lanes]
+  WorkGrid store;   // [planes, 1, segments, columns, lanes]
   int planes, down_segment, across_segment;
   Divider row_taps;
 };
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
   auto* middle_taps = reinterpret_cast<uint8_t*>(memory + cleared);
   for (uint32_t i = threadIdx.x; i < cleared; i += blockDim.x) memory[i] = {};
 
-  const Strips::Place block = tiles.blocks.At<false>(blockIdx.x);
+  const WorkGrid::Place block = tiles.blocks.At<false>(blockIdx.x);
   const int first_n = block.n * tiles.planes, first_c = block.vector * lanes;
   const int top = block.row * rows, left = block.column * columns;
   const int height = min(rows, p.h.input - top), width = min(columns, p.w.input - left);
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
   __syncthreads();
 
   for (uint32_t item = threadIdx.x; item < tiles.down.count; item += blockDim.x) {
-    const Strips::Place at = tiles.down.At<false>(item);
+    const WorkGrid::Place at = tiles.down.At<false>(item);
     const int n = first_n + at.n, c = first_c + at.vector, ow = out_columns.begin + at.column;
     const int first_row = at.row * tiles.down_segment,
               owned = min(tiles.down_segment, height - first_row);
@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
   __syncthreads();
 
   for (uint32_t item = threadIdx.x; item < tiles.across.count; item += blockDim.x) {
-    const Strips::Place at = tiles.across.At<false>(item);
+    const WorkGrid::Place at = tiles.across.At<false>(item);
     const int first_column = at.row * tiles.across_segment,
               owned = min(tiles.across_segment, width - first_column);
     if (owned <= 0) continue;
@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
   __syncthreads();
 
   for (uint32_t item = threadIdx.x; item < tiles.store.count; item += blockDim.x) {
-    const Strips::Place at = tiles.store.At<false>(item);
+    const WorkGrid::Place at = tiles.store.At<false>(item);
     const int n = first_n + at.n, c = first_c + at.vector, first_row = at.row * tiles.down_segment;
     if (n >= p.outer || c >= p.inner || at.column >= width) continue;
     const float* from = sums + (at.n * rows + first_row) * pitch + at.column * lanes + at.vector;
@@ -180,9 +180,6 @@ PlanOr<BackwardPlan> PlanSlidingBackward(const PoolingProblem& problem) {
   if (!problem.d.IsAbsent()) return Decline("the input has three spatial axes");
   if (!problem.h.IsPlain() || !problem.w.IsPlain())
     return Decline("the window is adaptive or dilated");
-  if (Max(problem.h.MaxWindows(), problem.w.MaxWindows()) < 4) {
-    return Decline("under 4 windows cover a position on each axis");
-  }
   if (problem.type == PoolingType::kAvg) return PlanAverage(problem);
   if (problem.w.ksize > 256 || problem.offset_bytes > 2)
     return Decline("the window is over 256 wide");
@@ -201,7 +198,7 @@ PlanOr<BackwardPlan> PlanSlidingBackward(const PoolingProblem& problem) {
   const auto [planes, rows, columns, lanes] = *tile;
   const int64_t groups = CeilDiv(p.outer, planes), tile_rows = CeilDiv(p.h.input, rows);
   const int64_t tile_columns = CeilDiv(p.w.input, columns), lane_groups = CeilDiv(p.inner, lanes);
-  if (!Strips::CanCount(groups * tile_rows * tile_columns * lane_groups)) {
+  if (!WorkGrid::CanCount(groups * tile_rows * tile_columns * lane_groups)) {
     return Decline("it would need too many blocks");
   }
   const int64_t down = SegmentOf(rows, planes * out_columns(*tile) * lanes, p.h.ksize);
@@ -218,9 +215,10 @@ PlanOr<BackwardPlan> PlanSlidingBackward(const PoolingProblem& problem) {
                   ThreadsForItems(Max(tiles.down.count, tiles.across.count), kMaxThreads),
                   static_cast<size_t>(bytes(*tile))};
   return OwnPlan<BackwardPlan>(problem, [p, tiles, grid](const PoolingBackwardArgs& args) {
-    TunedTypes::Visit(p.exact.dtype, [&]<typename T>() {
-      Launch(p.exact.offset_bytes == 1 ? SlidingBackward<T, uint8_t> : SlidingBackward<T, uint16_t>,
-             grid, args.stream, p, args, tiles);
+    TunedTypes::Visit(p.problem.dtype, [&]<typename T>() {
+      Launch(
+          p.problem.offset_bytes == 1 ? SlidingBackward<T, uint8_t> : SlidingBackward<T, uint16_t>,
+          grid, args.stream, p, args, tiles);
     });
   });
 }

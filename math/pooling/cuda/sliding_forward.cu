@@ -39,9 +39,9 @@ __device__ void ReduceGroup(int ksize, const Fetch& fetch, const Open& open,
 }
 
 struct Tiles {
-  Strips blocks;  // [plane groups, 1, tile rows, tile columns, lane groups]
-  Strips across;  // The pass along W: [planes, 1, input rows, column groups, lanes]
-  Strips down;    // The pass along H: [planes, 1, row groups, columns, lanes]
+  WorkGrid blocks;  // [plane groups, 1, tile rows, tile columns, lane groups]
+  WorkGrid across;  // The pass along W: [planes, 1, input rows, column groups, lanes]
+  WorkGrid down;    // The pass along H: [planes, 1, row groups, columns, lanes]
   int planes;
 };
 
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kMaxThreads, Reduction::kChannels == 1 ? 4 : 2
   const int lanes = tiles.down.vectors.divisor(), groups = tiles.across.columns.divisor();
   const int rows = tiles.across.rows.divisor(), row_cells = groups * kGroup * lanes;
   const SharedStates<State> cells(memory, tiles.planes * rows * row_cells);
-  const Strips::Place block = tiles.blocks.At<false>(blockIdx.x);
+  const WorkGrid::Place block = tiles.blocks.At<false>(blockIdx.x);
   const int first_n = block.n * tiles.planes, first_c = block.vector * lanes * V;
   const int first_oh = block.row * tiles.down.rows.divisor() * kGroup;
   const int first_ow = block.column * groups * kGroup;
@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(kMaxThreads, Reduction::kChannels == 1 ? 4 : 2
   Reduction reduction(call);
   State best[kGroup];
   for (uint32_t item = threadIdx.x; item < tiles.across.count; item += blockDim.x) {
-    const Strips::Place at = tiles.across.At<false>(item);
+    const WorkGrid::Place at = tiles.across.At<false>(item);
     const int n = first_n + at.n, c = first_c + at.vector * V;
     if (n >= p.outer || c >= p.inner || at.row >= real_rows) continue;
     const int x = first_ow + at.column * kGroup - p.w.pad;
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kMaxThreads, Reduction::kChannels == 1 ? 4 : 2
   const bool saw_nan = __syncthreads_or(reduction.unsound());
 
   for (uint32_t item = threadIdx.x; item < tiles.down.count; item += blockDim.x) {
-    const Strips::Place at = tiles.down.At<false>(item);
+    const WorkGrid::Place at = tiles.down.At<false>(item);
     const int n = first_n + at.n, c = first_c + at.vector * V;
     const int oh = first_oh + at.row * kGroup, ow = first_ow + at.column;
     if (n >= p.outer || c >= p.inner || oh >= p.h.output || ow >= p.w.output) continue;
@@ -164,16 +164,13 @@ PlanOr<ForwardPlan> PlanSlidingForward(const PoolingProblem& problem) {
       return Decline("the window is not at most 128 taps a side at stride 1, undilated");
     }
   }
-  // Strips unroll 5 x 5, but have no registers for its sums over a vector of channels.
-  const int least = problem.type == PoolingType::kAvg && HasWholeVectors(problem) ? 5 : 6;
-  if (problem.w.ksize < least || problem.w.output < 4) {
-    return Decline("rows are under {} taps or 4 outputs", least);
-  }
-  if (!Strips::CanCount(problem.output_size() / 4)) return Decline("it would need too many blocks");
+  if (problem.w.ksize < 4) return Decline("the window is under 4 wide");
+  if (!WorkGrid::CanCount(problem.output_size() / 4))
+    return Decline("it would need too many blocks");
 
   return OwnPlan<ForwardPlan>(
       problem, [fast = FastProblem(problem, true)](const PoolingForwardArgs& args) {
-        const PoolingProblem& p = fast.exact;
+        const PoolingProblem& p = fast.problem;
         VisitElements(p, args, [&]<typename T, int V>() {
           VisitMaxOrAverage<T, V>(p, [&]<typename Reduction>() {
             // Single channels leave registers for larger groups. The order of a sum depends on the

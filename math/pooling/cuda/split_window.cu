@@ -13,7 +13,7 @@ constexpr int kThreads = 256;
 
 // A block's threads are [windows, splits, lanes], both powers of two; lanes take adjacent channels.
 struct Teams {
-  Strips windows;  // Its "vectors" are groups of `lanes` vectors.
+  WorkGrid windows;  // Its "vectors" are groups of `lanes` vectors.
   int lane_bits, split_bits, taps;
   Divider row_taps, slab_rows;
 };
@@ -91,38 +91,13 @@ __global__ void __launch_bounds__(kThreads, 4)
 
 }  // namespace
 
-PlanOr<ForwardPlan> PlanReduceForward(const PoolingProblem& problem) {
+PlanOr<ForwardPlan> PlanSplitWindow(const PoolingProblem& problem) {
   if (auto decline = CheckLimits(problem)) return *decline;
   const int64_t taps = problem.taps();
-  if (taps < 32) return Decline("the window has under 32 taps");
-  if (taps <= 1024 && problem.w.MaxWindows() > 2) return Decline("the windows overlap much");
-  if (!Strips::CanCount(problem.output_size())) return Decline("there are over 2^31 outputs");
-
-  const auto per_vector =
-      HasWholeVectors(problem) ? 16 / static_cast<int64_t>(SizeOf(problem.dtype)) : 1;
-  const int64_t vectors = problem.inner / per_vector;
-  const int even_bits = std::countr_zero(static_cast<uint64_t>(vectors));
-  const int64_t items = problem.output_size() / per_vector;
+  if (!WorkGrid::CanCount(problem.output_size())) return Decline("there are over 2^31 outputs");
   const bool one_row = taps == problem.w.ksize && problem.w.dilation == 1;
-  // What a large GPU runs at once.
-  constexpr int64_t kResidentThreads = 1 << 17;
-  if (!one_row && per_vector > 1 && taps <= 1024 && 3 * items > kResidentThreads) {
-    return Decline("there are enough windows for a thread to take each");
-  }
-  // Split until a warp reads one stretch of memory and the GPU is full, but leave each thread a few
-  // taps. Vectors stop at one round of blocks, as a second would run half empty; single elements
-  // need more threads for as many bytes in flight. To make room for splits, lanes go down to 64
-  // bytes.
-  const int most = CeilLog2(CeilDiv(taps, one_row ? 16 : 40));
-  const int to_fill =
-      std::min(per_vector > 1 ? std::max(CeilLog2(kResidentThreads / items + 1) - 1, 0)
-                              : CeilLog2(CeilDiv(2 * kResidentThreads, items)),
-               most);
-  const int lane_bits = std::min({even_bits >= 2 ? even_bits : CeilLog2(vectors), 5,
-                                  std::max(8 - to_fill, per_vector > 1 ? 2 : 4)});
-  const int to_coalesce = lane_bits >= 3 ? 0 : 5 - lane_bits;
-  const int split_bits = std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits});
-
+  const WindowSplit split = SplitWindows(problem, CurrentGpu());
+  const int lane_bits = split.lane_bits, split_bits = split.split_bits;
   const FastProblem fast(problem, false);
   return OwnPlan<ForwardPlan>(problem, [=](const PoolingForwardArgs& args) {
     const auto launch = [&]<typename Reduction>() {

@@ -55,7 +55,7 @@ class SharedMax {
     for (int i = 0; i < Word::kCount; ++i) {
       const uint32_t x = Word::kPaired ? pack.words[i] : __float_as_uint(pack.Float(i));
       // Nothing beats a NaN that has won, and a NaN that is ignored beats nothing.
-      const uint32_t blocks = call_.p.exact.propagate_nan ? partial.value[i] : x;
+      const uint32_t blocks = call_.p.problem.propagate_nan ? partial.value[i] : x;
       const uint32_t wins =
           ~Word::Greater(partial.value[i], x) & Word::Equal(blocks, blocks) & (valid ? ~0U : 0U);
       partial.value[i] = Word::Select(wins, x, partial.value[i]);
@@ -102,7 +102,7 @@ class SharedMax {
       return state.tap[i] < 0 ? -1 : position_of(state.tap[i]);
     };
     WriteWinners<1, V>(call_, at, [&](int, int i) { return state.tap[i]; }, position);
-    if (call_.p.exact.offset_bytes == 4) {
+    if (call_.p.problem.offset_bytes == 4) {
       WriteInts<1, V>(static_cast<int32_t*>(call_.args.offsets), at, position);
     }
   }

@@ -106,14 +106,14 @@ template <int R, int V, typename Tap, typename Position>
 __device__ void WriteWinners(const ForwardCall& call, Column column, const Tap& tap,
                              const Position& position) {
   const FastProblem& p = call.p;
-  if (p.exact.offset_bytes == 1) {
+  if (p.problem.offset_bytes == 1) {
     WriteInts<R, V>(static_cast<uint8_t*>(call.args.offsets), column, tap);
-  } else if (p.exact.offset_bytes == 2) {
+  } else if (p.problem.offset_bytes == 2) {
     WriteInts<R, V>(static_cast<uint16_t*>(call.args.offsets), column, tap);
   }
-  if (p.exact.mask_bytes == 4) {
+  if (p.problem.mask_bytes == 4) {
     WriteInts<R, V>(static_cast<int32_t*>(call.args.mask), column, position);
-  } else if (p.exact.mask_bytes == 8) {
+  } else if (p.problem.mask_bytes == 8) {
     WriteInts<R, V>(static_cast<int64_t*>(call.args.mask), column, position);
   }
 }

@@ -83,7 +83,8 @@ class Member {
     for (int64_t split = rank_; split < s_.splits; split += s_.team) {
 #pragma unroll
       for (int k = 0; k < V; ++k) {
-        if (k < results_) states[k] = merge(states[k], pieces[split * s_.results + first_result_ + k]);
+        if (k < results_)
+          states[k] = merge(states[k], pieces[split * s_.results + first_result_ + k]);
       }
     }
   }

@@ -31,7 +31,10 @@ __global__ void __launch_bounds__(kLoopThreads)
     for (int64_t step = member.first_step(); step < member.end_of_steps(); step += s.team) {
       const auto [offset, count] = member.At(step);
       const Values x = Values::Load(static_cast<const T*>(args.given) + offset, count);
-      visit(x, Passes::kHasUpstream ? Values::Load(static_cast<const T*>(args.upstream) + offset, count) : x,
+      visit(x,
+            Passes::kHasUpstream
+                ? Values::Load(static_cast<const T*>(args.upstream) + offset, count)
+                : x,
             offset, count);
     }
   };
@@ -62,7 +65,8 @@ __global__ void __launch_bounds__(kLoopThreads)
     for_each_run([&](const Values& x, const Values& g, int64_t /*offset*/, int count) {
 #pragma unroll
       for (int k = 0; k < kLength; ++k) {
-        if (k < count) sums[k] = AddEach()(sums[k], Passes::Terms(leads[k], x.values[k], g.values[k]));
+        if (k < count)
+          sums[k] = AddEach()(sums[k], Passes::Terms(leads[k], x.values[k], g.values[k]));
       }
     });
   } else {
@@ -91,7 +95,8 @@ void Softmax(Stream stream, const SoftmaxProblem& p, const SoftmaxArgs& args) {
   Floats::Visit(p.dtype, [&]<typename T>() {
     VisitPasses<Compute<T>>(p, [&]<typename Passes>(Passes /*passes*/) {
       const auto launch = [&](int pass) {
-        Launch(SoftmaxKernel<Passes, T>, {s.blocks * s.splits, kLoopThreads}, stream, s, args, pass);
+        Launch(SoftmaxKernel<Passes, T>, {s.blocks * s.splits, kLoopThreads}, stream, s, args,
+               pass);
       };
       if (s.splits == 1) return launch(kAllPasses);
       for (int pass = 0; pass < kAllPasses; ++pass) launch(pass);

@@ -45,12 +45,14 @@ void CopyGradientBack(const KernelContext& c);
 // The rows of one of math's tables as an op's kernels, each planned by adapt(request, its planner).
 template <typename Planner, typename F>
 KernelTable ImportKernels(const std::vector<KernelRow<Planner>>& rows, const F& adapt) {
+  const auto adapted = [&](const Planner& planner) -> KernelPlanner {
+    if (!planner) return nullptr;
+    return [&planner, adapt](const KernelRequest& request) { return adapt(request, planner); };
+  };
   KernelTable table;
-  for (const auto& row : rows) {
+  for (const auto& row : rows)
     table.push_back(
-        {row.name, row.device, row.priority,
-         [&row, adapt](const KernelRequest& request) { return adapt(request, row.plan); }});
-  }
+        {row.name, row.device, row.priority, adapted(row.plan), adapted(row.plan_if_best)});
   return table;
 }
 

@@ -173,7 +173,8 @@ class ConvKernel : public KernelPlan {
     std::vector<int64_t> bias(output.shape.size(), 1);
     const size_t axis = output.layout == math::Layout::kChannelsLast ? bias.size() - 1 : 1;
     bias[axis] = output.shape[axis];
-    SetWorkspaceSize(bias_.emplace(output.shape, bias).WorkspaceSize(request.place().device, request.dtype()));
+    SetWorkspaceSize(
+        bias_.emplace(output.shape, bias).WorkspaceSize(request.place().device, request.dtype()));
   }
 
   void Run(const KernelContext& c) const override {
@@ -187,7 +188,8 @@ class ConvKernel : public KernelPlan {
     }
     if (!bias_) return;
     const OutputTensor bias_grad = c.Output("Bias@GRAD");
-    Reduce(TargetOf(c), Fold::kSum, *bias_, bias_grad.dtype(), output, bias_grad.data(), c.workspace());
+    Reduce(TargetOf(c), Fold::kSum, *bias_, bias_grad.dtype(), output, bias_grad.data(),
+           c.workspace());
   }
 
  private:

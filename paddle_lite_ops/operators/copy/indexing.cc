@@ -141,7 +141,7 @@ struct SlicePlan : ViewPlan {
 // A shape whose two orders are the same memory counts as row-major, so if either tensor is
 // channels-last, both lie that way.
 Padding PaddingOf(const std::vector<Padding::Axis>& axes, Border border, const TensorInfo& a,
-                      const TensorInfo& b) {
+                  const TensorInfo& b) {
   List numbers(axes.size());
   std::iota(numbers.begin(), numbers.end(), 0);
   std::vector<Padding::Axis> in_memory;
@@ -157,8 +157,7 @@ class SliceGradPlan : public KernelPlan {
   void Run(const KernelContext& c) const override {
     const OutputTensor out = c.Output("X@GRAD");
     const uint64_t zero = 0;
-    padding_.Pad(TargetOf(c), SizeOf(out.dtype()), &zero, c.Input("Out@GRAD").data(),
-                     out.data());
+    padding_.Pad(TargetOf(c), SizeOf(out.dtype()), &zero, c.Input("Out@GRAD").data(), out.data());
   }
 
  private:
@@ -220,11 +219,10 @@ class PadPlan : public KernelPlan {
   void Run(const KernelContext& c) const override {
     const DType dtype = c.Input("X").dtype();
     if constexpr (kGradient) {
-      padding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(),
-                           c.Output("X@GRAD").data());
+      padding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
     } else {
       padding_.Pad(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
-                       c.Output("Out").data());
+                   c.Output("Out").data());
     }
   }
 

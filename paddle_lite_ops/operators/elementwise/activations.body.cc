@@ -74,7 +74,9 @@ struct Abs : Activation {
   static constexpr const char* kDoc = "The absolute value. The gradient at 0 is 0.";
 
   PLO_BODY W Value(W x) const { return std::fabs(x); }
-  PLO_BODY W Gradient(W x, W upstream) const { return (x > 0 ? 1 : (x < 0 ? -1 : x * 0)) * upstream; }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    return (x > 0 ? 1 : (x < 0 ? -1 : x * 0)) * upstream;
+  }
 };
 
 template <typename W>
@@ -149,10 +151,13 @@ struct Pow : Activation {
 // Pow for the factors 2, 3 and -1, which need no logarithm.
 template <typename W>
 struct SmallPow : Pow<W> {
-  PLO_BODY W Value(W x) const { return this->factor < 0 ? 1 / x : x * x * (this->factor == 3 ? x : 1); }
+  PLO_BODY W Value(W x) const {
+    return this->factor < 0 ? 1 / x : x * x * (this->factor == 3 ? x : 1);
+  }
   PLO_BODY W Gradient(W x, W upstream) const {
     const W inverse = 1 / x;
-    return this->factor * (this->factor < 0 ? inverse * inverse : x * (this->factor == 3 ? x : 1)) * upstream;
+    return this->factor * (this->factor < 0 ? inverse * inverse : x * (this->factor == 3 ? x : 1)) *
+           upstream;
   }
 };
 
@@ -216,12 +221,14 @@ bool HasSmallFactor(const KernelContext& c) {
 
 template <typename T, typename Loops>
 void AnyPow(const KernelContext& c, Loops on) {
-  HasSmallFactor(c) ? ActivationOp<SmallPow>::Forward<T>(c, on) : ActivationOp<Pow>::Forward<T>(c, on);
+  HasSmallFactor(c) ? ActivationOp<SmallPow>::Forward<T>(c, on)
+                    : ActivationOp<Pow>::Forward<T>(c, on);
 }
 
 template <typename T, typename Loops>
 void AnyPowGrad(const KernelContext& c, Loops on) {
-  HasSmallFactor(c) ? ActivationOp<SmallPow>::Backward<T>(c, on) : ActivationOp<Pow>::Backward<T>(c, on);
+  HasSmallFactor(c) ? ActivationOp<SmallPow>::Backward<T>(c, on)
+                    : ActivationOp<Pow>::Backward<T>(c, on);
 }
 
 void DeclareScale(OpMaker& op) {
@@ -246,12 +253,13 @@ void Scale(const KernelContext& c, Loops on) {
   const bool is_after = c.Attr<bool>("bias_after_scale");
   const W before = is_after ? nothing : bias, after = is_after ? bias : nothing;
   const InputTensor x = c.Input("X");
-  on.Map(x.numel(), [=] PLO_BODY(W value) { return (value + before) * scale + after; },
+  on.Map(
+      x.numel(), [=] PLO_BODY(W value) { return (value + before) * scale + after; },
       c.Output("Out").data<T>(), x.data<T>());
 }
 
-#define PLO_REGISTER_ACTIVATION(type, F)                          \
-  REGISTER_OP(type, ActivationOp<F>::Declare);                    \
+#define PLO_REGISTER_ACTIVATION(type, F)                           \
+  REGISTER_OP(type, ActivationOp<F>::Declare);                     \
   REGISTER_OP_KERNELS(type, ActivationOp<F>::Forward, PLO_FLOATS); \
   REGISTER_OP_KERNELS(type##_grad, ActivationOp<F>::Backward, PLO_FLOATS)
 

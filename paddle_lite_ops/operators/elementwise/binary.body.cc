@@ -82,7 +82,8 @@ struct DivisorTerm {
   template <typename W>
   PLO_BODY W operator()(W upstream, W quotient, W divisor) const {
     const W share = upstream / divisor, size = std::fabs(share);
-    const bool fits = (size >= std::numeric_limits<W>::min()) & (size <= std::numeric_limits<W>::max());
+    const bool fits =
+        (size >= std::numeric_limits<W>::min()) & (size <= std::numeric_limits<W>::max());
     return -(fits ? share * quotient : upstream * quotient / divisor);
   }
 };
@@ -90,7 +91,8 @@ struct DivisorTerm {
 // The shapes as they lie in memory, with one rank.
 struct Shapes {
   template <typename Tensor>
-  Shapes(const KernelContext& c, const Tensor& out) : full(InMemoryOrder(out.shape(), out.order())) {
+  Shapes(const KernelContext& c, const Tensor& out)
+      : full(InMemoryOrder(out.shape(), out.order())) {
     for (size_t i = 0; i < 2; ++i)
       operands[i] = InMemoryOrder(Aligned(c, c.Input(kSlots[i]).shape(), full.size()), out.order());
   }
@@ -116,7 +118,8 @@ struct Binary {
 
   // An operand's gradient at the result's size.
   template <typename T, typename Loops>
-  static void Terms(const KernelContext& c, Loops on, const Shapes& shapes, size_t operand, T* terms) {
+  static void Terms(const KernelContext& c, Loops on, const Shapes& shapes, size_t operand,
+                    T* terms) {
     const InputTensor upstream = c.Input("Out@GRAD");
     if constexpr (kArithmetic == Arithmetic::kDivide) {
       if (operand == 1) {
@@ -156,7 +159,8 @@ REGISTER_OP(elementwise_add, DeclareBinary<Arithmetic::kAdd>);
 REGISTER_OP(elementwise_mul, DeclareBinary<Arithmetic::kMultiply>);
 REGISTER_OP(elementwise_div, DeclareBinary<Arithmetic::kDivide>);
 REGISTER_OP_KERNELS(elementwise_add, Binary<Arithmetic::kAdd>::Forward, PLO_FLOATS, PLO_INTEGERS);
-REGISTER_OP_KERNELS(elementwise_mul, Binary<Arithmetic::kMultiply>::Forward, PLO_FLOATS, PLO_INTEGERS);
+REGISTER_OP_KERNELS(elementwise_mul, Binary<Arithmetic::kMultiply>::Forward, PLO_FLOATS,
+                    PLO_INTEGERS);
 REGISTER_OP_KERNELS(elementwise_div, Binary<Arithmetic::kDivide>::Forward, PLO_FLOATS);
 REGISTER_OP_KERNELS(elementwise_add_grad, Binary<Arithmetic::kAdd>::Backward, PLO_FLOATS);
 REGISTER_OP_KERNELS(elementwise_mul_grad, Binary<Arithmetic::kMultiply>::Backward, PLO_FLOATS);

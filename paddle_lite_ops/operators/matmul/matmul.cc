@@ -1,5 +1,5 @@
-#include "math/reduction/reduce.h"
 #include "math/matmul/gemm.h"
+#include "math/reduction/reduce.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
 
@@ -76,7 +76,9 @@ class Product {
  public:
   Product(const KernelRequest& request, Operand a, Operand b, const Sizes& batch,
           const Operand& result)
-      : result_(result.slot), device_(request.place().device), copies_(MatricesOf(result, batch), MatricesOf(result, result.batch)) {
+      : result_(result.slot),
+        device_(request.place().device),
+        copies_(MatricesOf(result, batch), MatricesOf(result, result.batch)) {
     if (result.transposed) std::tie(a, b) = std::pair(b.Transposed(), a.Transposed());
     slots_ = {a.slot, b.slot};
     problem_ = {a.rows, b.columns, a.columns, a.transposed, b.transposed};
@@ -101,7 +103,8 @@ class Product {
   PlanOr<GemmPlan> Plan(const GemmPlanner& planner) {
     auto answer = planner(problem_);
     plan_ = answer.plan();
-    layout_.Add(std::max(plan_ ? plan_->workspace_size : 0, copies_.WorkspaceSize(device_, problem_.dtype)));
+    layout_.Add(std::max(plan_ ? plan_->workspace_size : 0,
+                         copies_.WorkspaceSize(device_, problem_.dtype)));
     full_ = layout_.Add(copies_.terms() == 1 ? 0 : full_size() * SizeOf(problem_.dtype));
     return answer;
   }

@@ -1,7 +1,7 @@
 // Ops that rescale channels without statistics of the batch.
 
-#include "math/normalization/lrn.h"
 #include "math/elementwise/epilogue.h"
+#include "math/normalization/lrn.h"
 #include "paddle_lite_ops/operators/common/bounds_attrs.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 

@@ -19,11 +19,11 @@ void DeclareMean(OpMaker& op) {
   op.AddGradOp().ReadsGrad("Out");
 }
 
-// For each axis, whether it is reduced. `mean` has no attribute, and reduces all.
-std::vector<bool> ReducedAxes(const AttrReader& attrs, size_t rank) {
-  const bool is_mean = attrs.op().attrs.empty();
-  const std::vector<int64_t> axes =
-      is_mean || attrs.Attr<bool>("reduce_all") || rank == 0 ? std::vector<int64_t>() : attrs.Attr<std::vector<int64_t>>("dim");
+// For each axis, whether it is reduced. With `all` no attribute is read.
+std::vector<bool> ReducedAxes(const AttrReader& attrs, size_t rank, bool all = false) {
+  std::vector<int64_t> axes;
+  if (!all && rank != 0 && !attrs.Attr<bool>("reduce_all"))
+    axes = attrs.Attr<std::vector<int64_t>>("dim");
   std::vector<bool> reduced(rank, axes.empty());
   for (const int64_t axis : axes) reduced[axis < 0 ? axis + rank : axis] = true;
   return reduced;
@@ -42,7 +42,8 @@ void InferReduce(ShapeContext& c) {
   Shape shape;
   for (size_t i = 0; i < reduced.size(); ++i) {
     const bool may_be_empty = !reduced[i] || kFold == Fold::kSum || kFold == Fold::kMean;
-    c.Require(may_be_empty || x.shape()[i] > 0, "X", "must have something to choose from on axis {}", i);
+    c.Require(may_be_empty || x.shape()[i] > 0, "X",
+              "must have something to choose from on axis {}", i);
     if (!reduced[i] || c.Attr<bool>("keep_dim")) shape.push_back(reduced[i] ? 1 : x.shape()[i]);
   }
   // The axes that are left keep their order in memory only if the channels stay where they are.
@@ -59,13 +60,17 @@ void DeclareReduce(OpMaker& op) {
   constexpr std::array kComments = {
       "The sum over some axes. Floats add up in float64, and integers wrap around.",
       "The mean over some axes. That of nothing is NaN.",
-      "The maximum over some axes. A NaN wins, and each of several equal ones gets the whole gradient.",
-      "The minimum over some axes. A NaN wins, and each of several equal ones gets the whole gradient."};
+      "The maximum over some axes. A NaN wins, and each of several equal ones gets the whole "
+      "gradient.",
+      "The minimum over some axes. A NaN wins, and each of several equal ones gets the whole "
+      "gradient."};
   op.AddComment(kComments[static_cast<size_t>(kFold)]);
-  op.AddInput("X", kFold == Fold::kMean ? "A floating-point tensor." : "A tensor of floats, int32 or int64.")
+  op.AddInput("X", kFold == Fold::kMean ? "A floating-point tensor."
+                                        : "A tensor of floats, int32 or int64.")
       .InEitherOrder();
   op.AddOutput("Out", "The result; of the shape [1] if no axis is left.");
-  op.AddAttr<std::vector<int64_t>>("dim", "The axes; negative ones count from the end, and none means all.")
+  op.AddAttr<std::vector<int64_t>>(
+        "dim", "The axes; negative ones count from the end, and none means all.")
       .SetDefault({0});
   op.AddAttr<bool>("keep_dim", "Keep those axes, with size 1.").SetDefault(false);
   op.AddAttr<bool>("reduce_all", "Reduce every axis, whatever dim says.").SetDefault(false);
@@ -78,9 +83,9 @@ void DeclareReduce(OpMaker& op) {
 
 // The shapes of X and of the result as they lie in memory, with one rank.
 struct Shapes {
-  explicit Shapes(const KernelContext& c) {
+  explicit Shapes(const KernelContext& c, bool all = false) {
     const InputTensor x = c.Input("X");
-    const std::vector<bool> reduced = ReducedAxes(c, x.shape().size());
+    const std::vector<bool> reduced = ReducedAxes(c, x.shape().size(), all);
     result = x.shape();
     for (size_t i = 0; i < reduced.size(); ++i) result[i] = reduced[i] ? 1 : result[i];
     full = InMemoryOrder(x.shape(), x.order());
@@ -90,12 +95,13 @@ struct Shapes {
   std::vector<int64_t> full, result;
 };
 
-template <Fold kFold>
+template <Fold kFold, bool kAll = false>
 struct Folding {
   template <typename T, typename Loops>
   static void Forward(const KernelContext& c, Loops on) {
-    const Shapes shapes(c);
-    Reduce(on, kFold, {shapes.full, shapes.result}, c.Input("X").data<T>(), c.Output("Out").data<T>());
+    const Shapes shapes(c, kAll);
+    Reduce(on, kFold, {shapes.full, shapes.result}, c.Input("X").data<T>(),
+           c.Output("Out").data<T>());
   }
 };
 
@@ -106,13 +112,14 @@ struct Share {
   W count;
 };
 
-template <bool kAverages>
+template <bool kAverages, bool kAll = false>
 struct Spreading {
   template <typename T, typename Loops>
   static void Backward(const KernelContext& c, Loops on) {
-    const Shapes shapes(c);
+    const Shapes shapes(c, kAll);
     const InputTensor upstream = c.Input("Out@GRAD");
-    const int64_t size = c.Input("X").numel(), count = kAverages ? size / Max(upstream.numel(), 1) : 1;
+    const int64_t size = c.Input("X").numel(),
+                  count = kAverages ? size / Max(upstream.numel(), 1) : 1;
     on.Map(size, Share<Compute<T>>{static_cast<Compute<T>>(count)}, c.Output("X@GRAD").data<T>(),
            Strided{upstream.data<T>(), StridedIndex::Broadcast(shapes.result, shapes.full)});
   }
@@ -133,17 +140,20 @@ void ToExtremes(const KernelContext& c, Loops on) {
          Strided{c.Input("Out").data<T>(), index}, Strided{c.Input("Out@GRAD").data<T>(), index});
 }
 
+using MeanOfAll = Folding<Fold::kMean, true>;
+using SpreadingOverAll = Spreading<true, true>;
+
 REGISTER_OP(mean, DeclareMean);
 REGISTER_OP(reduce_sum, DeclareReduce<Fold::kSum>);
 REGISTER_OP(reduce_mean, DeclareReduce<Fold::kMean>);
 REGISTER_OP(reduce_max, DeclareReduce<Fold::kMax>);
 REGISTER_OP(reduce_min, DeclareReduce<Fold::kMin>);
-REGISTER_OP_KERNELS(mean, Folding<Fold::kMean>::Forward, PLO_FLOATS);
+REGISTER_OP_KERNELS(mean, MeanOfAll::Forward, PLO_FLOATS);
 REGISTER_OP_KERNELS(reduce_sum, Folding<Fold::kSum>::Forward, PLO_FLOATS, int32_t, int64_t);
 REGISTER_OP_KERNELS(reduce_mean, Folding<Fold::kMean>::Forward, PLO_FLOATS);
 REGISTER_OP_KERNELS(reduce_max, Folding<Fold::kMax>::Forward, PLO_FLOATS, int32_t, int64_t);
 REGISTER_OP_KERNELS(reduce_min, Folding<Fold::kMin>::Forward, PLO_FLOATS, int32_t, int64_t);
-REGISTER_OP_KERNELS(mean_grad, Spreading<true>::Backward, PLO_FLOATS);
+REGISTER_OP_KERNELS(mean_grad, SpreadingOverAll::Backward, PLO_FLOATS);
 REGISTER_OP_KERNELS(reduce_sum_grad, Spreading<false>::Backward, PLO_FLOATS);
 REGISTER_OP_KERNELS(reduce_mean_grad, Spreading<true>::Backward, PLO_FLOATS);
 REGISTER_OP_KERNELS(reduce_max_grad, ToExtremes, PLO_FLOATS);

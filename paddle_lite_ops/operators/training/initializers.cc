@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "math/training/training.h"
 #include "math/elementwise/cast.h"
+#include "math/training/training.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/platform/cuda.h"
 

@@ -1,4 +1,4 @@
-// Plans the vector kernels: what the lanes hold, the tiles, the scratch memory and the threads.
+// Plans the general kernels: what the lanes hold, the tiles, the scratch memory and the threads.
 
 #include "math/pooling/cpu/paths.h"
 
@@ -13,17 +13,6 @@ namespace plo::detail::cpu {
 namespace {
 
 int64_t LaneBytes(DType dtype) { return SizeOf(dtype) == 8 ? 8 : 4; }
-
-std::optional<Decline> CheckLimits(const PoolingProblem& p) {
-  double padded_plane = 1;
-  for (const Axis& axis : {p.d, p.h, p.w}) {
-    padded_plane *= static_cast<double>(Max(axis.input, axis.Start(axis.output - 1)) +
-                                        axis.pad_begin + (axis.IsAbsent() ? 0 : axis.span()));
-  }
-  if (padded_plane > INT32_MAX) return Decline("a padded plane needs 64-bit coordinates");
-  if (NeedsPow(p)) return Decline("norm_type is neither 1 nor 2");
-  return std::nullopt;
-}
 
 Lanes ChooseLanes(const PoolingProblem& p) {
   if (p.inner > 1) return Lanes::kChannels;
@@ -43,30 +32,6 @@ bool IsWorthSeparating(const PoolingProblem& p, Lanes lanes) {
   const double separable =
       rows_per_output * static_cast<double>(p.w.ksize + 1) + static_cast<double>(rows);
   return separable * (lanes == Lanes::kChannels ? 1.4 : 1.0) < static_cast<double>(p.taps());
-}
-
-PlanOr<ForwardPlan> PlanStrips(ForwardJob job, Isa isa) {
-  const PoolingProblem& p = job.problem;
-  // Narrow rows: a band is a contiguous 16 KB, and prefetches the next. Wide rows are streams that
-  // prefetch along themselves, so there must be few. Either way a band is a few windows tall.
-  const auto element = static_cast<int64_t>(SizeOf(p.dtype));
-  const int64_t step = p.h.stride * p.w.input;
-  const int64_t wanted =
-      Max((16 << 10) / element / step, Max(4 * (p.h.span() - p.h.stride) / p.h.stride, 2));
-  const int64_t most = Min(kMaxStripRows, (kMaxStripInputRows - p.h.span()) / p.h.stride + 1);
-  job.strip_rows = EvenPiece(p.h.IsAbsent() ? p.outer : p.h.output, Min(wanted, most));
-  job.prefetch_distance =
-      step * element <= 4096 ? Max(job.strip_rows * step, 1024) : 1024 / element;
-
-  Tiling tiling = WholeOf(p, &Axis::output);
-  tiling.w.piece = Min(p.w.output, kMaxTileColumns);
-  const int threads = ThreadsOf(p);
-  ShareOut(tiling, threads, true);
-  return PlanTiles<PoolingForwardArgs>(
-      p, tiling, threads, 0,
-      [job, kernel = KernelsFor<PoolingKernels>(isa).strips](const auto& args, const Tile& tile, void* memory) {
-        kernel(job, args, tile, memory);
-      });
 }
 
 PlanOr<ForwardPlan> PlanExact(ForwardJob job, Isa isa) {
@@ -99,9 +64,8 @@ PlanOr<ForwardPlan> PlanExact(ForwardJob job, Isa isa) {
   ShareOut(tiling, threads, true);
   return PlanTiles<PoolingForwardArgs>(
       p, tiling, threads, job.cached_depth * job.cached_rows * row_bytes(),
-      [job, kernel = KernelsFor<PoolingKernels>(isa).forward](const auto& args, const Tile& tile, void* memory) {
-        kernel(job, args, tile, memory);
-      });
+      [job, kernel = KernelsFor<PoolingKernels>(isa).forward](
+          const auto& args, const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
 }
 
 PlanOr<BackwardPlan> PlanScatter(const PoolingProblem& p, Isa isa) {
@@ -132,7 +96,8 @@ PlanOr<BackwardPlan> PlanScatter(const PoolingProblem& p, Isa isa) {
   const int64_t scratch = SizeOf(p.dtype) == 2 ? band.piece * slice * 4 : 0;
   return PlanTiles<PoolingBackwardArgs>(
       p, tiling, threads, scratch,
-      [job = BackwardJob{p, distances->data()}, distances, kernel = KernelsFor<PoolingKernels>(isa).scatter](
+      [job = BackwardJob{p, distances->data()}, distances,
+       kernel = KernelsFor<PoolingKernels>(isa).scatter](
           const auto& args, const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
 }
 
@@ -153,8 +118,8 @@ PlanOr<BackwardPlan> PlanSpread(const PoolingProblem& p, Isa isa) {
   const int64_t scratch = columns * (column_bytes + LaneBytes(p.dtype)) + 4 * kCacheLine;
   const TileRunner runner(tiling, threads, scratch);
   const size_t norms = reference::NormBytes(p);
-  const auto run = [=, job = BackwardJob{p},
-                    kernel = KernelsFor<PoolingKernels>(isa).spread](const PoolingBackwardArgs& args) {
+  const auto run = [=, job = BackwardJob{p}, kernel = KernelsFor<PoolingKernels>(isa).spread](
+                       const PoolingBackwardArgs& args) {
     reference::MeasureNorms(job.problem, args);
     runner.Run(static_cast<std::byte*>(args.workspace) + norms,
                [&](const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
@@ -164,23 +129,31 @@ PlanOr<BackwardPlan> PlanSpread(const PoolingProblem& p, Isa isa) {
 
 }  // namespace
 
-PlanOr<ForwardPlan> PlanPoolingForward(const PoolingProblem& p, Isa isa) {
+std::optional<Decline> CheckLimits(const PoolingProblem& p) {
+  double padded_plane = 1;
+  for (const Axis& axis : {p.d, p.h, p.w}) {
+    padded_plane *= static_cast<double>(Max(axis.input, axis.Start(axis.output - 1)) +
+                                        axis.pad_begin + (axis.IsAbsent() ? 0 : axis.span()));
+  }
+  if (padded_plane > INT32_MAX) return Decline("a padded plane needs 64-bit coordinates");
+  if (NeedsPow(p)) return Decline("norm_type is neither 1 nor 2");
+  return std::nullopt;
+}
+
+PlanOr<ForwardPlan> PlanGeneralForward(const PoolingProblem& p, Isa isa) {
   if (auto decline = CheckLimits(p)) return *decline;
   if (p.wants_index() && p.taps() > 65535 && p.taps() != p.w.ksize) {
     return Decline("a window of several rows has over 65535 taps");
   }
-  ForwardJob job{.problem = p, .lanes = ChooseLanes(p)};
+  const ForwardJob job{.problem = p, .lanes = ChooseLanes(p)};
   if (job.lanes == Lanes::kColumns && p.w.IsMostlyPadding())
     return Decline("the window is mostly padding");
-  const PlanOr<ForwardPlan> exact = PlanExact(job, isa);
-  if (auto quick = PlanQuickForward(p, isa, exact.plan())) return *quick;
-  return job.lanes == Lanes::kColumns && FitsStrips(p) ? PlanStrips(job, isa) : exact;
+  return PlanExact(job, isa);
 }
 
-PlanOr<BackwardPlan> PlanPoolingBackward(const PoolingProblem& problem, Isa isa) {
-  if (auto decline = CheckLimits(problem)) return *decline;
-  if (auto quick = PlanQuickBackward(problem, isa)) return *quick;
-  return problem.type == PoolingType::kMax ? PlanScatter(problem, isa) : PlanSpread(problem, isa);
+PlanOr<BackwardPlan> PlanGeneralBackward(const PoolingProblem& p, Isa isa) {
+  if (auto decline = CheckLimits(p)) return *decline;
+  return p.type == PoolingType::kMax ? PlanScatter(p, isa) : PlanSpread(p, isa);
 }
 
 }  // namespace plo::detail::cpu

@@ -1,0 +1,106 @@
+#include "math/pooling/select_gpu.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace plo::detail::cuda {
+namespace {
+
+constexpr const char* kNone = nullptr;
+
+int Log2Above(int64_t n) { return std::bit_width(static_cast<uint64_t>(Max(n, 1) - 1)); }
+
+// What the GPU runs at once, as a power of two.
+int64_t ResidentThreads(const GpuInfo& gpu) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(gpu.multiprocessors)) << 10);
+}
+
+int64_t PerVector(const PoolingProblem& p) {
+  return HasWholeVectors(p) ? 16 / static_cast<int64_t>(SizeOf(p.dtype)) : 1;
+}
+
+bool IsOneRow(const PoolingProblem& p) { return p.taps() == p.w.ksize && p.w.dilation == 1; }
+
+// Whether most threads of a separable kernel have their planes.
+bool FillsGroups(const PoolingProblem& p) { return 2 * p.outer > kPlanes; }
+
+// The most windows that read one position.
+int64_t ReadersOn(const Axis& axis) {
+  const int64_t tap_step = axis.stride / std::gcd(axis.stride, axis.dilation);
+  return Min(axis.output,
+             axis.adaptive ? axis.output / axis.input + 2 : CeilDiv(axis.ksize, tap_step));
+}
+
+// The direct kernel unrolls 5 x 5, but has no registers for its sums over a vector of channels.
+const char* ToSliding(const PoolingProblem& p, int64_t columns) {
+  const int least = p.type == PoolingType::kAvg && HasWholeVectors(p) ? 5 : 6;
+  return p.w.ksize >= least && columns >= 4 ? kNone : "the rows have few taps or few results";
+}
+
+}  // namespace
+
+const char* ToSlidingForward(const PoolingProblem& p, const GpuInfo& /*gpu*/) {
+  return ToSliding(p, p.w.output);
+}
+
+const char* ToSlidingBackward(const PoolingProblem& p, const GpuInfo& /*gpu*/) {
+  if (Max(p.h.MaxWindows(), p.w.MaxWindows()) < 4)
+    return "under 4 windows cover a position on each axis";
+  return p.type == PoolingType::kAvg ? ToSliding(p, p.w.input) : kNone;
+}
+
+const char* ToSeparableForward(const PoolingProblem& p, const GpuInfo& gpu) {
+  const auto fits = [&](const UnrolledWindow& window) { return window.FitsForward(p); };
+  if (HasWholeVectors(p) || std::ranges::any_of(kUnrolledForward, fits) ||
+      (p.h.IsAbsent() && p.w.MaxWindows() < 4)) {
+    return "the direct kernel suits this window and these channels";
+  }
+  const int64_t columns = p.output_size() / p.w.output * p.w.input;
+  const bool is_tall = SaturatingProduct(p.d.ksize, p.h.ksize, 1) > 32;
+  if (FillsGroups(p) && (!is_tall || 2 * columns >= ResidentThreads(gpu))) return kNone;
+  return "there are too few planes, or too few windows for their height";
+}
+
+const char* ToSeparableBackward(const PoolingProblem& p, const GpuInfo& /*gpu*/) {
+  // A direct gather costs the product of the readers, but takes 16 bytes of channels at a time.
+  const int64_t readers = SaturatingProduct(ReadersOn(p.d), ReadersOn(p.h), ReadersOn(p.w));
+  const int64_t with_vectors = SizeOf(p.dtype) == 4 ? 4 : 25;
+  const int64_t most = !FillsGroups(p) ? 16 : (HasWholeVectors(p) ? with_vectors : 0);
+  const auto fits = [&](const UnrolledWindow& window) { return window.FitsBackward(p); };
+  if (readers > most && std::ranges::none_of(kUnrolledBackward, fits)) return kNone;
+  return "the window is a common one, or overlaps little";
+}
+
+const char* ToSplitWindow(const PoolingProblem& p, const GpuInfo& gpu) {
+  if (p.taps() < 32) return "the window has under 32 taps";
+  if (p.taps() > 1024) return kNone;
+  if (p.w.MaxWindows() > 2) return "the windows overlap much";
+  const bool fills = 3 * (p.output_size() / PerVector(p)) > ResidentThreads(gpu);
+  return !IsOneRow(p) && PerVector(p) > 1 && fills
+             ? "there are enough windows for a thread to take each"
+             : kNone;
+}
+
+// Split until a warp reads one stretch of memory and the GPU is full, but leave each thread a few
+// taps. Vectors stop at one round of blocks, as a second would run half empty; single elements need
+// more threads for as many bytes in flight. To make room for splits, lanes go down to 64 bytes.
+WindowSplit SplitWindows(const PoolingProblem& p, const GpuInfo& gpu) {
+  const bool has_vectors = PerVector(p) > 1;
+  const int64_t vectors = p.inner / PerVector(p), items = p.output_size() / PerVector(p);
+  const int64_t resident = ResidentThreads(gpu);
+  const int even_bits = std::countr_zero(static_cast<uint64_t>(vectors));
+  const int most = Log2Above(CeilDiv(p.taps(), IsOneRow(p) ? 16 : 40));
+  const int to_fill = std::min(has_vectors ? std::max(Log2Above(resident / items + 1) - 1, 0)
+                                           : Log2Above(CeilDiv(2 * resident, items)),
+                               most);
+  const int lane_bits = std::min({even_bits >= 2 ? even_bits : Log2Above(vectors), 5,
+                                  std::max(8 - to_fill, has_vectors ? 2 : 4)});
+  const int to_coalesce = lane_bits >= 3 ? 0 : 5 - lane_bits;
+  return {lane_bits, std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits})};
+}
+
+// Several rounds of blocks.
+int64_t SeparableTileCount(const GpuInfo& gpu) { return ResidentThreads(gpu) / 32; }
+
+}  // namespace plo::detail::cuda
