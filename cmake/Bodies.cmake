@@ -5,7 +5,7 @@
 # thread count. MultiplyAdd in math/cpu/simd.h fuses where speed needs it.
 set(PLO_ARITHMETIC_FLAGS -fno-math-errno -ffp-contract=off)
 # For the loops of math/loops. With traps a compiler may not compute both sides of a choice.
-set(PLO_LOOP_FLAGS ${PLO_ARITHMETIC_FLAGS} -fopenmp-simd -fno-trapping-math)
+set(PLO_LOOP_FLAGS ${PLO_ARITHMETIC_FLAGS} -fopenmp-simd -DPLO_OMP_SIMD -fno-trapping-math)
 
 # For sources with REGISTER_OP_KERNELS: if CUDA is an enabled language, nvcc compiles each again.
 function(plo_add_bodies target)

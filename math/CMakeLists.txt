@@ -26,7 +26,7 @@ if(PLO_WITH_CUDA)
   target_link_libraries(plo_math PRIVATE CUDA::cudart_static)
   list(JOIN PLO_LOOP_FLAGS , host_flags)
   set_source_files_properties(${both_sources} PROPERTIES
-    LANGUAGE CUDA COMPILE_OPTIONS -Xcompiler=${host_flags})
+    LANGUAGE CUDA COMPILE_OPTIONS "-DPLO_OMP_SIMD;-Xcompiler=${host_flags}")
 endif()
 
 foreach(name cublas cudnn onednn)

@@ -49,9 +49,19 @@ PlanOr<ConvPlan> Complete(const ConvProblem& p, Device device, const ConvPlanner
 }
 
 // Their filter gradients fill the ends of vectors and strips with zeros.
-PlanOr<ConvPlan> MendDepthwise(const ConvProblem& p, Device device,
-                               const PlanOr<ConvPlan>& answer) {
-  return p.pass == ConvPass::kFilter ? WithNonFiniteMended(p, device, answer) : answer;
+ConvPlanner Mended(Device device, const ConvPlanner& depthwise) {
+  return [=](const ConvProblem& p) {
+    return p.pass == ConvPass::kFilter ? WithNonFiniteMended(p, device, depthwise(p))
+                                       : depthwise(p);
+  };
+}
+
+ConvPlanner Repeating(Device device, const ConvPlanner& depthwise) {
+  return [=](const ConvProblem& p) { return PlanRepeating(p, device, Mended(device, depthwise)); };
+}
+
+ConvPlanner DepthwiseOn(cpu::Isa isa) {
+  return [isa](const ConvProblem& p) { return cpu::PlanDepthwiseConv(p, isa); };
 }
 
 ConvPlanner Completed(Device device, const ConvPlanner& planner, Fuses fuses = Fuses::kNothing) {
@@ -62,21 +72,20 @@ std::vector<KernelRow<ConvPlanner>> MakeTable() {
   constexpr Device kCpu = Device::kCPU, kGpu = Device::kCUDA;
   TableBuilder<ConvProblem, ConvPlan> table;
   table.AddEachIsa("depthwise", [](cpu::Isa isa) {
-    const auto plan = [isa](const ConvProblem& p) {
-      return MendDepthwise(p, kCpu, cpu::PlanDepthwiseConv(p, isa));
-    };
-    return Completed(kCpu, plan, Fuses::kBiasAndClip);
+    return Completed(kCpu, Mended(kCpu, DepthwiseOn(isa)), Fuses::kBiasAndClip);
   });
 #if PLO_WITH_ONEDNN
   table.Add("onednn", kCpu, Completed(kCpu, onednn::PlanConv, Fuses::kBias));
 #endif
+  table.Add("repeating", kCpu,
+            Completed(kCpu, Repeating(kCpu, DepthwiseOn(cpu::UsableIsas().front())),
+                      Fuses::kBiasAndClip));
   table.AddEachIsa("eigen", [](cpu::Isa isa) {
     return Completed(kCpu, [isa](const ConvProblem& p) { return cpu::PlanGemmConv(p, isa); });
   });
 #if PLO_WITH_CUDA
-  table.Add("depthwise", kGpu, Completed(kGpu, [](const ConvProblem& p) {
-              return MendDepthwise(p, kGpu, cuda::PlanDepthwiseConv(p));
-            }));
+  table.Add("depthwise", kGpu, Completed(kGpu, Mended(kGpu, cuda::PlanDepthwiseConv)));
+  table.Add("repeating", kGpu, Completed(kGpu, Repeating(kGpu, cuda::PlanDepthwiseConv)));
 #endif
 #if PLO_WITH_CUDNN
   table.Add("cudnn", kGpu, Completed(kGpu, cudnn::PlanConv));

@@ -16,6 +16,10 @@ PlanOr<ConvPlan> PlanPlainConv(const ConvProblem& problem, Device device);
 PlanOr<ConvPlan> WithNonFiniteMended(const ConvProblem& problem, Device device,
                                      const PlanOr<ConvPlan>& answer);
 
+// Groups of one input and several outputs, by a depthwise kernel.
+PlanOr<ConvPlan> PlanRepeating(const ConvProblem& problem, Device device,
+                               const ConvPlanner& depthwise);
+
 namespace cpu {
 
 // One input and one output per group, in float32 and the 16-bit types. Takes a bias and bounds when

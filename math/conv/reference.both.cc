@@ -69,7 +69,7 @@ struct Tensors {
 
 template <typename T>
 struct OutputBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   Tensors<T> t;
 
@@ -98,7 +98,7 @@ struct OutputBody {
 
 template <typename T>
 struct InputBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   Tensors<T> t;
 

@@ -5,6 +5,13 @@
 
 #include "math/cpu/isa.h"
 
+// `omp simd` for the installed headers. Without the flag that it needs, compilers warn of it.
+#ifdef PLO_OMP_SIMD
+#define PLO_SIMD _Pragma("omp simd")
+#else
+#define PLO_SIMD
+#endif
+
 namespace plo::detail::cpu {
 
 template <typename F>

@@ -51,7 +51,7 @@ struct KernelRow {
   int priority;
   Planner plan;  // It declines only what the kernel cannot do.
   // If set, this is asked unless the kernel is forced. It also declines what others do better.
-  Planner plan_if_best = nullptr;
+  Planner plan_if_best;
 
   const Planner& PlannerFor(bool is_forced) const {
     return is_forced || !plan_if_best ? plan : plan_if_best;

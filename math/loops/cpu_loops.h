@@ -10,9 +10,9 @@
 
 namespace plo::detail::cpu {
 
-// A body that no compiler can vectorise says `kIsScalar`, and is compiled once.
+// A body that no compiler can vectorise names a type `IsScalar`, and is compiled once.
 template <typename Body>
-inline constexpr bool kVectorizes = !requires { Body::kIsScalar; };
+inline constexpr bool kVectorizes = !requires { typename Body::IsScalar; };
 
 template <typename Body>
 void ForEach(int64_t count, const Body& body, int64_t work) {
@@ -20,7 +20,7 @@ void ForEach(int64_t count, const Body& body, int64_t work) {
   ParallelFor(count, threads, [&body](int64_t begin, int64_t end, int) {
     WithWidestVectors<kVectorizes<Body>>([&body, begin, end] {
       const Body local = body;  // Which the stores cannot alias.
-#pragma omp simd
+      PLO_SIMD
       for (int64_t i = begin; i < end; ++i) local(i);
     });
   });
@@ -33,10 +33,10 @@ void ForRangeAlong(AxisView view, const Body body, int64_t begin, int64_t end) {
   for (int64_t start = begin - begin % run; start < end; start += run) {
     const int64_t first = Max(start, begin), last = Min(start + run, end);
     if (view.inner == 1) {
-#pragma omp simd
+      PLO_SIMD
       for (int64_t i = first; i < last; ++i) body(i, i - start);
     } else {
-#pragma omp simd
+      PLO_SIMD
       for (int64_t i = first; i < last; ++i) body(i, c);
       c = c + 1 == view.length ? 0 : c + 1;
     }
@@ -53,7 +53,7 @@ void ForEachAlong(AxisView view, const Body& body) {
 
 template <typename F, typename Out, typename... Ins>
 void MapRun(const F function, int64_t count, Out* out, const Ins*... inputs) {
-#pragma omp simd
+  PLO_SIMD
   for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Out>(function(inputs[i]...));
 }
 

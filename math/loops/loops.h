@@ -48,7 +48,7 @@ struct OneSum {
 
 template <typename Body>
 struct ScatterPass {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   PLO_BODY void operator()(int64_t i) const { body(i, scatter); }
 
@@ -57,7 +57,7 @@ struct ScatterPass {
 };
 
 struct ClearCells {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const { cells[i] = {}; }
 
@@ -66,7 +66,7 @@ struct ClearCells {
 
 template <typename T>
 struct ReadCells {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const { out[i] = Narrow<T>(cells[i].Total()); }
 

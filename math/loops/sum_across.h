@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "math/cpu/threads.h"
+#include "math/cpu/widest.h"
 #include "math/loops/teams.h"
 
 #ifdef __CUDACC__
@@ -35,7 +36,7 @@ inline int64_t PiecesOfSums(AxisView view, int sums) {
 // Sums of the pieces [split][position][sum], added in order.
 template <typename Body>
 struct FinishSums {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   Body body;
   const double* pieces;
@@ -71,7 +72,7 @@ void SumRun(const Body& body, int64_t begin, int64_t end, int64_t c, double* sum
     Term chains[Body::kSums][kChains] = {};
     for (const int64_t stop = Min(begin + kStretch, end); begin + kChains <= stop;
          begin += kChains) {
-#pragma omp simd
+      PLO_SIMD
       for (int j = 0; j < kChains; ++j) AddTerms(body, begin + j, c, chains, j);
     }
     for (int k = 0; k < Body::kSums; ++k) {
@@ -90,7 +91,7 @@ void SumRows(const Body body, int64_t length, int64_t begin, int64_t end, int64_
   const int64_t width = Min(kWidth, length - first);
   double columns[Body::kSums][kWidth] = {};
   for (int64_t row = begin; row < end; ++row) {
-#pragma omp simd
+    PLO_SIMD
     for (int64_t j = 0; j < width; ++j)
       AddTerms(body, row * length + first + j, first + j, columns, j);
   }

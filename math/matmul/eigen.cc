@@ -3,6 +3,7 @@
 #include "math/matmul/gemm.h"
 
 #include "math/cpu/threads.h"
+#include "math/cpu/tiling.h"
 #include "math/elementwise/cast.h"
 #include "math/elementwise/fill.h"
 #include "math/matmul/eigen_job.h"

@@ -4,6 +4,7 @@
 #define EIGEN_DONT_PARALLELIZE
 #include <Eigen/Core>
 
+#include "math/base/dtype.h"
 #include "math/matmul/eigen_job.h"
 
 namespace plo::detail::cpu {

@@ -9,7 +9,7 @@ namespace {
 
 template <typename T>
 struct ProductBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   GemmProblem p;
   const T *a, *b;

@@ -51,7 +51,7 @@ struct Forward {
 
 template <typename T>
 struct TakeRunning {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   Forward<T> to;
   const Compute<T>*mean, *variance;
@@ -65,7 +65,7 @@ struct TakeRunning {
 // Both steps at once, for a tensor so small that a launch costs more than a root per element.
 template <typename T>
 struct NormalizeByRunning {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   static constexpr int64_t kMostElements = 1 << 20;
 
@@ -256,7 +256,7 @@ struct GradientByRunning {
 // frame, and the moments are taken again along with the gradient's sums.
 template <typename T>
 struct RecallFrame {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   Backward<T> b;
   Factors<Compute<T>> factors;

@@ -9,7 +9,7 @@ namespace {
 
 template <typename T>
 struct LrnBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   using Wide = Compute<T>;
 

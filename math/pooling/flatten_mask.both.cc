@@ -8,7 +8,7 @@ namespace plo::detail {
 namespace {
 
 struct FlattenBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   std::array<int64_t, 3> sizes;
   bool column_major;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "math/base/dtype.h"
 #include "math/loops/target.h"
 
 namespace plo::detail {

@@ -11,7 +11,7 @@
 
 namespace plo::detail {
 
-inline constexpr size_t kMaxStateBytes = 16;
+inline constexpr size_t kMaxStateBytes = 24;
 
 template <typename T>
 PLO_HOST_DEVICE constexpr T Lowest() {
@@ -41,25 +41,28 @@ struct Summing {
   T* out;
 };
 
-// Only a sum of float64s can overflow on its way, so that type has a second one, of shrunk terms.
+// Terms of float64 have no wider type to add up in. So their sum keeps what it rounds away, and a
+// second one of shrunk terms serves if it overflows on its way.
 template <>
 struct Summing<double> {
   static constexpr bool kCountsTerms = false;
   static constexpr double kShrink = 0x1p-64;
 
   struct State {
-    double sum, shrunk;
+    double sum, lost, shrunk;
   };
 
-  PLO_HOST_DEVICE static State Start() { return {0, 0}; }
+  PLO_HOST_DEVICE static State Start() { return {0, 0, 0}; }
   PLO_HOST_DEVICE State Add(State state, double term, int64_t /*number*/) const {
-    return {state.sum + term, state.shrunk + term * kShrink};
+    return (*this)(state, {term, -0.0, term * kShrink});
   }
   PLO_HOST_DEVICE State operator()(State a, State b) const {
-    return {a.sum + b.sum, a.shrunk + b.shrunk};
+    const double sum = a.sum + b.sum, of_b = sum - a.sum;
+    return {sum, a.lost + b.lost + ((a.sum - (sum - of_b)) + (b.sum - of_b)), a.shrunk + b.shrunk};
   }
   PLO_HOST_DEVICE void Finish(int64_t i, State state) const {
-    out[i] = std::isfinite(state.sum) ? state.sum / divisor : state.shrunk / divisor / kShrink;
+    const double sum = state.sum + state.lost;
+    out[i] = std::isfinite(sum) ? sum / divisor : state.shrunk / divisor / kShrink;
   }
 
   double divisor;

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kPiecesAtOnce = 128;
 
 struct CopyPiecesBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   std::array<Piece, kPiecesAtOnce> pieces;
   int64_t lanes;  // The threads to a piece.
@@ -36,7 +36,7 @@ struct CopyPiecesBody {
 };
 
 struct IncrementBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   int64_t* count;
   const DeferredCells* errors;
@@ -48,7 +48,7 @@ struct IncrementBody {
 };
 
 struct PassOnBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   const DeferredCells* errors;
   volatile int64_t* records;

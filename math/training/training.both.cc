@@ -17,7 +17,7 @@ PLO_HOST_DEVICE double Draw(uint64_t seed, uint64_t number) {
 
 template <typename T, bool kNormal>
 struct RandomBody {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   Seed source;
   double offset, scale;
@@ -119,7 +119,7 @@ struct AdamBody {
 
 template <typename T>
 struct AdvancePowers {
-  static constexpr bool kIsScalar = true;
+  using IsScalar = void;
 
   AdamBody<T> adam;
 

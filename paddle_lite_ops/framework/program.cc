@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <unordered_set>
 
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/framework/scope.h"
@@ -211,7 +212,7 @@ void Program::BindOutputs(OpDesc& op, const detail::Slots<VarInfo>& inferred,
                           const std::string& name) {
   const std::string prefix = name.empty() ? Format("{}_{}", op.op->type, ops_.size()) : name;
   bool name_is_free = !name.empty();
-  std::vector<Var> written;
+  std::unordered_set<int> written;
   for (size_t slot = 0; slot < inferred.size(); ++slot) {
     const detail::SlotInfo& declared = op.op->outputs[slot];
     std::vector<Var>& bound = op.outputs[slot];
@@ -219,18 +220,21 @@ void Program::BindOutputs(OpDesc& op, const detail::Slots<VarInfo>& inferred,
     if (updated && bound.empty()) bound = {*updated};
     // An update that the op does not make, under these attributes, leaves its variable as it is.
     if (updated && bound == std::vector{*updated} && inferred[slot].empty()) bound.clear();
-    for (size_t i = 0, missing = bound.empty() ? inferred[slot].size() : 0; i < missing; ++i) {
+    const bool is_given = !bound.empty();
+    const std::string wish = prefix + "." + detail::KeywordOf(declared.name);
+    for (size_t i = 0, taken = 0; !is_given && i < inferred[slot].size(); ++i) {
       const bool gets_name = !declared.intermediate && std::exchange(name_is_free, false);
-      bound.push_back(
-          AddVar(gets_name ? name : UnusedName(prefix + "." + detail::KeywordOf(declared.name))));
+      // A long list would otherwise try all its earlier names again for each new one.
+      const auto numbered = [&] { return taken == 0 ? wish : Format("{}_{}", wish, taken); };
+      while (!gets_name && by_name_.contains(numbered())) ++taken;
+      bound.push_back(AddVar(gets_name ? name : numbered()));
     }
     PLO_ENFORCE(bound.size() == inferred[slot].size(), "{} must be given {} variables, got {}",
                 SpeakOf(declared.name), inferred[slot].size(), bound.size());
-    for (size_t i = 0; i < bound.size(); ++i) {
+    for (size_t i = 0; is_given && i < bound.size(); ++i) {
       CheckWritable(op, slot, bound[i], inferred[slot][i]);
-      PLO_ENFORCE(std::ranges::count(written, bound[i]) == 0, "'{}' is given for two outputs",
+      PLO_ENFORCE(written.insert(bound[i].id).second, "'{}' is given for two outputs",
                   var(bound[i]).name);
-      written.push_back(bound[i]);
     }
   }
 }

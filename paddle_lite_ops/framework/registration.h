@@ -94,11 +94,12 @@ plo_op_library() {
 #define PLO_REGISTER_KERNEL_TABLE(op, ...) \
   PLO_RECORD(op, nullptr, []() -> ::plo::detail::KernelTable { return __VA_ARGS__; })
 
-#define PLO_REGISTER_FUNCTIONS(op, name, device, function, ...) \
-  PLO_REGISTER_KERNEL_TABLE(                                    \
-      op, {{name, device, ::plo::detail::kLastResort,           \
-            ::plo::detail::PlanFunctionsFor<__VA_ARGS__>(       \
-                []<typename T>(T*) -> ::plo::detail::KernelFunction { return function<T>; })}})
+#define PLO_REGISTER_FUNCTIONS(op, name, device, function, ...)                               \
+  PLO_REGISTER_KERNEL_TABLE(                                                                  \
+      op, {{name, device, ::plo::detail::kLastResort,                                         \
+            ::plo::detail::PlanFunctionsFor<__VA_ARGS__>(                                     \
+                []<typename T>(T*) -> ::plo::detail::KernelFunction { return function<T>; }), \
+            nullptr}})
 
 // declare is a void(plo::OpMaker&).
 #define REGISTER_OP(type, ...) PLO_RECORD(type, __VA_ARGS__, nullptr)
@@ -117,7 +118,8 @@ plo_op_library() {
          ::plo::detail::PlanBodiesFor<__VA_ARGS__>([]<typename T>(                                 \
                                                        T*) -> ::plo::detail::BodyFunction {        \
            return ::plo::detail::RunBody<::plo::Loops<device>, function<T, ::plo::Loops<device>>>; \
-         })}};                                                                                     \
+         }),                                                                                       \
+         nullptr}};                                                                                \
   })
 
 // Both of those from one template <typename T, typename Loops> void(const plo::KernelContext&,
@@ -137,4 +139,5 @@ plo_op_library() {
 // device is CPU or CUDA, and the planner a plo::KernelChoice(const plo::KernelRequest&). The higher
 // priority is asked first; built-in kernels have 0 or less.
 #define REGISTER_OP_KERNEL(type, name, device, priority, ...) \
-  PLO_REGISTER_KERNEL_TABLE(type, {{#name, ::plo::Device::k##device, priority, __VA_ARGS__}})
+  PLO_REGISTER_KERNEL_TABLE(type,                             \
+                            {{#name, ::plo::Device::k##device, priority, __VA_ARGS__, nullptr}})

@@ -86,7 +86,7 @@ def _costs(rows: list[Row]) -> Iterable[str]:
         ("int64_cost", 'mask_dtype="int64"'),
     ):
         if costs := [row[key] for row in rows if key in row]:
-            yield f"`{option}` costs {statistics.geometric_mean(costs):.2f} times, bytes aside; at most {max(costs):.2f}."
+            yield f"`{option}` takes {statistics.geometric_mean(costs):.2f} times the default's time for each byte moved, in the mean, and at most {max(costs):.2f}."
 
 
 def tables(rows: list[Row]) -> str:

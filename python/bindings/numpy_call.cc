@@ -116,7 +116,7 @@ class NumpyCall {
     }
     py::list arrays;
     for (const Tensor& tensor : outputs[slot]) arrays.append(ToNumpy(tensor));
-    return std::move(arrays);
+    return arrays;
   }
 
   const detail::OpInfo& op_;

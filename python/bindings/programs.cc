@@ -65,6 +65,38 @@ std::optional<Sizes> ShapeOf(const Program& program, int id,
   return sizes;
 }
 
+// Every variable's shape at these sizes, in one pass over the expressions that they share. There is
+// none for a variable with another unknown, or whose arithmetic fails.
+std::vector<std::optional<Sizes>> AllShapesAt(const Program& program,
+                                              const std::map<std::string, int64_t>& unknowns) {
+  // By the address of an expression's operand, which its copies share.
+  std::unordered_map<const Dim*, std::optional<int64_t>> seen;
+  const auto evaluate = [&](const auto& self, const Dim& size) -> std::optional<int64_t> {
+    if (size.known()) return size.value();
+    if (size.kind() == Dim::Kind::kUnknown) {
+      const auto found = unknowns.find(size.name());
+      return found == unknowns.end() ? std::nullopt : std::optional(found->second);
+    }
+    if (const auto found = seen.find(&size.left()); found != seen.end()) return found->second;
+    const auto left = self(self, size.left()), right = self(self, size.right());
+    try {
+      if (left && right) return seen[&size.left()] = Dim::Apply(size.kind(), *left, *right).value();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+    return seen[&size.left()] = std::nullopt;
+  };
+  std::vector<std::optional<Sizes>> shapes;
+  for (const detail::VarDesc& desc : program.vars()) {
+    Sizes sizes;
+    for (const Dim& size : desc.shape.value_or(Shape())) {
+      if (const auto value = evaluate(evaluate, size)) sizes.push_back(*value);
+    }
+    const bool is_whole = desc.shape && desc.shape->size() == sizes.size();
+    shapes.push_back(is_whole ? std::optional(std::move(sizes)) : std::nullopt);
+  }
+  return shapes;
+}
+
 py::dict DescribeBindings(const Program& program, const std::deque<detail::SlotInfo>& slots,
                           const detail::Slots<Var>& bound) {
   py::dict described;
@@ -164,6 +196,7 @@ void BindPrograms(py::module_& module) {
       .def("find", [](const Program& self, const std::string& name) { return self.Find(name).id; })
       .def("name", [](const Program& self, int id) { return self.var({id}).name; })
       .def("shape", &ShapeOf)
+      .def("all_shapes_at", &AllShapesAt)
       .def("dtype",
            [](const Program& self, int id) {
              const std::optional<DType> dtype = self.var({id}).dtype;

@@ -106,7 +106,7 @@ class TorchCall {
     for (const bool written : prepared->written) {
       results.append(written ? allocator.TensorFor(*next++) : py::none());
     }
-    return std::move(results);
+    return results;
   }
 
   // Whether shape inference and some kernel take such inputs.

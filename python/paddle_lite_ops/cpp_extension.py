@@ -41,15 +41,16 @@ def _flags(name: str, given: object) -> list[str]:
 
 
 def _nvcc_for(sources: list[Path]) -> tuple[str | None, list[Path]]:
-    """Where no GPU could run them, .cu files that cannot be compiled are left out."""
+    """Where no GPU could run it, CUDA code that cannot be compiled is left out."""
     rest = [source for source in sources if source.suffix != ".cu"]
-    if rest == sources or (rest and not _core.built_with_cuda()):
+    needs_nvcc = rest != sources or any(map(_toolchain.has_bodies, rest))
+    if not needs_nvcc or (rest and not _core.built_with_cuda()):
         return None, rest
     if nvcc := _toolchain.find_nvcc():
         return nvcc, sources
     if _core.gpu_count() or not rest:
-        raise BuildError("the .cu sources need nvcc: put it on the PATH, or set CUDA_HOME")
-    warnings.warn("there is no nvcc and no GPU, so the .cu sources are left out", stacklevel=3)
+        raise BuildError("the CUDA kernels need nvcc: put it on the PATH, or set CUDA_HOME")
+    warnings.warn("there is no nvcc and no GPU, so the CUDA kernels are left out", stacklevel=3)
     return None, rest
 
 

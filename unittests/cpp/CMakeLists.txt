@@ -24,6 +24,8 @@ add_test(NAME plo_tests COMMAND plo_tests)
 add_executable(engine ${PROJECT_SOURCE_DIR}/docs/examples/engine.cc)
 target_link_libraries(engine PRIVATE plo_math)
 
+plo_add_test_library(body_ops libraries/body_ops.cc)
+plo_add_bodies(body_ops libraries/body_ops.cc)
 plo_add_test_library(seeded_ops libraries/seeded_ops.cc)
 plo_add_test_library(sample_ops libraries/sample_ops.cc)
 plo_add_test_library(extra_pool_kernel libraries/extra_pool_kernel.cc)

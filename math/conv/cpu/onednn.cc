@@ -55,7 +55,7 @@ class Convolution {
   explicit Convolution(const ConvProblem& p) : Convolution(p, Operands(p), false) {}
 
   ConvPlan Plan() const {
-    return {[*this](const ConvArgs& args) { Run(args); }, layout_.size(), filter_form_};
+    return {{}, [*this](const ConvArgs& args) { Run(args); }, layout_.size(), filter_form_};
   }
 
   // For the current team, and for the same arguments: a filter comes in the form that this keeps.

@@ -79,7 +79,7 @@ std::span<const Path<ForwardPlan>> PathsOf(const ForwardPlan* /*pass*/) {
   static constexpr std::array<Path<ForwardPlan>, 7> kPaths = {{
       {"global", PlanGlobalForward, Never},
       {"disjoint", PlanDisjointForward, ToDisjoint},
-      {"sliding", PlanSlidingForward, ToSliding},
+      {"van_herk", PlanSlidingForward, ToSliding},
       {"nhwc", PlanNhwcForward, ToNhwcForward},
       {"transposed", PlanTransposedForward, ToTransposedForward},
       {"nchw", PlanNchwForward, ToNchwForward},

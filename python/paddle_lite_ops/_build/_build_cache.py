@@ -56,14 +56,15 @@ def _prerequisites(rule: Path) -> list[str]:
 def _build(folder: Path, sources: Sequence[Path], toolchain: Toolchain, verbose: bool) -> Path:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         started, draft = time.time_ns(), Path(temporary, "library.so")
-        objects = [Path(temporary, f"{index}.o") for index in range(len(sources))]
+        passes = [command for source in sources for command in toolchain.compile_commands(source)]
+        objects = [Path(temporary, f"{index}.o") for index in range(len(passes))]
         commands = [
-            toolchain.compile_command(source, file, file.with_suffix(".d"))
-            for source, file in zip(sources, objects, strict=True)
+            [*command, "-MMD", "-MF", str(file.with_suffix(".d")), "-o", str(file)]
+            for command, file in zip(passes, objects, strict=True)
         ]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             list(pool.map(lambda command: _toolchain.run(command, verbose), commands))
-        _toolchain.run(toolchain.link_command(objects, draft), verbose)
+        _toolchain.run(toolchain.link_command(objects, draft, len(passes) > len(sources)), verbose)
 
         files = {path for file in objects for path in _prerequisites(file.with_suffix(".d"))}
         files.update(os.path.abspath(flag) for flag in toolchain.libraries if os.path.isfile(flag))
@@ -81,7 +82,7 @@ def _build(folder: Path, sources: Sequence[Path], toolchain: Toolchain, verbose:
 def library_for(
     name: str, sources: Sequence[Path], toolchain: Toolchain, root: Path, verbose: bool
 ) -> Path:
-    headers = _digests(sorted(_toolchain.INCLUDE.rglob("*.h")))
+    headers = _digests(sorted(_toolchain.INCLUDE.rglob("*.*h")))
     key = _digest(json.dumps([_digests(sources), headers, toolchain.identity()]).encode())
     folder = root.absolute() / f"{name}-{key}"
     if found := _find(folder):

@@ -5,9 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
-from .._registry._registry import list_ops
-
 _TEMPLATE, _PLACEHOLDER = Path(__file__).with_name("template"), "my_op"
+_PLACEHOLDERS = re.compile(f"(mylib__)?{_PLACEHOLDER}")
 
 
 def new_op(name: str) -> Path:
@@ -16,8 +15,8 @@ def new_op(name: str) -> Path:
         raise ValueError(
             f"an op's name must be snake_case, and no keyword of Python's, got {name!r}"
         )
-    if name in list_ops():
-        raise ValueError(f"there is an op named {name} already; mylib__{name} would be safe")
+    # Built-in names have no "__", so later releases cannot take this one.
+    type = name if "__" in name else f"mylib__{name}"
     folder = Path(name)
     try:
         folder.mkdir()
@@ -25,7 +24,7 @@ def new_op(name: str) -> Path:
         raise ValueError(f"{name} exists already; choose another name, or move it away") from None
     try:
         for file in filter(Path.is_file, _TEMPLATE.iterdir()):
-            text = file.read_text("utf-8").replace(_PLACEHOLDER, name)
+            text = _PLACEHOLDERS.sub(lambda found: type if found[1] else name, file.read_text("utf-8"))
             (folder / file.name.replace(_PLACEHOLDER, name)).write_text(text, "utf-8")
     except OSError:
         shutil.rmtree(folder, ignore_errors=True)

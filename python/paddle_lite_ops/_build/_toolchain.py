@@ -16,8 +16,18 @@ LIBRARIES = Path(__file__).parent.with_name("lib")
 CMAKE = LIBRARIES / "cmake/paddle_lite_ops"
 
 
+# For sources with kernels of one body. cmake/Bodies.cmake has the same flags, and their reasons.
+_LOOP_FLAGS = ["-fno-math-errno", "-ffp-contract=off", "-fopenmp-simd", "-DPLO_OMP_SIMD", "-fno-trapping-math"]
+_CUDA_PASS = ["-x", "cu", "-DPLO_CUDA_PASS", "-diag-suppress=177"]
+
+
 class BuildError(RuntimeError):
     """A compiler or the linker failed. The message holds its own words."""
+
+
+def has_bodies(source: Path) -> bool:
+    """Whether it is compiled a second time, by nvcc, for its kernels of one body."""
+    return source.suffix != ".cu" and b"REGISTER_OP_KERNELS" in source.read_bytes()
 
 
 def find_nvcc() -> str | None:
@@ -102,21 +112,18 @@ class Toolchain:
         paths = [os.environ.get(name) for name in ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")]
         return [repr(self), paths, [(status.st_size, status.st_mtime_ns) for status in programs]]
 
-    def compile_command(self, source: Path, object_file: Path, dependencies: Path) -> list[str]:
-        compiler = self.nvcc if source.suffix == ".cu" and self.nvcc else self.cxx
-        return [
-            *compiler,
-            "-MMD",
-            "-MF",
-            str(dependencies),
-            "-c",
-            str(source),
-            "-o",
-            str(object_file),
-        ]
+    def compile_commands(self, source: Path) -> list[list[str]]:
+        """One for each object file, without the options that name what it writes."""
+        if not has_bodies(source):
+            compiler = self.nvcc if source.suffix == ".cu" and self.nvcc else self.cxx
+            return [[*compiler, "-c", str(source)]]
+        on_gpu = [[*self.nvcc, *_CUDA_PASS, "-c", str(source)]] if self.nvcc else []
+        return [[*self.cxx, *_LOOP_FLAGS, "-c", str(source)], *on_gpu]
 
-    def link_command(self, objects: Sequence[Path], library: Path) -> list[str]:
-        return [*self.link, *map(str, objects), "-o", str(library), *self.libraries]
+    def link_command(self, objects: Sequence[Path], library: Path, in_two_passes: bool) -> list[str]:
+        """Both passes over a source define its other functions."""
+        twice = ["-Wl,--allow-multiple-definition"] if in_two_passes else []
+        return [*self.link, *twice, *map(str, objects), "-o", str(library), *self.libraries]
 
 
 def run(command: list[str], verbose: bool) -> str:

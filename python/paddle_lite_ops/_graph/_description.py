@@ -114,8 +114,8 @@ def renamed(description: Description, names: Mapping[str, str]) -> Description:
     }
 
 
-def _only_updates(op: Description, variables: Mapping[str, Description]) -> bool:
-    """Whether it changes state and has no result for later ops, as an optimizer's step does."""
+def _only_updates(op: Description, variables: Mapping[str, Description], is_read: bool) -> bool:
+    """Whether it is like an optimizer's step. `is_read` says that a forward op takes an output."""
     slots = _output_slots([op])
     results = [
         (bool(slots[op["type"], slot]["in_place_of"]), variables[name]["kind"])
@@ -127,7 +127,7 @@ def _only_updates(op: Description, variables: Mapping[str, Description]) -> bool
         return False
     # An optimizer's other state may be fed, and its new value then is an ordinary one.
     kinds = {kind for _, kind in results}
-    return "parameter" in kinds or kinds == {"persistent"}
+    return "parameter" in kinds or (kinds == {"persistent"} and not is_read)
 
 
 def _has_test_mode(type: str) -> bool:
@@ -156,13 +156,20 @@ def without_training(description: Description) -> Description:
         if variable["kind"] in ("parameter", "persistent")
     }
     kept, lost, orphans = [], set[str](), set[str]()
-    for op in description["ops"]:
+    last_readers = {
+        name: index
+        for index, op in enumerate(description["ops"])
+        if not op["for_training"]
+        for name in names_in(op["inputs"])
+    }
+    for index, op in enumerate(description["ops"]):
         reads, writes = names_in(op["inputs"]), names_in(op["outputs"])
         is_forward = not op["for_training"] and lost.isdisjoint(reads)
+        is_read = any(last_readers.get(name, -1) > index for name in writes)
         if is_forward and _has_test_mode(op["type"]):
             kept.append(_in_test_mode(op, variables))
             lost.update(set(writes) - set(names_in(kept[-1]["outputs"])) - persistent)
-        elif is_forward and not _only_updates(op, variables):
+        elif is_forward and not _only_updates(op, variables, is_read):
             kept.append(op)
         else:
             lost.update(set(writes) - persistent)

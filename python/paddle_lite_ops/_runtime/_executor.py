@@ -83,6 +83,7 @@ class Executor:
         results = _core.run(
             program._core, feeds, fetches, scope._core, crossing.context, bool(return_numpy)
         )
+        scope._tell_sharer()
         return results if return_numpy else [Tensor(result) for result in results]
 
 

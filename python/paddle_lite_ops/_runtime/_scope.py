@@ -25,6 +25,9 @@ class Sharer(Protocol):
     def check(self, is_needed: Callable[[str], bool]) -> None:
         """Follows memory that the library has moved, and raises if it has freed what is needed."""
 
+    def adopt(self) -> None:
+        """Takes over the values that the scope has been given, or that a run has moved."""
+
     def note_updates(self, names: Iterable[str]) -> None:
         """A run is about to change these values in place."""
 
@@ -97,7 +100,11 @@ class Scope(MutableMapping[str, Any]):
             crossing = Crossing(gpu_holding(value, label), [value])
             copies[name] = crossing.take(value, label).copy_to(crossing.context)
         self._core.set_all(copies)
-        self._check_shared(lambda _: False)
+        self._tell_sharer()
+
+    def _tell_sharer(self) -> None:
+        if self._sharer is not None:
+            self._sharer.adopt()
 
     def _check_shared(self, is_needed: Callable[[str], bool]) -> None:
         if self._sharer is not None:
@@ -112,6 +119,7 @@ class Scope(MutableMapping[str, Any]):
         """Shares the other's tensors, without copying."""
         found = {name: other._core.find(name) for name in other}
         self._core.set_all({name: tensor for name, tensor in found.items() if tensor is not None})
+        self._tell_sharer()
 
 
 _GLOBAL_SCOPE = Scope()

@@ -1,12 +1,13 @@
 """Operators of torch.library, which eager calls on ordinary tensors reach without the dispatcher."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C import _len_torch_dispatch_stack
-from torch.autograd import _profiler_enabled
+from torch.autograd import _profiler_enabled, forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
@@ -42,6 +43,23 @@ def saved_tensors(ctx: Any, name: str) -> tuple[Tensor, ...]:
     tensors: tuple[Tensor, ...] = ctx.saved_tensors
     require_memory_of_all(tensors, f"{name}: a tensor saved for backward")
     return tensors
+
+
+def with_tangents(differentiate: _Function, grads: Sequence[Tensor | None]) -> Sequence[Any]:
+    """Gives differentiate(*grads), which is linear, and so also maps forward mode's tangents."""
+    duals = [(None, None)] * len(grads)
+    if forward_ad._current_level >= 0:
+        duals = [(None, None) if grad is None else forward_ad.unpack_dual(grad) for grad in grads]
+    if all(tangent is None for _, tangent in duals):
+        return list(differentiate(*grads))
+    results = differentiate(*(primal for primal, _ in duals))
+    tangents = differentiate(
+        *(torch.zeros_like(p) if t is None and p is not None else t for p, t in duals)
+    )
+    return [
+        None if result is None else forward_ad.make_dual(result, tangent)
+        for result, tangent in zip(results, tangents, strict=True)
+    ]
 
 
 def register(
@@ -101,7 +119,7 @@ def define(
 
         def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
             require_memory_of_all(grads, label)
-            return *differentiate(ctx, *grads), *nothing
+            return *with_tangents(partial(differentiate, ctx), grads), *nothing
 
         return backward
 

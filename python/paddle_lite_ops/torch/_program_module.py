@@ -248,6 +248,13 @@ class ProgramModule(SharingModule):
             )
         if not torch.compiler.is_compiling():
             self._shared.refresh()
+        for holder in self.modules():
+            if (
+                holder is not self
+                and isinstance(holder, SharingModule)
+                and holder._forward_pre_hooks
+            ):
+                holder()
         inputs = [*args, *(kwargs[name] for name in names[len(args) :])]
         results = _evaluate(self._recipes[self.training], *inputs, *self._state())
         return results[0] if len(results) == 1 else results

@@ -20,6 +20,8 @@ class _Shared(NamedTuple):
 class _Lender(Protocol):
     def follow(self, is_needed: Callable[[str], bool]) -> None: ...
 
+    def adopt(self, must_fit: bool) -> None: ...
+
 
 def share(tensor: Tensor, name: str) -> _core.Tensor:
     label = f"the scope's {name!r}, which a ProgramModule shares,"
@@ -64,6 +66,11 @@ class ScopeViews:
                     self._shared[name] = _Shared(view.data_ptr(), shared.views)
         for lender in list(self.lenders) if names is None else ():
             lender.follow(is_needed)
+
+    def adopt(self) -> None:
+        self.check(lambda _: False)
+        for lender in list(self.lenders):
+            lender.adopt(must_fit=False)
 
     def note_updates(self, names: Iterable[str]) -> None:
         """As after a step of torch.optim, a backward pass that needs an old value then raises."""

@@ -99,14 +99,19 @@ class SharedState:
         self._lent[name] = _Lent(tensor, tensor.data_ptr(), value.address)
 
     def refresh(self) -> None:
-        """Takes over the values that the scope has been given, or that a run has moved, since."""
         self.follow(lambda _: True)
+        self.adopt(must_fit=True)
+
+    def adopt(self, must_fit: bool) -> None:
+        """Takes over the values that the scope has been given, or that a run has moved, since."""
         for name, (tensor, _, address) in list(self._lent.items()):
             value = self._scope._core.find(name)
             if value is None or value.address == address:
                 continue
             if value.address == tensor.data_ptr():  # PyTorch moved it, and the scope followed.
                 self._lent[name] = _Lent(tensor, value.address, value.address)
+                continue
+            if tuple(value.shape) != tensor.shape and not must_fit:
                 continue
             with torch.inference_mode(False), torch.no_grad():
                 given = to_torch(value)
@@ -128,8 +133,11 @@ class SharedState:
 class SharingModule(nn.Module):  # type: ignore[misc]
     """A parameter or buffer that is assigned to it takes the old one's place in the scope too."""
 
+    def forward(self) -> None:
+        """It only holds tensors. Calling it runs its hooks, by which pruning sets those."""
+
     def note_shared(self, attribute: str, state: SharedState, name: str) -> None:
-        vars(self).setdefault("_shared_as", {})[attribute] = state, name
+        self.__dict__.setdefault("_shared_as", {})[attribute] = state, name
 
     def __setattr__(self, attribute: str, value: Any) -> None:
         super().__setattr__(attribute, value)

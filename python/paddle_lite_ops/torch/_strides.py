@@ -13,6 +13,7 @@ from torch import Tensor
 from ._admission import admit
 from ._arguments import Sizes
 from ._memory import NUMBERS
+from ._operator import records_gradient
 
 _Function = Callable[..., Any]
 
@@ -24,17 +25,24 @@ def row_major(tensor: Tensor) -> Tensor:
     return tensor.contiguous()
 
 
+def _for_gradient(input: Tensor) -> Tensor:
+    """Our gradient has the order of the input, and PyTorch's is row-major."""
+    admit(input, "input", NUMBERS)
+    return input.contiguous() if records_gradient([input]) else input
+
+
 def _always(pool: _Function) -> _Function:
-    def function(*args: Any, **kwargs: Any) -> Any:
-        results = pool(*args, **kwargs)
+    def function(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        results = pool(_for_gradient(input), *args, **kwargs)
         return tuple(map(row_major, results)) if type(results) is tuple else row_major(results)
 
     return function
 
 
 def _unless_global(pool: _Function) -> _Function:
-    def function(*args: Any, **kwargs: Any) -> Tensor:
-        out = pool(*args, **kwargs)
+    def function(input: Tensor, output_size: Any) -> Tensor:
+        is_global = output_size in (1, (1, 1, 1), [1, 1, 1])
+        out = pool(input if is_global else _for_gradient(input), output_size)
         return out if out.shape[-3:] == (1, 1, 1) else row_major(out)
 
     return function

@@ -231,8 +231,23 @@ void Counted(const plo::KernelContext& c) {
   if (c.HasOutput("CountOut")) *c.Output("CountOut").data<T>() = count + 1;
 }
 
+void DeclareAccumulate(plo::OpMaker& op) {
+  op.AddComment("Adds the first element of X to a total.");
+  op.AddInput("X", "The input.").WithoutGradient();
+  op.AddInput("Total", "One element.").WithoutGradient();
+  op.AddOutput("Out", "The new total.").AsInPlaceOf("Total");
+  op.SetInferShape([](plo::ShapeContext& c) { c.SetOutputs("Out", c.Inputs("Total")); });
+}
+
+template <typename T>
+void Accumulate(const plo::KernelContext& c) {
+  *c.Output("Out").data<T>() = *c.Input("Total").data<T>() + *c.Input("X").data<T>();
+}
+
 }  // namespace
 
+REGISTER_OP(author__accumulate, DeclareAccumulate);
+REGISTER_OP_CPU_KERNEL(author__accumulate, Accumulate, double);
 REGISTER_OP(author__weigh, DeclareWeigh<true>);
 REGISTER_OP_CPU_KERNEL(author__weigh, Weigh, double);
 REGISTER_OP_CPU_KERNEL(author__weigh_grad, WeighGrad, double);

@@ -81,11 +81,11 @@ def pooled_by():
 
 
 def test_use_kernel_nests_and_holds_for_its_thread_alone():
-    best, elsewhere = plo.kernels("max_pool1d_with_index")[0], []
-    assert (pooled_by(), best.device, best.priority) == (best.name, "CPU", 0)
+    first, best, elsewhere = plo.kernels("max_pool1d_with_index")[0], pooled_by(), []
+    assert (first.device, first.priority) == ("CPU", 0) and best not in ("reference", "van_herk")
     with plo.use_kernel("reference"):
-        with plo.use_kernel("vector_baseline"):
-            assert pooled_by() == "vector_baseline"
+        with plo.use_kernel("van_herk"):
+            assert pooled_by() == "van_herk"
             assert plo.ops.mean(X) == 1  # It has no kernel of that name.
         worker = threading.Thread(target=lambda: elsewhere.append(pooled_by()))
         worker.start()
@@ -133,7 +133,10 @@ def test_the_instruction_set_can_be_capped():
 
 def test_the_ops_command():
     assert "max_pool3d_with_index " in python("-m", "paddle_lite_ops", "ops").stdout
-    assert "CPU: vector_" in python("-m", "paddle_lite_ops", "ops", "max_pool2d_with_index").stdout
+    assert (
+        "CPU: global, disjoint"
+        in python("-m", "paddle_lite_ops", "ops", "max_pool2d_with_index").stdout
+    )
     assert python("-m", "paddle_lite_ops", "--version").stdout.strip() == plo.__version__
     unknown = python("-m", "paddle_lite_ops", "ops", "meen")
     assert (unknown.returncode, unknown.stderr) == (

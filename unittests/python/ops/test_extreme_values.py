@@ -274,3 +274,18 @@ def test_the_gradient_of_a_divisor(place, dtype, shape):
     gradient = differentiate("elementwise_div", place, [x, y], {}, upstream)()[2]
     terms = (-exact(upstream) * exact(x) / exact(y) ** 2)[0, 0]
     assert_close(gradient, np.broadcast_to(terms * (x.size // y.size), shape))
+
+
+def test_batch_norm_with_a_huge_scale_distance_or_gradient(place):
+    def normalize(x, scale=1, mean=0, variance=1, upstream=None, **attrs):
+        more = np.float32([[scale], [0], [mean], [variance]])
+        return runner("batch_norm", place, np.float32(x)[:, None], attrs, upstream, *more)()[
+            -1
+        ].ravel()
+
+    assert normalize([3e38] * 3, scale=1e34).tolist() == [0] * 3
+    frozen = normalize([3e38], mean=-3e38, variance=1e30, use_global_stats=True)
+    np.testing.assert_allclose(frozen, 6e23, 1e-6)
+    x, upstream = np.array([3, -3, 1, 0]), np.float32([[3], [0], [-1], [2]])
+    huge = normalize(x * 1e38, upstream=upstream * 1e36)
+    np.testing.assert_allclose(huge, normalize(x * 1e3, upstream=upstream * 10), 1e-5)

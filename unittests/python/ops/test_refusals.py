@@ -55,6 +55,10 @@ def test_an_error_has_its_type_and_names_the_op(program, type, inputs, attrs, er
 @pytest.mark.parametrize(
     ("type", "inputs", "attrs", "message"),
     [
+        ("reduce_sum", [X], {"dim": [3]}, "dim must be from -3 to 2"),
+        ("reduce_sum", [X], {"dim": [1, -2]}, "dim must not name an axis twice"),
+        ("reduce_sum", [X], {"out_dtype": "float64"}, "out_dtype must be the dtype of X, float32"),
+        ("reduce_max", [X[:0]], {}, "X must have something to choose from on axis 0"),
         ("clip", [X], {"min": np.nan}, "min must not be NaN"),
         ("elementwise_div", [X.astype("int32")] * 2, {}, "X must have one of the dtypes float32"),
         ("transpose", [X], {"axis": [0, 1]}, "axis must name all 3 axes of X"),

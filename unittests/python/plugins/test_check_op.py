@@ -155,9 +155,7 @@ def test_benchmark_times_each_kernel_against_a_copy(capsys):
     )
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == len(timings) + 1
-    assert re.fullmatch(
-        r"max_pool2d_with_index +vector_\w+ +CPUPlace\(\) +[\d.]+ µs +\d+%", lines[1]
-    )
+    assert re.fullmatch(r"max_pool2d_with_index +disjoint +CPUPlace\(\) +[\d.]+ µs +\d+%", lines[1])
     on_cpu = {
         (timing.op, timing.kernel): timing for timing in timings if timing.place == plo.CPUPlace()
     }
@@ -165,7 +163,7 @@ def test_benchmark_times_each_kernel_against_a_copy(capsys):
         (op, kernel)
         for op in ("max_pool2d_with_index", "max_pool2d_with_index_grad")
         for kernel in plo.kernels(op)
-        if kernel.device == "CPU"
+        if kernel.device == "CPU" and kernel not in ("global", "van_herk", "nhwc")
     ]
     slow = on_cpu["max_pool2d_with_index", "reference"]
     assert 0 < timings[0].seconds < slow.seconds

@@ -220,9 +220,9 @@ plo.cpp_extension.load('halving', {str(PLUGINS / "halving_kernel.cc")!r}, build_
 np.testing.assert_equal(run(), before)
 print(kernels_run(run)[0][1], plo.kernels('pool2d')[0].priority)
 for other, more in [(x[..., 1:], {{}}), (x, dict(paddings=1)), (x, dict(pooling_type='avg'))]:
-    print(kernels_run(lambda: plo.ops.pool2d(other, **attrs, **more))[0][1].split('_')[0])
+    print(kernels_run(lambda: plo.ops.pool2d(other, **attrs, **more))[0][1] in plo.kernels('pool2d')[1:])
 """
-    assert finish(start(tmp_path, code)).split() == ["halving", "10", "vector", "vector", "vector"]
+    assert finish(start(tmp_path, code)).split() == ["halving", "10", "True", "True", "True"]
 
 
 def test_cuda_sources_are_left_out_only_where_no_gpu_could_run_them(folder, monkeypatch):
@@ -233,5 +233,5 @@ def test_cuda_sources_are_left_out_only_where_no_gpu_could_run_them(folder, monk
     with pytest.raises(plo.cpp_extension.BuildError, match="need nvcc"):
         plo.cpp_extension.load("softplus", sources)
     monkeypatch.setattr(_core, "gpu_count", lambda: 0)
-    with pytest.warns(UserWarning, match="the .cu sources are left out"):
+    with pytest.warns(UserWarning, match="the CUDA kernels are left out"):
         assert plo.cpp_extension.load("softplus", sources).mylib__softplus([0.0]) == np.log(2)

@@ -191,6 +191,17 @@ def test_the_test_clone_keeps_a_forward_op_that_updates_state(program, type, cou
         np.testing.assert_equal(results, [2 * (X + count) for count in counts])
 
 
+def test_the_test_clone_keeps_an_update_whose_result_is_read(program):
+    total, x = (
+        program.global_block().create_var("total", [1], "float64", True),
+        plo.data("x", [None, 3], "float64"),
+    )
+    y, scope = plo.ops.scale(plo.ops.author__accumulate(x, total)), plo.Scope()
+    scope["total"] = np.zeros(1)
+    test = program.clone(for_test=True)
+    assert [run(test, [y], scope=scope)[0].item() for _ in range(3)] == [1, 2, 3]
+
+
 def test_a_program_module_keeps_such_an_op(program):
     torch = pytest.importorskip("torch")
     _, y, scope = counting(program, "author__counted")

@@ -41,16 +41,22 @@ def find_option(folder):
 
 def test_a_new_op_passes_its_test_as_generated(tmp_path):
     assert run(tmp_path, *PLO, "new-op", "gate").endswith("python gate/test_gate.py\n")
+    (source,) = (
+        path for path in (tmp_path / "gate").iterdir() if path.suffix not in (".py", ".txt")
+    )
+    assert len(source.read_text().splitlines()) <= 45
     printed = run(tmp_path, sys.executable, "gate/test_gate.py")
     assert "Ran 3 tests" in printed
-    assert "checked gate_grad by reference on CPUPlace()" in printed
-    assert ("checked gate_grad by generic on CUDAPlace(0)" in printed) == bool(_core.gpu_count())
+    assert "checked mylib__gate_grad by reference on CPUPlace()" in printed
+    assert ("checked mylib__gate_grad by generic on CUDAPlace(0)" in printed) == bool(
+        _core.gpu_count()
+    )
 
 
 def test_a_new_op_builds_with_cmake(tmp_path):
     run(tmp_path, *PLO, "new-op", "gate")
     build(tmp_path, "gate", find_option(tmp_path))
-    code = "import paddle_lite_ops as p; p.load_op_library('build/libgate_ops.so'); print(*p.testing.check_op('gate', [[1.0, -2.0]]))"
+    code = "import paddle_lite_ops as p; p.load_op_library('build/libgate_ops.so'); print(*p.testing.check_op('mylib__gate', [[1.0, -2.0]]))"
     printed = run(tmp_path, sys.executable, "-c", code)
     assert "gate_grad by reference" in printed
     assert ("gate_grad by generic" in printed) == bool(_core.gpu_count())
@@ -62,7 +68,6 @@ def test_a_new_op_builds_with_cmake(tmp_path):
         ("MyOp", "snake_case"),
         ("../op", "snake_case"),
         ("lambda", "no keyword"),
-        ("relu", "mylib__relu"),
         ("mine", "exists already"),
     ],
 )
@@ -96,7 +101,7 @@ def test_info_prints_the_paths(tmp_path):
 
 def test_the_abi_version_follows_the_headers():
     """If this fails, raise kAbiVersion in registration.h, and put the new pair here."""
-    code = "".join(path.read_text() for path in sorted(_toolchain.INCLUDE.rglob("*.h")))
+    code = "".join(path.read_text() for path in sorted(_toolchain.INCLUDE.rglob("*.*h")))
     digest = hashlib.sha256(re.sub(r"//.*|\s", "", code).encode()).hexdigest()[:12]
     assert (re.search(r"kAbiVersion = (\d+)", code)[1], digest) == ("3", "aebfb85aa087")
 

@@ -48,6 +48,11 @@ def depthwise(random, rank):
     return sizes, ksize, [int(random.choice([*WIDTHS[:14], 4, 8, 12, 164])), 1, 1], attrs
 
 
+def channel_multipliers(random, rank):
+    sizes, ksize, (groups, *_), attrs = depthwise(random, rank)
+    return sizes, ksize, [min(groups + 1, 12), 1, int(random.integers(2, 5))], attrs
+
+
 def large_depthwise_planes(random, rank):
     attrs = {"strides": int(random.choice([1, 2])), "paddings": 1}
     sizes = integers(random, *[(4000, 9000), (60, 130), (14, 24)][rank - 1], rank)
@@ -61,6 +66,7 @@ FAMILIES = [
     network_layers,
     depthwise,
     large_depthwise_planes,
+    channel_multipliers,
 ]
 
 

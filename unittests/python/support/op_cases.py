@@ -70,6 +70,9 @@ def built_in_cases():
             )
     yield "elementwise_div", [images, 1 + abs(noise(4))], {"axis": 1}
     yield "elementwise_div", [noise(2, 1, 5), 1 + abs(noise(2, 3, 5))], {}
+    for name in ("sum", "mean", "max", "min"):
+        yield f"reduce_{name}", [images], {"dim": [1, -1], "keep_dim": True}
+        yield f"reduce_{name}", [images], {"dim": [2]}
     yield "scale", [images], {"scale": 3, "bias": 1}
     for dtype in ("float64", "float16", "bfloat16"):
         yield "cast", [images], {"out_dtype": dtype}

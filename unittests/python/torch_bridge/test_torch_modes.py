@@ -365,3 +365,17 @@ def test_all_memory_comes_from_pytorchs_allocator():
     assert torch.cuda.memory_allocated() - before == out.nbytes + out.numel()
     del out
     assert torch.cuda.memory_allocated() == before
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d", "conv2d", "relu"])
+def test_a_backward_pass_carries_the_tangents_of_forward_mode(name):
+    x, weight = torch.randn(1, 4, 8, 8, requires_grad=True), torch.randn(4, 1, 3, 3)
+    more = {"conv2d": (weight, None, 1, 0, 1, 4), "relu": ()}.get(name, (2,))
+    y = getattr(ops if name == "relu" else ours, name)(x, *more)
+    primal, tangent = torch.randn_like(y), torch.randn_like(y)
+
+    def pull_back(upstream):
+        return torch.autograd.grad(y, x, upstream, retain_graph=True)[0]
+
+    expected = pull_back(primal), pull_back(tangent)
+    torch.testing.assert_close(torch.func.jvp(pull_back, (primal,), (tangent,)), expected)

@@ -9,6 +9,7 @@ pytest.importorskip("torch")
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.utils import prune
 from torch.testing._internal.two_tensor import TwoTensor
 
 import networks
@@ -89,6 +90,34 @@ def test_the_scope_follows_a_parameter_that_is_replaced(how):
     assert module(x).item() == 8
     with pytest.raises(RuntimeError, match=STALE):
         out.sum().backward()
+
+
+@pytest.mark.parametrize("how", ["set", "startup"])
+def test_every_use_of_a_module_has_the_value_that_the_scope_was_given(how):
+    main, y, scope = linear()
+    module, x = ProgramModule(main, y, scope), torch.ones(1, 2)
+    compiled = torch.compile(module, backend="aot_eager")
+    plo.Executor().run(main, FEED, [], scope)
+    assert compiled(x).item() == 0
+    if how == "set":
+        scope["fc.weight"] = np.ones((2, 1))
+    else:
+        plo.Executor().run(main._startup, scope=scope)
+    assert compiled(x).item() == copy.deepcopy(module)(x).item() == 2
+    module.fc.load_state_dict({"weight": torch.full((2, 1), 5.0)})
+    assert module(x).item() == scope["fc.weight"].sum() == 10
+
+
+def test_a_pruned_weight_is_masked_anew_at_each_call():
+    main, y, scope = linear()
+    module, x = ProgramModule(main, y, scope), torch.ones(1, 2)
+    prune.custom_from_mask(module.fc, "weight", torch.tensor([[1.0], [0]]))
+    optimizer = torch.optim.SGD(module.parameters(), 1)
+    for expected in (1, 0, -1):
+        optimizer.zero_grad()
+        (out := module(x)).backward()
+        optimizer.step()
+        assert out.item() == expected
 
 
 def test_borrowed_parameters_stay_out_of_the_scope():

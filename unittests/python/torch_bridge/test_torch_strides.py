@@ -98,3 +98,11 @@ def test_convolution(torch_device, rank, dtype):
         accelerated = accelerate(copy.deepcopy(model), strict=True)
         assert kernels_run(partial(accelerated, form(x)))
         assert layouts(accelerated(form(x))) == layouts(model(form(x)))
+
+
+@pytest.mark.parametrize("kind", ["AvgPool3d", "AdaptiveAvgPool3d", "AdaptiveMaxPool3d"])
+def test_a_gradient_has_pytorchs_strides(kind):
+    x = torch.rand(2, 4, 4, 4, 4).to(memory_format=torch.channels_last_3d).requires_grad_()
+    plain, ours = getattr(torch.nn, kind)(2), accelerate(getattr(torch.nn, kind)(2))
+    expected, actual = (torch.autograd.grad(pool(x).sum(), x)[0] for pool in (plain, ours))
+    assert actual.stride() == expected.stride()

@@ -15,4 +15,4 @@ if(paddle_lite_ops_WITH_CUDA AND CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
 endif()
 
-plo_add_op_library(my_op_ops my_op.cc my_op.cu)
+plo_add_op_library(my_op_ops my_op.cc)

@@ -1,44 +1,35 @@
-// The declaration, and the CPU kernels.
+#include "paddle_lite_ops/op.h"
 
-#include "my_op.h"
-
-namespace {
-
-void Declare(plo::OpMaker& op) {
+static void Declare(plo::OpMaker& op) {
   op.AddComment("X times the sigmoid of beta * X.");
-  op.AddInput("X", "A float32 or float64 tensor.");
+  op.AddInput("X", "A floating-point tensor.").InEitherOrder();
   op.AddOutput("Out", "The result, shaped like X.");
   op.AddAttr<double>("beta", "How sharply the gate opens.").SetDefault(1).GreaterThan(0);
-  op.SetInferShape([](plo::ShapeContext& c) {
-    c.RequireDType("X", {plo::DType::kFloat32, plo::DType::kFloat64});
-    c.SetOutput("Out", c.Input("X").shape(), c.Input("X").dtype());
-  });
+  op.SetInferShape([](plo::ShapeContext& c) { c.SetOutputs("Out", c.Inputs("X")); });
   op.AddGradOp().Reads("X").ReadsGrad("Out");
 }
 
-template <typename T>
-void Forward(const plo::KernelContext& c) {
-  const T* x = c.Input("X").data<T>();
-  T* out = c.Output("Out").data<T>();
-  const T beta = c.Attr<T>("beta");
-  plo::ParallelFor(c.Input("X").numel(), 1, [=](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) out[i] = Value(x[i], beta);
-  });
+// Each kernel runs on the CPU and on the GPU. For the 16-bit types, W is float.
+template <typename T, typename Loops>
+void Forward(const plo::KernelContext& c, Loops on) {
+  using W = plo::Compute<T>;
+  const W beta = c.Attr<W>("beta");
+  const auto value = [=] PLO_BODY(W x) { return x / (1 + plo::math::Exp(-beta * x)); };
+  on.Map(c.Input("X").numel(), value, c.Output("Out").data<T>(), c.Input("X").data<T>());
 }
 
-template <typename T>
-void Backward(const plo::KernelContext& c) {
-  const T* x = c.Input("X").data<T>();
-  const T* out_grad = c.Input("Out@GRAD").data<T>();
-  T* x_grad = c.Output("X@GRAD").data<T>();
-  const T beta = c.Attr<T>("beta");
-  plo::ParallelFor(c.Input("X").numel(), 1, [=](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) x_grad[i] = out_grad[i] * Slope(x[i], beta);
-  });
+template <typename T, typename Loops>
+void Backward(const plo::KernelContext& c, Loops on) {
+  using W = plo::Compute<T>;
+  const W beta = c.Attr<W>("beta");
+  const auto gradient = [=] PLO_BODY(W x, W upstream) {
+    const W gate = 1 / (1 + plo::math::Exp(-beta * x));
+    return upstream * gate * (1 + beta * x * (1 - gate));
+  };
+  on.Map(c.Input("X").numel(), gradient, c.Output("X@GRAD").data<T>(), c.Input("X").data<T>(),
+         c.Input("Out@GRAD").data<T>());
 }
 
-}  // namespace
-
-REGISTER_OP(my_op, Declare);
-REGISTER_OP_CPU_KERNEL(my_op, Forward, float, double);
-REGISTER_OP_CPU_KERNEL(my_op_grad, Backward, float, double);
+REGISTER_OP(mylib__my_op, Declare);
+REGISTER_OP_KERNELS(mylib__my_op, Forward, PLO_FLOATS);
+REGISTER_OP_KERNELS(mylib__my_op_grad, Backward, PLO_FLOATS);

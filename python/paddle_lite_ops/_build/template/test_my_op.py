@@ -7,8 +7,8 @@ import numpy as np
 
 import paddle_lite_ops as plo
 
-TYPE = "my_op"
-plo.cpp_extension.load(TYPE, [Path(__file__).with_name(TYPE + suffix) for suffix in (".cc", ".cu")])
+TYPE = "mylib__my_op"
+plo.cpp_extension.load(TYPE, Path(__file__).with_name("my_op.cc"))
 
 
 class TestOp(plo.testing.OpTest):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -93,6 +94,12 @@ class Graph:
             return False
         if -1 not in self.shape(first):
             return True
+        a, b = map(self._program._core.find, (first, second))
+        return all(shapes[a] is not None and shapes[a] == shapes[b] for shapes in self._probes)
+
+    @cached_property
+    def _probes(self) -> list[list[list[int] | None]]:
+        """The shapes of all the program's variables, at each of some random sizes."""
         core, random = self._program._core, Random(0)
         unknowns = [
             f"{name}[{axis}]"
@@ -101,14 +108,10 @@ class Graph:
             for axis, size in enumerate(variable["shape"] or ())
             if size < 0
         ]
-        for _ in range(_PROBES):
-            sizes = {unknown: random.randrange(256, 4096) for unknown in unknowns}
-            try:
-                if core.shape(core.find(first), sizes) != core.shape(core.find(second), sizes):
-                    return False
-            except (KeyError, ValueError):
-                return False
-        return True
+        return [
+            core.all_shapes_at({unknown: random.randrange(256, 4096) for unknown in unknowns})
+            for _ in range(_PROBES)
+        ]
 
     def rewrite(self, rule: Callable[["Graph", Description], Description | None]) -> None:
         """Replaces each op, in order, by what the rule returns; None drops it."""

@@ -14,7 +14,7 @@ from .._admission import Refusal, admit
 from .._graph import Output, slots_of
 from .._inference import present_sizes
 from .._memory import DTYPE_NAMES, DTYPES, Outline, dense, is_channels_last, outline_of
-from .._operator import needs_dispatcher, records_gradient, register, saved_tensors
+from .._operator import needs_dispatcher, records_gradient, register, saved_tensors, with_tangents
 from .._storage import require_memory_of_all
 from . import _request
 from ._convolution import require_determinism
@@ -99,6 +99,10 @@ def _remember(
 
 def _differentiate(ctx: Any, grads: Sequence[Tensor | None]) -> list[Tensor | None]:
     """The gradients of the operands that have data."""
+    return list(with_tangents(partial(_differentiate_primals, ctx), grads))
+
+
+def _differentiate_primals(ctx: Any, *grads: Tensor | None) -> list[Tensor | None]:
     request: Request = ctx.request
     if not _has_gradient(request.type):
         raise NotImplementedError(f"{request.type}: the op has no gradient")

@@ -185,7 +185,7 @@ max_pool = define(
 
 
 def _winners(offsets: Tensor, pooled: _Sizes, size: _Sizes, last: bool, window: _Window) -> Tensor:
-    """Indices, as max pooling gives them, from offsets as math/pooling_problem.h describes them."""
+    """Indices, as max pooling gives them, from offsets as math/pooling/problem.h describes them."""
     kernel_size, stride, padding, dilation, _, adaptive = window
     width = int(offsets.numel() // math.prod(pooled))
     words = offsets.view({1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[width])

@@ -4,63 +4,175 @@ import numpy as np
 import pytest
 
 import paddle_lite_ops as plo
-from harness import assert_rounds_to, assert_same_bits, kernels_on, runner
+from harness import assert_rounds_to, assert_same_bits, kernels_on, kernels_run, runner
+from paddle_lite_ops import _core
 from pooling_checks import GLOBAL, window
 from samples import FLOATS, Sample, values
 
 CPU = plo.CPUPlace()
+REFERENCE = "reference", "reference"
+# That the disjoint path takes.
+MOST_CHANNELS = {"baseline": 1, "avx2": 4, "avx512": 8}
 
 
+# The layout, shape and attributes, and the paths that the case is for, forward and backward.
 PATHS = {
-    "short runs": ("first", (5, 501, 7, 7), GLOBAL),
-    "runs of whole vectors": ("first", (3, 700, 8, 8), GLOBAL),
-    "long runs": ("first", (3, 5, 75, 131), GLOBAL),
-    "one long run": ("first", (1, 1, 400, 333), GLOBAL),
-    "strips": ("first", (2, 9, 90, 101), window(3, 2, 1)),
-    "one plane in strips": ("first", (1, 1, 500, 700), window(3, 1, 1)),
-    "strips of 2x2": ("first", (2, 9, 91, 101), window(2, 2, ceil_mode=True)),
-    "strips between two rows of padding": ("first", (3, 70, 21, 30), window(3, 1, 2)),
-    "strips of unequal strides": ("first", (2, 30, 41, 50), window(3, [2, 1], 1)),
-    "dilated strips": ("first", (1, 5, 150, 131), window(3, [1, 2], [7, 2], dilations=[5, 2])),
-    "blocks": ("first", (2, 9, 91, 101), window(2, 2)),
-    "blocks of thirds": ("first", (1, 3, 200, 335), window(3, 3)),
-    "one row of blocks": ("first", (1, 1, 200003), window(4, 4)),
-    "blocks with gaps": ("first", (1, 3, 17, 41, 75), window([2, 1, 2], [3, 2, 2])),
-    "blocks of 3 channels": ("last", (2, 3, 151, 203), window(2, 2)),
-    "blocks of 2 channels": ("last", (1, 2, 9, 50, 131), window([2, 3, 4], [2, 3, 4])),
-    "one row of blocks of 7 channels": ("last", (1, 7, 30002), window(3, 3)),
-    "rows of four phases": ("first", (3, 2, 9001), window(6, 4, 1, ceil_mode=True)),
-    "rows with gaps": ("first", (2, 3, 140, 75), window([2, 1], [3, 2], [1, 0])),
-    "dilated rows": ("first", (1, 1, 5, 4500), window(3, [1, 2], [1, 7], dilations=[1, 5])),
-    "rows in slabs": ("first", (1, 3, 7, 23, 45), window(3, [1, 2, 2], 1, ceil_mode=True)),
-    "turned planes": ("first", (3, 157, 17, 17), window(5, 3)),
-    "turned in bands": ("first", (1, 21, 120, 131), window(3, [1, 3], 2, dilations=2)),
-    "turned adaptive": ("first", (2, 75, 37, 50), {"adaptive": True, "ksize": [4, 7]}),
-    "turned, enlarging": ("first", (2, 40, 20, 31), {"adaptive": True, "ksize": [47, 40]}),
-    "turned slabs": ("first", (1, 33, 20, 19, 21), window([2, 3, 3], 3, [0, 1, 1])),
-    "turned sequences": ("first", (2, 19, 5003), window(4, 3)),
-    "turned with wide offsets": ("first", (2, 20, 60, 70), window(17, 15, 2)),
-    "sliding planes": ("first", (1, 3, 150, 333), window([31, 18], 1, [15, 3, 9, 0])),
-    "sliding in columns": ("first", (1, 1, 70, 3000), window([40, 5], 1, 2)),
-    "sliding sequences": ("first", (3, 2, 30000), window(70, 1, 35)),
-    "sliding pixels": ("last", (1, 3, 170, 211), window(11, 1, 5)),
-    "sliding in channels": ("last", (1, 300, 25, 40), window(13, 1, 6)),
-    "pixels": ("last", (2, 115, 31, 33), window(3, 2, 1, ceil_mode=True)),
-    "one pixel row": ("last", (1, 21, 1, 9000), window([1, 4], [1, 3], [0, 2])),
-    "pixels in depth": ("last", (1, 70, 9, 15, 17), window(3, 1, 1, dilations=[1, 2, 1])),
-    "pixels in chunks": ("last", (2, 130, 29, 31), {"adaptive": True, "ksize": [3, 2]}),
-    "pixels of a page each": ("last", (2, 2100, 9, 11), window(5, 3, 1)),
-    "one long window": ("last", (1, 200, 30, 31), GLOBAL),
+    "short runs": ("first", (5, 501, 7, 7), GLOBAL, "global global"),
+    "runs of whole vectors": ("first", (3, 700, 8, 8), GLOBAL, "global global"),
+    "long runs": ("first", (3, 5, 75, 131), GLOBAL, "global global"),
+    "one long run": ("first", (1, 1, 400, 333), GLOBAL, "global global"),
+    "strips": ("first", (2, 9, 90, 101), window(3, 2, 1), "nchw nchw"),
+    "one plane in strips": ("first", (1, 1, 500, 700), window(3, 1, 1), "nchw nchw"),
+    "strips of 2x2": ("first", (2, 9, 91, 101), window(2, 2, ceil_mode=True), "nchw nchw"),
+    "strips between two rows of padding": ("first", (3, 70, 21, 30), window(3, 1, 2), "nchw nchw"),
+    "strips of unequal strides": ("first", (2, 30, 41, 50), window(3, [2, 1], 1), "nchw nchw"),
+    "dilated strips": (
+        "first",
+        (1, 5, 150, 131),
+        window(3, [1, 2], [7, 2], dilations=[5, 2]),
+        "nchw nchw",
+    ),
+    "blocks": ("first", (2, 9, 91, 101), window(2, 2), "disjoint disjoint"),
+    "blocks of thirds": ("first", (1, 3, 200, 335), window(3, 3), "disjoint disjoint"),
+    "one row of blocks": ("first", (1, 1, 200003), window(4, 4), "disjoint disjoint"),
+    "blocks with gaps": (
+        "first",
+        (1, 3, 17, 41, 75),
+        window([2, 1, 2], [3, 2, 2]),
+        "disjoint disjoint",
+    ),
+    "blocks of 3 channels": ("last", (2, 3, 151, 203), window(2, 2), "disjoint disjoint"),
+    "blocks of 2 channels": (
+        "last",
+        (1, 2, 9, 50, 131),
+        window([2, 3, 4], [2, 3, 4]),
+        "disjoint disjoint",
+    ),
+    "one row of blocks of 7 channels": ("last", (1, 7, 30002), window(3, 3), "disjoint disjoint"),
+    "rows of four phases": ("first", (3, 2, 9001), window(6, 4, 1, ceil_mode=True), "general nchw"),
+    "rows with gaps": ("first", (2, 3, 140, 75), window([2, 1], [3, 2], [1, 0]), "general nchw"),
+    "dilated rows": (
+        "first",
+        (1, 1, 5, 4500),
+        window(3, [1, 2], [1, 7], dilations=[1, 5]),
+        "general nchw",
+    ),
+    "rows in slabs": (
+        "first",
+        (1, 3, 7, 23, 45),
+        window(3, [1, 2, 2], 1, ceil_mode=True),
+        "general nchw",
+    ),
+    "turned planes": ("first", (3, 157, 17, 17), window(5, 3), "transposed transposed"),
+    "turned in bands": (
+        "first",
+        (1, 21, 120, 131),
+        window(3, [1, 3], 2, dilations=2),
+        "transposed transposed",
+    ),
+    "turned adaptive": (
+        "first",
+        (2, 75, 37, 50),
+        {"adaptive": True, "ksize": [4, 7]},
+        "transposed transposed",
+    ),
+    "turned, enlarging": (
+        "first",
+        (2, 40, 20, 31),
+        {"adaptive": True, "ksize": [47, 40]},
+        "transposed transposed",
+    ),
+    "turned slabs": (
+        "first",
+        (1, 33, 20, 19, 21),
+        window([2, 3, 3], 3, [0, 1, 1]),
+        "transposed transposed",
+    ),
+    "turned sequences": ("first", (2, 19, 5003), window(4, 3), "transposed transposed"),
+    "turned with wide offsets": (
+        "first",
+        (2, 20, 60, 70),
+        window(17, 15, 2),
+        "transposed transposed",
+    ),
+    "sliding planes": (
+        "first",
+        (1, 3, 150, 333),
+        window([31, 18], 1, [15, 3, 9, 0]),
+        "van_herk general",
+    ),
+    "sliding in columns": ("first", (1, 1, 70, 3000), window([40, 5], 1, 2), "van_herk general"),
+    "sliding sequences": ("first", (3, 2, 30000), window(70, 1, 35), "van_herk general"),
+    "sliding pixels": ("last", (1, 3, 170, 211), window(11, 1, 5), "van_herk general"),
+    "sliding in channels": ("last", (1, 300, 25, 40), window(13, 1, 6), "van_herk general"),
+    "pixels": ("last", (2, 115, 31, 33), window(3, 2, 1, ceil_mode=True), "nhwc nhwc"),
+    "one pixel row": ("last", (1, 21, 1, 9000), window([1, 4], [1, 3], [0, 2]), "nhwc nhwc"),
+    "pixels in depth": (
+        "last",
+        (1, 70, 9, 15, 17),
+        window(3, 1, 1, dilations=[1, 2, 1]),
+        "nhwc nhwc",
+    ),
+    "pixels in chunks": (
+        "last",
+        (2, 130, 29, 31),
+        {"adaptive": True, "ksize": [3, 2]},
+        "nhwc nhwc",
+    ),
+    "pixels of a page each": ("last", (2, 2100, 9, 11), window(5, 3, 1), "nhwc nhwc"),
+    "one long window": ("last", (1, 200, 30, 31), GLOBAL, "nhwc nhwc"),
+    "slabs in a ring": ("first", (1, 3, 12, 40, 50), window(4, 1, 1), "general general"),
 }
 
 
-def vector_kernels(type):
-    return [kernel for kernel in kernels_on(type, CPU) if kernel.startswith("vector")]
+def forcings(path, type, is_max):
+    """The kernels to force on the op and its gradient: the case's own, and the other instruction sets'."""
+    layout, shape, _, names = PATHS[path]
+    forward, backward = names.split()
+    if forward == "disjoint" and layout == "last" and shape[1] > MOST_CHANNELS[_core.cpu_isa()]:
+        forward = backward = "nhwc"
+    others = [name for name in kernels_on(type, CPU) if name.startswith("vector")]
+    own = forward, "general" if backward == "global" and is_max else backward
+    return [own, *((name, name) for name in others)]
 
 
-def under(kernel, run):
-    with plo.use_kernel(kernel):
-        return run()
+def under(type, kernels, run):
+    """Also checks that they are what ran."""
+    forced, results = dict(zip((type, f"{type}_grad"), kernels, strict=True)), []
+    with plo.use_kernel(kernels[0], op=type), plo.use_kernel(kernels[1], op=f"{type}_grad"):
+        ran = kernels_run(lambda: results.extend(run()))
+    assert {(op, kernel) for op, kernel in ran if op in forced} <= set(forced.items()) and ran
+    return results
+
+
+def test_every_path_has_a_case():
+    for number, op in enumerate(("pool2d", "pool2d_grad")):
+        named = {str(name) for name in kernels_on(op, CPU) if not name.startswith("vector")}
+        assert {case[-1].split()[number] for case in PATHS.values()} == named - {
+            "reference",
+            "onednn",
+        }
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "attrs", "chosen"),
+    [
+        ("first", (2, 64, 7, 7), GLOBAL, "global global"),
+        ("first", (2, 8, 64, 64), window(2, 2), "disjoint disjoint"),
+        ("first", (2, 8, 64, 64), window(3, 2, 1), "nchw nchw"),
+        ("strided", (2, 64, 32, 32), window(3, 2, 1), "nhwc nhwc"),
+        ("first", (2, 64, 17, 17), window(5, 3), "transposed transposed"),
+        ("first", (1, 3, 64, 64), window(13, 1, 6), "van_herk general"),
+        ("first", (1, 1, 64, 64), window(5, 3), "general general"),
+    ],
+)
+def test_the_usual_choice_for_an_average(layout, shape, attrs, chosen):
+    x, attrs = (
+        Sample(shape, attrs, layout).place_in(np.ones(shape, "f")),
+        attrs | {"pooling_type": "avg"},
+    )
+    ran = kernels_run(runner("pool2d", CPU, x, attrs, runner("pool2d", CPU, x, attrs)()[0]))
+    assert [kernel for op, kernel in ran if op.startswith("pool2d")] == chosen.split()
 
 
 @pytest.mark.parametrize("dtype", [FLOATS[0], FLOATS[2]], ids=str)
@@ -69,7 +181,7 @@ def under(kernel, run):
 def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
     threads, path, kind, dtype
 ):
-    layout, shape, attrs = PATHS[path]
+    layout, shape, attrs, _ = PATHS[path]
     random, rank = np.random.default_rng([*path.encode(), dtype.itemsize]), len(shape) - 2
     type = f"max_pool{rank}d_with_index" if kind == "mask" else f"pool{rank}d"
     attrs = attrs | (
@@ -82,7 +194,9 @@ def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
 
     exact, sizes = (
         under(
-            "reference", runner(type, CPU, change(x, kind == "avg"), attrs, change(upstream, True))
+            type,
+            REFERENCE,
+            runner(type, CPU, change(x, kind == "avg"), attrs, change(upstream, True)),
         )
         for change in (
             lambda array, _: array.astype(np.float64),
@@ -91,9 +205,9 @@ def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
             ),
         )
     )
-    for kernel in vector_kernels(type):
+    for kernel in forcings(path, type, kind != "avg"):
         threads(1)
-        *outputs, gradient = first = under(kernel, run)
+        *outputs, gradient = first = under(type, kernel, run)
         assert_rounds_to(gradient, exact[-1], sizes[-1], kernel)
         for actual, expected in zip(outputs, exact, strict=False):
             if kind == "avg":
@@ -101,19 +215,19 @@ def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
             else:
                 assert_same_bits(actual, expected.astype(actual.dtype), kernel)
         for actual, expected in zip(
-            under(kernel, runner(type, CPU, x, attrs)), outputs, strict=True
+            under(type, kernel, runner(type, CPU, x, attrs)), outputs, strict=True
         ):
             assert_same_bits(actual, expected, f"{kernel} with no gradient")
         for count in (2, 7):
             threads(count)
-            for actual, expected in zip(under(kernel, run), first, strict=True):
+            for actual, expected in zip(under(type, kernel, run), first, strict=True):
                 assert_same_bits(actual, expected, f"{kernel} on {count} threads")
 
 
 @pytest.mark.parametrize("policy", ["propagate", "ignore"])
 @pytest.mark.parametrize("path", PATHS)
 def test_rare_values_are_found_on_every_path(path, policy):
-    layout, shape, attrs = PATHS[path]
+    layout, shape, attrs, _ = PATHS[path]
     shape, attrs = (
         (*shape[:2], *(min(size, 99) for size in shape[2:])),
         attrs | {"nan_policy": policy},
@@ -125,7 +239,7 @@ def test_rare_values_are_found_on_every_path(path, policy):
         x = Sample(shape, attrs, "strided" if layout == "last" else layout).place_in(x)
         for type in (f"pool{rank}d", f"max_pool{rank}d_with_index"):
             run = runner(type, CPU, x, attrs)
-            expected = under("reference", run)
-            for kernel in vector_kernels(type):
-                for actual, wanted in zip(under(kernel, run), expected, strict=True):
+            expected = under(type, REFERENCE, run)
+            for kernel in forcings(path, type, True):
+                for actual, wanted in zip(under(type, kernel, run), expected, strict=True):
                     assert_same_bits(actual, wanted, kernel)

@@ -20,7 +20,7 @@ PATHS = {
     "planes of 8": ("first", (3, 701, 2, 4), GLOBAL, "global global"),
     "odd planes": ("first", (5, 203, 13, 13), GLOBAL, "global global"),
     "planes for several warps": ("first", (3, 7, 50, 61), GLOBAL, "global global"),
-    "planes beyond shared memory": ("first", (1, 2, 260, 259), GLOBAL, "reduce global"),
+    "planes beyond shared memory": ("first", (1, 2, 260, 259), GLOBAL, "split_window global"),
     "a last group of one plane": ("first", (1, 13, 41, 47), window(5, 3), "separable separable"),
     "tiles of columns": (
         "first",
@@ -40,11 +40,11 @@ PATHS = {
     "adaptive": ("first", (2, 9, 37, 50), adaptive(4, 7), "separable separable"),
     "adaptive, enlarging": ("first", (2, 3, 20, 31), adaptive(47, 40), "separable separable"),
     "slabs": ("first", (1, 6, 20, 19, 21), window([3, 2, 4], 2, 1), "separable separable"),
-    "dilated vectors": ("last", (2, 16, 21, 23), window(2, 1, 1, dilations=3), "strip strip"),
-    "vectors in pairs": ("last", (3, 48, 13, 11), window(3, 1, 1), "strip strip"),
-    "an odd count of vectors": ("last", (3, 24, 13, 11), window(3, 1, 1), "strip strip"),
+    "dilated vectors": ("last", (2, 16, 21, 23), window(2, 1, 1, dilations=3), "direct direct"),
+    "vectors in pairs": ("last", (3, 48, 13, 11), window(3, 1, 1), "direct direct"),
+    "an odd count of vectors": ("last", (3, 24, 13, 11), window(3, 1, 1), "direct direct"),
     "sliding": ("first", (1, 3, 150, 140), window([9, 11], 1, [8, 0, 3, 5]), "sliding sliding"),
-    "long windows of vectors": ("last", (2, 40, 70, 71), GLOBAL, "reduce strip"),
+    "long windows of vectors": ("last", (2, 40, 70, 71), GLOBAL, "split_window direct"),
 }
 
 
