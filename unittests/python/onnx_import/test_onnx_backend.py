@@ -115,6 +115,7 @@ def cases_with(op):
         for name in CASES
         if op in ops_in(name) and ops_in(name) <= BUILDERS.keys()
         if name not in DISPUTED and not SELF_DEFEATING.fullmatch(name)
+        if all(given.type.HasField("tensor_type") for given in model_of(name).graph.input)
     ]
 
 
@@ -122,8 +123,6 @@ def run_folded(name):
     """With every input as an initializer."""
     model = onnx.ModelProto()
     model.CopyFrom(model_of(name))
-    if not all(given.type.HasField("tensor_type") for given in model.graph.input):
-        raise NotImplementedError
     inputs, expected = data_of(name)
     for given, value in zip(model.graph.input, inputs, strict=False):
         model.graph.initializer.append(numpy_helper.from_array(value, given.name))
@@ -131,36 +130,67 @@ def run_folded(name):
     onnx.backend.test.BackendTest.assert_similar_outputs(expected, actual, case.rtol, case.atol)
 
 
+DTYPES = re.compile(
+    r"an input of (float[468]|u?int[24]\b|int16|uint(16|32|64)|object)"
+    r"|Cast(Like)? with the dtype (float[468]|u?int[24]\b)"
+    r"|(Cast|an output) with dtype must be a dtype"
+)
+TRAINING = re.compile(r"(BatchNormalization|Dropout) with training mode")
+# What is refused although constants of the same values are taken.
+ONLY_OF_CONSTANTS = re.compile(
+    r"(Ceil|Equal|Floor|Mod|ReduceProd|Where) with an operand that is not constant"
+    r"|Gather with indices that are not constant"
+    r"|(Max|Min) with a second operand (that is not constant|of more than one number)"
+    r"|Pow with an exponent of more than one number"
+    r"|Clip with an integer input that is not constant"
+    r"|Div with elementwise_div: X must have one of the dtypes"
+    r"|ReduceMax with the dtype bool"
+)
+ONLY_FOLDED = ("Ceil", "Equal", "Floor", "Gather", "Max", "Min", "Mod", "ReduceProd", "Where")
+
+
+def assert_refused_for(error, *reasons):
+    for part in str(error).partition("not supported: ")[2].split("; "):
+        assert any(reason.match(part) for reason in reasons), error
+
+
+def runs(name, place):
+    """Or else is refused, for a reason that is listed here."""
+    model = model_of(name)
+    try:
+        backend.run_model(model, data_of(name)[0], device_of(place))
+    except NotImplementedError as error:
+        assert_refused_for(error, DTYPES, TRAINING, ONLY_OF_CONSTANTS)
+        return False
+    run_case(name, place)
+    return True
+
+
+def folds(name):
+    try:
+        run_folded(name)
+    except NotImplementedError as error:
+        assert_refused_for(error, DTYPES, TRAINING)
+        return False
+    return True
+
+
 @pytest.mark.parametrize("op", sorted(op for op in BUILDERS if not WINDOWS.fullmatch(op)))
-def test_any_other_case_passes_or_is_refused(place, op):
-    names, passed = cases_with(op), 0
+def test_any_other_case_passes_or_is_refused_for_a_known_reason(place, op):
+    names, ran, folded = cases_with(op), False, False
     if not names:
         pytest.skip("this release of onnx has no test of that op")
-    runs = [lambda name: run_case(name, place)] + [run_folded] * (place == plo.CPUPlace())
     for name in names:
         # Each case runs once, under the first of its ops, unless the op has no other.
-        if min(ops_in(name)) != op and passed:
+        if min(ops_in(name)) != op and ran:
             continue
-        for run in runs:
-            try:
-                run(name)
-            except NotImplementedError:
-                continue
-            except Exception as error:
-                raise AssertionError(name) from error
-            passed += 1
-    only_folded = op in (
-        "Ceil",
-        "Equal",
-        "Floor",
-        "Gather",
-        "Max",
-        "Min",
-        "Mod",
-        "ReduceProd",
-        "Where",
-    )
-    assert passed or (only_folded and place != plo.CPUPlace())
+        try:
+            ran |= runs(name, place)
+            folded |= folds(name)
+        except Exception as error:
+            raise AssertionError(name) from error
+    assert folded
+    assert ran or op in ONLY_FOLDED
 
 
 X = np.float32([[1, -2, 3], [-4, 5, -6]])

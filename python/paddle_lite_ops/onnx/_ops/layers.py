@@ -20,7 +20,7 @@ from .._builder import (
 )
 from .._sizes import dtype_in, product, sizes_of
 from .arithmetic import add, multiply, subtract
-from .windows import pool_axes, require_images
+from .windows import require_images
 
 
 @builds("MatMul")
@@ -104,6 +104,15 @@ def lrn(
     return b.op("lrn", x, n=size, k=bias, alpha=alpha / max(size, 1), beta=beta)
 
 
+def _reduce(b: Builder, type: str, x: Value, axes: Sequence[int]) -> Value:
+    """Keeps the axes, with size 1."""
+    if not axes:
+        return x
+    dtype = dtype_in(x)
+    wide = b.cast(x, np.dtype("int32")) if dtype.itemsize == 1 else x
+    return b.cast(b.op(type, wide, dim=list(axes), keep_dim=True), dtype)
+
+
 def _standardized(
     b: Builder, x: Value, axes: Sequence[int], epsilon: float
 ) -> tuple[Value, Value, Value]:
@@ -113,9 +122,9 @@ def _standardized(
     # together. Their distances from the first are exact there, and 0 if they are all equal.
     first = b.op("strided_slice", x, axes=list(axes), starts=[0] * len(axes), ends=[1] * len(axes))
     distances = subtract(b, x, first)
-    offset = pool_axes(b, distances, axes, pooling_type="avg")
+    offset = _reduce(b, "reduce_mean", distances, axes)
     centred, mean = subtract(b, distances, offset), add(b, first, offset)
-    variance = pool_axes(b, multiply(b, centred, centred), axes, pooling_type="avg")
+    variance = _reduce(b, "reduce_mean", multiply(b, centred, centred), axes)
     inverse = b.op("pow", b.op("scale", variance, bias=epsilon), factor=-0.5)
     return multiply(b, centred, inverse), mean, inverse
 
@@ -197,9 +206,9 @@ def _largest(array: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
 
 
 def _reduction(
-    of_constants: Callable[..., Any], of_nothing: float | None, **attrs: Any
+    of_constants: Callable[..., Any], of_nothing: float | None, type: str = ""
 ) -> Callable[..., Value]:
-    """With the attributes of the pooling that does it, if there is one."""
+    """With the op that does it, if there is one."""
 
     def build(
         b: Builder,
@@ -217,8 +226,8 @@ def _reduction(
         empty = any(shape_of(x)[axis] == 0 for axis in chosen)
         if empty and of_nothing is None:
             raise NotImplementedError("an empty axis")
-        if not attrs or (isinstance(x, np.ndarray) and dtype_in(x).kind in "iub"):
-            array = constant_in(x, sizes=not attrs)
+        if not type or (isinstance(x, np.ndarray) and dtype_in(x).kind in "iub"):
+            array = constant_in(x, sizes=not type)
             return np.asarray(
                 of_constants(array, tuple(chosen), keepdims=bool(keepdims)), array.dtype
             )
@@ -228,7 +237,7 @@ def _reduction(
             sizes = [1 if axis in chosen else size for axis, size in enumerate(sizes_of(x))]
             out = b.fill(sizes, np.array(of_nothing, dtype_in(x)))
         else:
-            out = pool_axes(b, x, chosen, **attrs)
+            out = _reduce(b, type, x, chosen)
         kept = [size for axis, size in enumerate(sizes_of(out)) if keepdims or axis not in chosen]
         return b.reshape(out, kept)
 
@@ -236,8 +245,8 @@ def _reduction(
 
 
 BUILDERS.update(
-    ReduceMax=_reduction(_largest, -np.inf, pooling_type="max"),
-    ReduceMean=_reduction(np.mean, None, pooling_type="avg"),
+    ReduceMax=_reduction(_largest, -np.inf, "reduce_max"),
+    ReduceMean=_reduction(np.mean, None, "reduce_mean"),
     ReduceProd=_reduction(np.prod, 1),
-    ReduceSum=_reduction(np.sum, 0, pooling_type="avg", divisor_override=1),
+    ReduceSum=_reduction(np.sum, 0, "reduce_sum"),
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...conventions import onnx as pooling_attrs
 from .._builder import Builder, Value, builds, rank_of, shape_of
-from .._sizes import Size, dtype_in, needs_sizes, product, sizes_of
+from .._sizes import Size, needs_sizes, product, sizes_of
 
 Ints = Sequence[int] | None
 
@@ -197,41 +197,28 @@ def lp_pool(
     return b.op(f"pool{rank}d", x, **pooling_attrs("LpPool", ceil_mode=ceil_mode, p=p, **window))
 
 
-def pool_axes(b: Builder, x: Value, axes: Sequence[int], **attrs: Any) -> Value:
-    """Pools those axes, counted from the start, down to size 1."""
-    rank = rank_of(x)
-    if sorted(axes) == list(range(2, rank)) and 3 <= rank <= 5:
-        pooled: Value = b.op(f"pool{rank - 2}d", x, global_pooling=True, **attrs)
-        return pooled
-    sizes, dtype = sizes_of(x), dtype_in(x)
-    firsts = [axis for axis in sorted(axes) if axis - 1 not in axes]
-    x = b.widen(x) if len(firsts) > 1 else x
-    for first in firsts:
-        end = next(axis for axis in range(first, rank + 1) if axis not in axes)
-        view = b.reshape(
-            x, [product(part) for part in (sizes[:first], sizes[first:end], sizes[end:])]
-        )
-        x = b.op("pool1d", view, global_pooling=True, data_format="NLC", **attrs)
-        sizes[first:end] = [1] * (end - first)
-    return b.reshape(b.cast(x, dtype), sizes)
+def _pool_globally(b: Builder, x: Value, **attrs: Any) -> Any:
+    require_images(x)
+    rank, sizes = rank_of(x) - 2, sizes_of(x)
+    if rank <= 3:
+        return b.op(f"pool{rank}d", x, global_pooling=True, **attrs)
+    rows = b.reshape(x, [*sizes[:2], product(sizes[2:])])
+    return b.reshape(_pool_globally(b, rows, **attrs), [*sizes[:2], *[1] * rank])
 
 
 @builds("GlobalAveragePool")
-def global_average_pool(b: Builder, x: Value) -> Value:
-    require_images(x)
-    return pool_axes(b, x, range(2, rank_of(x)), pooling_type="avg")
+def global_average_pool(b: Builder, x: Value) -> Any:
+    return _pool_globally(b, x, pooling_type="avg")
 
 
 @builds("GlobalMaxPool")
-def global_max_pool(b: Builder, x: Value) -> Value:
-    require_images(x)
-    return pool_axes(b, x, range(2, rank_of(x)), pooling_type="max")
+def global_max_pool(b: Builder, x: Value) -> Any:
+    return _pool_globally(b, x, pooling_type="max")
 
 
 @builds("GlobalLpPool")
-def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Value:
-    require_images(x)
-    return pool_axes(b, x, range(2, rank_of(x)), pooling_type="lp", norm_type=p)
+def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Any:
+    return _pool_globally(b, x, pooling_type="lp", norm_type=p)
 
 
 def _unpooled_sizes(
