@@ -16,6 +16,7 @@ from .. import _core
 from ._tensor import DLPACK_CPU, DLPACK_CUDA, HOST, Tensor
 
 _DLPACK_PINNED, _DLPACK_MANAGED = 3, 13
+_LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 _ARRAY_TYPES = (("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array"))
 
 
@@ -64,7 +65,9 @@ def _stream_handle(stream: Any) -> int:
         handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
     if not isinstance(handle, Integral) or isinstance(handle, bool) or not 0 <= int(handle) < 2**64:
         raise TypeError(f"stream must be a CUDA stream or its address, got {stream!r}")
-    return 0 if int(handle) == 1 else int(handle)
+    # The default stream is ordered with every thread's own. After a thread that had used its own has
+    # ended, the driver can hang in the next thread's first call.
+    return 0 if int(handle) in (_LEGACY_STREAM, _PER_THREAD_STREAM) else int(handle)
 
 
 def _current_stream(library: str | None, gpu: int) -> object:
