@@ -5,23 +5,84 @@
 
 #include "math/copy/kernels.h"
 #include "math/cpu/threads.h"
+#include "math/cpu/widest.h"
+#include "math/loops/staging.h"
 
 namespace plo::detail {
 namespace {
 
+constexpr int64_t kChunk = 512, kAhead = 2048;
+
 // Calls visit(row, begin, end) on the parts of rows that make up the threads' even shares.
-template <typename F>
+template <bool kVectorizes, typename F>
 void ForEachPartOfRow(int64_t rows, int64_t width, int64_t work, const F& visit) {
   const int threads = cpu::ThreadsFor(static_cast<double>(work));
   cpu::ParallelFor(rows * width, threads, [&](int64_t begin, int64_t end, int) {
-    for (int64_t row = begin / width; row * width < end; ++row)
-      visit(row, Max(begin - row * width, 0), Min(end - row * width, width));
+    cpu::WithWidestVectors<kVectorizes>([&] {
+      for (int64_t row = begin / width; row * width < end; ++row)
+        visit(row, Max(begin - row * width, 0), Min(end - row * width, width));
+    });
   });
 }
 
+// For short rows, which cannot each work it out: what each element of the borders copies.
+struct BorderTable {
+  explicit BorderTable(const Padding& p)
+      : before(p.along().first * p.cell()), count(p.padded_width() - p.width()) {
+    exists = p.along().step == 1 && before >= 0 && before <= count && count <= kChunk &&
+             p.width() <= kChunk;
+    for (int64_t k = 0; exists && k < count; ++k) {
+      columns[k] = static_cast<int>(k < before ? k : k + p.width());
+      sources[k] = static_cast<int>(p.SourceInRow(columns[k]));
+    }
+  }
+
+  int64_t before, count;
+  bool exists;
+  int columns[kChunk], sources[kChunk];
+};
+
 template <typename Word>
-void PadRow(const Padding& p, Word constant, const Word* from, Word* to, int64_t begin,
-            int64_t end) {
+void PadShortRow(const BorderTable& table, int64_t width, Word constant, const Word* from,
+                 Word* to) {
+  cpu::PrefetchBytes(from, kAhead, width * sizeof(Word));
+  cpu::PrefetchBytes(to, kAhead, (width + table.count) * sizeof(Word));
+  if (width != 0) memcpy(to + table.before, from, width * sizeof(Word));
+  for (int64_t k = 0; k < table.count; ++k)
+    to[table.columns[k]] = table.sources[k] < 0 ? constant : from[table.sources[k]];
+}
+
+template <typename T>
+void SumShortRow(const Padding& p, const BorderTable& table, const T* padded, T* to, int64_t row) {
+  const int64_t width = p.width();
+  Padding::RowCopy copy = p.CopyOfRow(row, 0);
+  cpu::PrefetchBytes(padded + copy.start, kAhead, p.padded_width() * sizeof(T));
+  cpu::PrefetchBytes(to, kAhead, width * sizeof(T));
+  if (copy.copies == 1 && p.lone_end() - p.lone_begin() == width) {
+    memcpy(to, padded + copy.start + table.before, width * sizeof(T));
+    return;
+  }
+  double sums[kChunk];
+  for (int64_t number = 0; number < copy.copies; ++number) {
+    const T* from = padded + (number == 0 ? copy : p.CopyOfRow(row, number)).start;
+    if (number == 0) {
+#pragma omp simd
+      for (int64_t j = 0; j < width; ++j) sums[j] = from[table.before + j];
+    } else {
+#pragma omp simd
+      for (int64_t j = 0; j < width; ++j) sums[j] += from[table.before + j];
+    }
+    for (int64_t k = 0; k < table.count; ++k) {
+      if (table.sources[k] >= 0) sums[table.sources[k]] += from[table.columns[k]];
+    }
+  }
+#pragma omp simd
+  for (int64_t j = 0; j < width; ++j) to[j] = Narrow<T>(sums[j]);
+}
+
+template <typename Word>
+[[gnu::noinline]] void PadRow(const Padding& p, Word constant, const Word* from, Word* to,
+                              int64_t begin, int64_t end) {
   const Padding::Axis& a = p.along();
   const int64_t cell = p.cell(), shift = a.first * cell;
   const auto one_by_one = [&](int64_t column, int64_t stop) {
@@ -47,8 +108,8 @@ void PadRow(const Padding& p, Word constant, const Word* from, Word* to, int64_t
 }
 
 template <typename T>
-void SumRow(const Padding& p, const T* padded, T* to, int64_t row, int64_t begin, int64_t end) {
-  constexpr int64_t kChunk = 512;
+[[gnu::noinline]] void SumRow(const Padding& p, const T* padded, T* to, int64_t row, int64_t begin,
+                              int64_t end) {
   const int64_t shift = p.along().first * p.cell();
   const auto [start, copies] = p.CopyOfRow(row, 0);
   // Calls lone(first, last) for the elements with one copy in the row, and other(j) for the rest.
@@ -135,16 +196,20 @@ void Padding::Pad([[maybe_unused]] Target target, size_t element_size, const voi
   if (target.device == Device::kCUDA)
     return cuda::Pad(target.stream, *this, element_size, constant, x, padded);
 #endif
+  const BorderTable table(*this);
   VisitWord(element_size, [&]<typename Word>() {
     Word value = 0;
     memcpy(&value, constant, sizeof(Word));
-    ForEachPartOfRow(padded_rows_, padded_width(), count,
-                     [&](int64_t row, int64_t begin, int64_t end) {
-                       Word* to = static_cast<Word*>(padded) + row * padded_width();
-                       const int64_t source = SourceOfRow(row);
-                       if (source < 0) return std::fill(to + begin, to + end, value);
-                       PadRow(*this, value, static_cast<const Word*>(x) + source, to, begin, end);
-                     });
+    ForEachPartOfRow<false>(padded_rows_, padded_width(), count,
+                            [&](int64_t row, int64_t begin, int64_t end) {
+                              Word* to = static_cast<Word*>(padded) + row * padded_width();
+                              const int64_t source = SourceOfRow(row);
+                              if (source < 0) return std::fill(to + begin, to + end, value);
+                              const Word* from = static_cast<const Word*>(x) + source;
+                              if (table.exists && end - begin == padded_width())
+                                return PadShortRow(table, width(), value, from, to);
+                              PadRow(*this, value, from, to, begin, end);
+                            });
   });
 }
 
@@ -155,12 +220,16 @@ void Padding::SumCopies([[maybe_unused]] Target target, DType dtype, const void*
   if (target.device == Device::kCUDA)
     return cuda::SumPadded(target.stream, *this, dtype, padded, x);
 #endif
+  const BorderTable table(*this);
   Floats::Visit(dtype, [&]<typename T>() {
-    ForEachPartOfRow(rows_, width(), padded_rows_ * padded_width(),
-                     [&](int64_t row, int64_t begin, int64_t end) {
-                       SumRow(*this, static_cast<const T*>(padded),
-                              static_cast<T*>(x) + row * width(), row, begin, end);
-                     });
+    ForEachPartOfRow<(sizeof(T) < 8)>(rows_, width(), padded_rows_ * padded_width(),
+                                      [&](int64_t row, int64_t begin, int64_t end) {
+                                        const auto* from = static_cast<const T*>(padded);
+                                        T* to = static_cast<T*>(x) + row * width();
+                                        if (table.exists && end - begin == width())
+                                          return SumShortRow(*this, table, from, to, row);
+                                        SumRow(*this, from, to, row, begin, end);
+                                      });
   });
 }
 

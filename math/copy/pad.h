@@ -38,6 +38,9 @@ class Padding {
   // a cell is the elements at one position of it.
 
   PLO_HOST_DEVICE const Axis& along() const { return axes_[0].axis; }
+  int rank() const { return rank_; }
+  const Axis& axis(int level) const { return axes_[level].axis; }
+  Border border() const { return border_; }
   PLO_HOST_DEVICE int64_t cell() const { return cell_; }
   PLO_HOST_DEVICE int64_t width() const { return along().size * cell_; }
   PLO_HOST_DEVICE int64_t padded_width() const { return along().padded * cell_; }

@@ -50,4 +50,10 @@ const std::vector<Isa>& UsableIsas() {
   return kUsable;
 }
 
+// Whoever runs a loop has already asked for the instruction sets, so this cannot be the first to
+// fail.
+bool FusesMultiplyAdd() noexcept {
+  return UsableIsas().front() != Isa::kBaseline;
+}  // NOLINT(bugprone-exception-escape)
+
 }  // namespace plo::detail::cpu

@@ -16,4 +16,7 @@ constexpr int VectorBytes(Isa isa) { return 16 << static_cast<int>(isa); }
 // What the processor has and PLO_CPU_ISA allows, widest first.
 const std::vector<Isa>& UsableIsas();
 
+// Whether the widest of those can multiply and add in one step.
+[[gnu::const]] bool FusesMultiplyAdd() noexcept;
+
 }  // namespace plo::detail::cpu

@@ -1,17 +1,19 @@
 #pragma once
 
 // Functions of float and double for a loop's body. On the CPU the standard ones are calls, which
-// keep a loop scalar; the float ones here have no branch, are within 2 units in the last place, and
-// give the same bits under every instruction set.
+// keep a loop scalar; the float ones here vectorise, and are within 2 units in the last place.
 
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
 #include "math/base/float16.h"
+#include "math/cpu/widest.h"
 
 namespace plo {
 namespace detail::branchless {
+
+using cpu::Fused;
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity(),
                        kNan = std::numeric_limits<float>::quiet_NaN();
@@ -21,27 +23,45 @@ inline constexpr float kLn2High = 0.693359375F, kLn2Low = -2.12194440e-4F;
 // The coefficient of the highest power comes first.
 template <typename T, typename... Ts>
 inline T Polynomial(T x, T highest, Ts... rest) {
-  ((highest = highest * x + rest), ...);
+  ((highest = Fused<T>(highest, x, rest)), ...);
   return highest;
 }
 
 inline float PowerOfTwo(int32_t n) { return BitCast<float>(static_cast<uint32_t>(n + 127) << 23); }
 
-inline float Exp(float given) {
-  // Adding this leaves the nearest integer in the lowest bits.
-  constexpr float kRounder = 0x1.8p23F;
-  // Computing an underflow is slow, so a result of 0 is not computed.
-  const bool vanishes = given < -104;
-  const float x = vanishes ? 0 : (given > 89 ? 89 : given);
-  const float rounded = x * 1.44269504F + kRounder, n = rounded - kRounder;
-  const float r = x - n * kLn2High - n * kLn2Low;
-  const float rest =
-      Polynomial(r, 0.0013814555F, 0.00836873603F, 0.04166839F, 0.166665205F, 0.499999934F);
-  const auto power = static_cast<int32_t>(BitCast<uint32_t>(rounded) - BitCast<uint32_t>(kRounder));
-  // In two steps, so that subnormal results and infinity come out right.
-  const int32_t half = power >> 1;
-  const float result = (1 + (r + r * r * rest)) * PowerOfTwo(half) * PowerOfTwo(power - half);
-  return vanishes ? 0 : result;
+// The value or 0. As a choice, the compiler would move the work around it into its branches.
+inline float Keeping(bool keeps, float value) {
+  return BitCast<float>(BitCast<uint32_t>(value) & -static_cast<uint32_t>(keeps));
+}
+
+// exp(x) is fraction * 2^power, for x of up to a few hundred.
+struct Exponential {
+  explicit Exponential(float x) {
+    // Adding this leaves the nearest integer in the lowest bits.
+    constexpr float kRounder = 0x1.8p23F;
+    const float rounded = Fused(x, 1.44269504F, kRounder), n = rounded - kRounder;
+    const float r = Fused(n, -kLn2Low, Fused(n, -kLn2High, x));
+    fraction = Polynomial(r, 0.0013814555F, 0.00836873603F, 0.04166839F, 0.166665205F, 0.499999934F,
+                          1.F, 1.F);
+    power = static_cast<int32_t>(BitCast<uint32_t>(rounded) - BitCast<uint32_t>(kRounder));
+  }
+
+  // If the result is a normal number.
+  float Normal() const { return fraction * PowerOfTwo(power); }
+
+  float fraction;
+  int32_t power;
+};
+
+inline float Exp(float x) {
+  const Exponential parts(x);
+  // In two steps, so that subnormal results and infinity come out right. Computing an underflow is
+  // slow, so a result of 0 is not computed.
+  const int32_t half = parts.power >> 1;
+  const bool is_beyond = std::fabs(x) > 104;
+  const float result =
+      parts.fraction * Keeping(!is_beyond, PowerOfTwo(half)) * PowerOfTwo(parts.power - half);
+  return is_beyond ? Keeping(x > 0, kInfinity) : result;
 }
 
 // A positive number is mantissa * 2^exponent, with the mantissa within a factor sqrt(2) of 1.
@@ -62,8 +82,8 @@ inline float Log(float x) {
   // The series of 2 atanh(s), arranged so that the exact f is added last.
   const float f = split.mantissa - 1, s = f / (2 + f), z = s * s, half_square = 0.5F * f * f;
   const float rest = z * Polynomial(z, 2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3);
-  const float small = s * (half_square + rest) + split.exponent * kLn2Low - half_square;
-  const float result = split.exponent * kLn2High + (small + f);
+  const float small = Fused(s, half_square + rest, Fused(split.exponent, kLn2Low, -half_square));
+  const float result = Fused(split.exponent, kLn2High, small + f);
   return x > 0 ? (x < kInfinity ? result : x) : (x == 0 ? -kInfinity : kNan);
 }
 
@@ -77,7 +97,7 @@ inline float Tanh(float x) {
   const float near_zero = size + size * z *
                                      Polynomial(z, -0.00571702579F, 0.0206505685F, -0.0537434917F,
                                                 0.133314912F, -0.333332839F);
-  const float beyond = 1 - 2 / (Exp(2 * (size > 10 ? 10 : size)) + 1);
+  const float beyond = size > 10 ? 1 : 1 - 2 / (Exponential(2 * size).Normal() + 1);
   return std::copysign(size < 0.625F ? near_zero : beyond, x);
 }
 
@@ -87,9 +107,10 @@ inline float Erf(float x) {
       size + size * Polynomial(x * x, 7.88911506e-05F, -0.000802083994F, 0.00518953519F,
                                -0.0268544445F, 0.112836002F, -0.376126271F, 0.128379166F);
   const float log_of_rest =
-      Polynomial((size > 4 ? 4 : size) - 1, -1.80489637e-05F, 0.000268138588F, -0.00196584125F,
-                 0.0100007688F, -0.0415420702F, -0.843111466F, -2.63896721F, -1.84960551F);
-  return std::copysign(size < 1 ? near_zero : 1 - Exp(log_of_rest), x);
+      Polynomial(size - 1, -1.80489637e-05F, 0.000268138588F, -0.00196584125F, 0.0100007688F,
+                 -0.0415420702F, -0.843111466F, -2.63896721F, -1.84960551F);
+  return std::copysign(
+      size < 1 ? near_zero : (size > 4 ? 1 : 1 - Exponential(log_of_rest).Normal()), x);
 }
 
 // The exponent multiplies the logarithm's error, so both steps are in double.

@@ -13,6 +13,10 @@ namespace {
 // The buffers of a few operands stay in the L1 cache.
 constexpr int64_t kChunk = 512;
 
+// The processor's own prefetching stops at each page, and leaves results to be fetched when they
+// are written. A short chunk lets the fetches go on while it is computed.
+constexpr int64_t kCached = 1 << 15, kDenseChunk = 256, kAhead = 2048;
+
 bool IsNarrow(DType dtype) { return WidenedDType(dtype) != dtype; }
 
 template <typename Word>
@@ -53,6 +57,12 @@ class Stage {
   }
 
   bool is_direct() const { return operand_.index == nullptr && !IsNarrow(operand_.dtype); }
+
+  bool is_dense() const { return operand_.index == nullptr; }
+
+  void Prefetch(int64_t first, int64_t count) const {
+    if (is_dense()) PrefetchBytes(At(first), kAhead, count * size_);
+  }
 
   // Shortens a chunk so that it ends with a row. Then it may need no copy, or repeat the last one.
   int64_t Fit(int64_t first, int64_t count) const {
@@ -131,16 +141,22 @@ void MapRuns(int64_t count, RunFunction run, const void* function, DType dtype, 
     std::array<Stage, kMaxOperands> stages;
     std::array<const void*, kMaxOperands> runs{};
     alignas(64) float results[kChunk];
-    bool is_direct = !IsNarrow(dtype);
+    bool is_direct = !IsNarrow(dtype) && count <= kCached, is_dense = true;
     for (size_t k = 0; k < inputs.size(); ++k) {
       stages[k].Open(inputs[k]);
       is_direct = is_direct && stages[k].is_direct();
+      is_dense = is_dense && stages[k].is_dense();
     }
     for (int64_t at = begin * 64, stop = Min(end * 64, count), n = 0; at < stop; at += n) {
-      n = is_direct ? stop - at : Min(stop - at, kChunk);
+      n = is_direct ? stop - at
+                    : Min(stop - at, is_dense && count > kCached ? kDenseChunk : kChunk);
       for (size_t k = 0; k < inputs.size(); ++k) n = stages[k].Fit(at, n);
-      for (size_t k = 0; k < inputs.size(); ++k) runs[k] = stages[k].Read(at, n);
       void* to = static_cast<std::byte*>(out) + at * size;
+      if (count > kCached) {
+        for (size_t k = 0; k < inputs.size(); ++k) stages[k].Prefetch(at, n);
+        PrefetchBytes(to, kAhead, n * size);
+      }
+      for (size_t k = 0; k < inputs.size(); ++k) runs[k] = stages[k].Read(at, n);
       run(function, n, IsNarrow(dtype) ? results : to, runs.data());
       if (IsNarrow(dtype)) conversions.narrow(dtype, results, to, n);
     }

@@ -27,6 +27,13 @@ using RunFunction = void (*)(const void* function, int64_t count, void* out,
 void MapRuns(int64_t count, RunFunction run, const void* function, DType dtype, void* out,
              std::span<const Operand> inputs);
 
+// Asks for the bytes that start so far ahead. They need not exist.
+inline void PrefetchBytes(const void* from, int64_t ahead, int64_t bytes) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(from) + ahead;
+  for (int64_t at = 0; at < bytes; at += 64)
+    __builtin_prefetch(reinterpret_cast<void*>(first + at));
+}
+
 // Copies `count` elements of a view, from that number on, into dense memory.
 void Gather(const StridedIndex& index, size_t element_size, const void* data, int64_t first,
             int64_t count, void* to);

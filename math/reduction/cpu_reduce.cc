@@ -5,13 +5,14 @@
 
 #include "math/cpu/threads.h"
 #include "math/cpu/widest.h"
+#include "math/loops/staging.h"
 #include "math/reduction/policies.h"
 
 namespace plo::detail::cpu {
 namespace {
 
 constexpr int kLanes = 32;
-constexpr int64_t kTileWidth = 1024;
+constexpr int64_t kTileWidth = 1024, kAhead = 2048;
 
 // The tiles of adjacent results, each within one row of them.
 struct Tiles {
@@ -100,6 +101,15 @@ class Reducer {
 #pragma omp simd
     for (int j = 0; j < kLanes; ++j) lanes[j] = Policy::Start();  // NOLINT(modernize-loop-convert)
     ForEachRun(first, begin, end, [&](const T* terms, int64_t count, int64_t /*number*/) {
+      for (; count >= 4 * kLanes; count -= 4 * kLanes, terms += 4 * kLanes) {
+        PrefetchBytes(terms, kAhead, 4 * sizeof(T) * kLanes);
+#pragma omp simd
+        for (int j = 0; j < kLanes; ++j) {
+          const State state = policy.Add(policy.Add(lanes[j], terms[j], 0), terms[j + kLanes], 0);
+          lanes[j] =
+              policy.Add(policy.Add(state, terms[j + 2 * kLanes], 0), terms[j + 3 * kLanes], 0);
+        }
+      }
       for (; count >= kLanes; count -= kLanes, terms += kLanes) {
 #pragma omp simd
         for (int j = 0; j < kLanes; ++j) lanes[j] = policy.Add(lanes[j], terms[j], 0);

@@ -40,6 +40,10 @@ class Window {
     return buffer_;
   }
 
+  void Prefetch(int64_t first, int64_t count) const {
+    cpu::PrefetchBytes(data_, first * size_, count * size_);
+  }
+
   W* BeginWriting(int64_t first, bool in_vectors) {
     return size_ == sizeof(W) && in_vectors ? reinterpret_cast<W*>(data_) + first : buffer_;
   }
@@ -83,7 +87,7 @@ class Worker {
         results = out_.BeginWriting(begin * length, in_vectors);
       }
       for (int64_t at = 0; at < count; at += length) {
-        Row([&](bool writes, const auto& visit) {
+        Row(begin * length + at, !is_long, [&](bool writes, const auto& visit) {
           for (int64_t done = 0; done < length; done += kBuffered) {
             const int64_t n = Min(kBuffered, length - done), first = begin * length + done;
             const Inputs in =
@@ -117,6 +121,8 @@ class Worker {
     }
     for (int64_t c = 0; c < view_.length; ++c) {
       const Inputs in = read(c);
+      x_.Prefetch(first + c * view_.inner + count, count);
+      out_.Prefetch(first + c * view_.inner, count);
       ForLanes(width, [&](int j) {
         const Sums terms = Passes::Terms(leads[j], in.x[j], in.g[j]);
         Each<kSums>([&](int k) { sums[k][j] += terms[k]; });
@@ -185,9 +191,10 @@ class Worker {
     return {x, Passes::kHasUpstream ? g_.Read(first, count, in_vectors) : x};
   }
 
-  // for_pieces(writes, visit) calls visit(inputs, count, results) on each piece of the line.
+  // for_pieces(writes, visit) calls visit(inputs, count, results) on each piece of the line. If
+  // that `is_whole`, the results can hold the second pass's terms for the third.
   template <typename F>
-  static void Row(const F& for_pieces) {
+  void Row(int64_t first, bool is_whole, const F& for_pieces) {
     W leads[kLanes];
     for (W& lead : leads) lead = Passes::Start();
     for_pieces(false, [&](Inputs in, int count, W* /*to*/) {
@@ -201,12 +208,19 @@ class Worker {
     });
     const W lead = FoldLanes(leads, Passes());
     double totals[kSums] = {};
-    for_pieces(false, [&](Inputs in, int count, W* /*to*/) {
+    // The second pass computes most, so it fetches what comes after the buffer.
+    int64_t next = first + kBuffered;
+    for_pieces(false, [&](Inputs in, int count, W* to) {
       W sums[kSums][kLanes] = {};
       for (int at = 0; at < count; at += kLanes) {
+        x_.Prefetch(next, 1);
+        if (Passes::kHasUpstream) g_.Prefetch(next, 1);
+        out_.Prefetch(next, 1);
+        next += kLanes;
         ForLanes(kLanes, [&](int j) {
           const Sums terms = Passes::Terms(lead, in.x[at + j], in.g[at + j]);
           Each<kSums>([&](int k) { sums[k][j] += j < count - at ? terms[k] : 0; });
+          if constexpr (Passes::kScalesTerms) to[at + j] = terms[0] + terms[1];
         });
       }
       Each<kSums>([&](int k) { totals[k] += FoldLanes(sums[k], Plus()); });
@@ -215,6 +229,8 @@ class Worker {
     Each<kSums>([&](int k) { sums[k] = static_cast<W>(totals[k]); });
     const State state = Passes::Conclude(lead, sums);
     for_pieces(true, [&](Inputs in, int count, W* to) {
+      if (Passes::kScalesTerms && is_whole)
+        return ForLanes(count, [&](int j) { to[j] *= state[1]; });
       ForLanes(count, [&](int j) { to[j] = Passes::Result(state, in.x[j], in.g[j]); });
     });
   }

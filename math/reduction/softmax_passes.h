@@ -31,6 +31,8 @@ struct AroundPeak {
 template <typename W, bool kLog>
 struct SoftmaxPasses : AroundPeak<W> {
   static constexpr bool kHasUpstream = false;
+  // The result is the sum of the two terms, times the second of the state.
+  static constexpr bool kScalesTerms = !kLog;
   using Sums = std::array<W, 2>;
   using State = std::array<W, 2>;
 
@@ -49,7 +51,7 @@ struct SoftmaxPasses : AroundPeak<W> {
 // The result is g - softmax(x) * sum(g), which cancels at a peak that is near certain.
 template <typename W>
 struct LogSoftmaxGradPasses : AroundPeak<W> {
-  static constexpr bool kHasUpstream = true;
+  static constexpr bool kHasUpstream = true, kScalesTerms = false;
   using Sums = std::array<W, 4>;
   using State = std::array<W, 5>;
 
@@ -72,7 +74,7 @@ struct LogSoftmaxGradPasses : AroundPeak<W> {
 // second sum corrects the first.
 template <typename W>
 struct SoftmaxGradPasses {
-  static constexpr bool kHasUpstream = true;
+  static constexpr bool kHasUpstream = true, kScalesTerms = false;
   using Wide = W;
   using Sums = std::array<W, 1>;
   using State = std::array<W, 2>;

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "math/copy/cuda/near_padding.cuh"
 #include "math/copy/kernels.h"
 #include "math/loops/loops.cuh"
 
@@ -8,28 +9,101 @@ namespace {
 
 // A thread writes 16 bytes, which may reach into later rows.
 template <typename Word>
-struct PadBody {
+struct NearPadBody {
   static constexpr int kLength = kRunLength<Word>;
   using Words = Run<Word, kLength>;
 
   __device__ void operator()(int64_t thread) const {
-    const int64_t first = thread * kLength, width = p.padded_width();
-    const auto count = static_cast<int>(Min(p.padded_rows() * width - first, kLength));
-    int64_t row = Quotient(first, width), column = first - row * width, start = p.SourceOfRow(row);
-    const int64_t inside = column - p.along().first * p.cell();
-    if (start >= 0 && p.along().step == 1 && inside >= 0 && inside + count <= p.width() &&
-        column + count <= width) {
-      return Words::Load(x + start + inside, count).Store(padded + first, count);
+    const int first = static_cast<int>(thread) * kLength, count = min(size - first, kLength);
+    const NearAxis& a = p.axes[0];
+    int row = first, column = by_width.Take(row), start = p.SourceOfRow(row);
+    if (p.cell % kLength == 0) {
+      const int position = p.by_cell.Divide(column), source = a.Source(position);
+      if ((start | source) >= 0)
+        return Words::Load(x + (start + column + (source - position) * p.cell), count)
+            .Store(padded + first, count);
     }
-#pragma unroll 2
-    for (int k = 0; k < count; ++k, ++column) {
-      if (column == width) {
+    // The next row's start serves every element, unless rows are shorter than a run.
+    int next = p.SourceOfRow(min(row + 1, last_row));
+    Words words;
+#pragma unroll
+    for (int k = 0; k < kLength; ++k, ++column) {
+      if (column == by_width.divisor()) {
         column = 0;
-        start = p.SourceOfRow(++row);
+        start = next;
+        if (by_width.divisor() < kLength) next = NextButOne(row++);
       }
-      const int64_t source = start < 0 ? -1 : p.SourceInRow(column);
-      padded[first + k] = source < 0 ? constant : __ldg(x + start + source);
+      const int position = p.PositionOf(column), source = a.Source(position);
+      words.values[k] =
+          (start | source) < 0 ? constant : x[start + column + (source - position) * p.cell];
     }
+    words.Store(padded + first, count);
+  }
+
+  __device__ __noinline__ int NextButOne(int row) const {
+    return p.SourceOfRow(min(row + 2, last_row));
+  }
+
+  NearPadding p;
+  Divider by_width;
+  int size, last_row;
+  Word constant;
+  const Word* x;
+  Word* padded;
+};
+
+// A thread makes up to 16 bytes of one row.
+template <typename T>
+struct NearSumBody {
+  static constexpr int kLength = kRunLength<T>;
+  using Values = Run<T, kLength>;
+
+  __device__ void operator()(int64_t thread) const {
+    const NearAxis& a = p.axes[0];
+    int row = static_cast<int>(thread), copies = 1;
+    const int column = by_runs.Take(row) * kLength, width = a.size * p.cell;
+    const int count = min(width - column, kLength);
+    const bool is_lone = column >= lone_begin && column + count <= lone_end;
+    Compute<T> sums[kLength] = {};
+#pragma unroll 1
+    for (int number = 0; number < copies; ++number) {
+      const T* from = padded + (p.CopyOfRow(row, number, copies) + column);
+      const Values own = Values::Load(from + a.before * p.cell, count);
+#pragma unroll
+      for (int k = 0; k < kLength; ++k) sums[k] += own.values[k];
+      if (is_lone) continue;
+#pragma unroll
+      for (int k = 0; k < kLength; ++k) {
+        const int i = p.PositionOf(column + k), first = a.CopiesOn(0, i);
+        const int extra = k < count ? first + a.CopiesOn(1, i) : 0;
+#pragma unroll 1
+        for (int n = 0; n < extra; ++n) {
+          const int position =
+              n < first ? a.FirstCopyOn(0, i) + n : a.FirstCopyOn(1, i) + n - first;
+          sums[k] += from[k + (position - i) * p.cell];
+        }
+      }
+    }
+    Values results;
+#pragma unroll
+    for (int k = 0; k < kLength; ++k) results.values[k] = Narrow<T>(sums[k]);
+    results.Store(x + (row * width + column), count);
+  }
+
+  NearPadding p;
+  Divider by_runs;  // Of a row.
+  int lone_begin, lone_end;
+  const T* padded;
+  T* x;
+};
+
+// These two take every case, a thread to an element.
+template <typename Word>
+struct PadBody {
+  __device__ void operator()(int64_t i, int64_t row) const {
+    const int64_t start = p.SourceOfRow(row);
+    const int64_t source = start < 0 ? -1 : p.SourceInRow(i - row * p.padded_width());
+    padded[i] = source < 0 ? constant : x[start + source];
   }
 
   Padding p;
@@ -38,62 +112,49 @@ struct PadBody {
   Word* padded;
 };
 
-// A thread makes up to 16 bytes of one row.
 template <typename T>
 struct SumBody {
-  static constexpr int kLength = kRunLength<T>;
-  using Values = Run<T, kLength>;
-
-  __device__ void operator()(int64_t thread) const {
-    const int64_t row = Quotient(thread, runs), column = (thread - row * runs) * kLength;
-    const auto count = static_cast<int>(Min(p.width() - column, kLength));
-    const int64_t shift = p.along().first * p.cell();
-    Padding::RowCopy copy = p.CopyOfRow(row, 0);
-    T* to = x + row * p.width() + column;
-    const bool is_lone = column >= p.lone_begin() && column + count <= p.lone_end();
-    if (copy.copies == 1 && is_lone)
-      return Values::Load(padded + copy.start + shift + column, count).Store(to, count);
-    double sums[kLength] = {};
-    for (int64_t number = 1;; copy = p.CopyOfRow(row, number++)) {
-      const T* from = padded + copy.start;
-      const Values own = Values::Load(from + shift + column, count);
-#pragma unroll
-      for (int k = 0; k < kLength; ++k) {
-        const int64_t j = column + k;
-        const bool is_alone = k >= count || (j >= p.lone_begin() && j < p.lone_end());
-        sums[k] += is_alone ? static_cast<Compute<T>>(own.values[k]) : p.SumInRow(from, j);
-      }
-      if (number == copy.copies) break;
+  __device__ void operator()(int64_t i, int64_t row) const {
+    double sum = 0;
+    for (int64_t number = 0, copies = 1; number < copies; ++number) {
+      const Padding::RowCopy copy = p.CopyOfRow(row, number);
+      copies = copy.copies;
+      sum += p.SumInRow(padded + copy.start, i - row * p.width());
     }
-    Values results;
-#pragma unroll
-    for (int k = 0; k < kLength; ++k) results.values[k] = Narrow<T>(sums[k]);
-    results.Store(to, count);
+    x[i] = Narrow<T>(sum);
   }
 
   Padding p;
-  int64_t runs;  // In a row.
   const T* padded;
   T* x;
 };
 
 }  // namespace
 
-void Pad(Stream stream, const Padding& padding, size_t word, const void* constant, const void* x,
+void Pad(Stream stream, const Padding& p, size_t word, const void* constant, const void* x,
          void* padded) {
+  const std::optional<NearPadding> near = NearPadding::Of(p);
   VisitWord(word, [&]<typename Word>() {
-    PadBody<Word> body{padding, 0, static_cast<const Word*>(x), static_cast<Word*>(padded)};
-    memcpy(&body.constant, constant, sizeof(Word));
-    ForEachIndex(CeilDiv(padding.padded_rows() * padding.padded_width(), body.kLength), stream,
-                 body);
+    PadBody<Word> any{p, 0, static_cast<const Word*>(x), static_cast<Word*>(padded)};
+    memcpy(&any.constant, constant, sizeof(Word));
+    if (!near) return ForEachAlong({1, p.padded_rows(), p.padded_width()}, stream, any);
+    const auto size = static_cast<int>(p.padded_rows() * p.padded_width());
+    ForEachIndex(
+        CeilDiv(size, kRunLength<Word>), stream,
+        NearPadBody<Word>{*near, Divider(p.padded_width()), size,
+                          static_cast<int>(p.padded_rows() - 1), any.constant, any.x, any.padded});
   });
 }
 
-void SumPadded(Stream stream, const Padding& padding, DType dtype, const void* padded, void* x) {
+void SumPadded(Stream stream, const Padding& p, DType dtype, const void* padded, void* x) {
+  const std::optional<NearPadding> near = NearPadding::Of(p);
   Floats::Visit(dtype, [&]<typename T>() {
-    const int64_t runs = CeilDiv(padding.width(), SumBody<T>::kLength);
-    ForEachIndex(padding.rows() * runs, stream,
-                 SumBody<T>{padding, runs, static_cast<const T*>(padded), static_cast<T*>(x)});
+    const SumBody<T> any{p, static_cast<const T*>(padded), static_cast<T*>(x)};
+    if (!near) return ForEachAlong({1, p.rows(), p.width()}, stream, any);
+    const int64_t runs = CeilDiv(p.width(), kRunLength<T>);
+    ForEachIndex(p.rows() * runs, stream,
+                 NearSumBody<T>{*near, Divider(runs), static_cast<int>(p.lone_begin()),
+                                static_cast<int>(p.lone_end()), any.padded, any.x});
   });
 }
 

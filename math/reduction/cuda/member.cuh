@@ -30,18 +30,26 @@ class Member {
     end_ = Min((split + 1) * s.steps_each, s.steps);
   }
 
-  __device__ int64_t first_step() const { return split_ * s_.steps_each + rank_; }
-  __device__ int64_t end_of_steps() const { return end_; }
-
-  __device__ Step At(int64_t step) const {
-    if (!s_.is_by_rows) return {start_ + s_.reduced.Locate(step).offset, results_};
-    int64_t offset = start_;
-    if (step >= s_.runs) {
-      const int64_t row = Quotient(step, s_.runs);
-      offset += s_.reduced.Locate(row).offset;
-      step -= row * s_.runs;
+  // Calls visit(load(offset, count), offset, count, step) for its steps. kAtOnce loads are under
+  // way together.
+  template <int kAtOnce, typename Load, typename Visit>
+  __device__ void ForEachStep(const Load& load, const Visit& visit) const {
+    for (int64_t first = split_ * s_.steps_each + rank_; first < end_; first += kAtOnce * s_.team) {
+      const auto left = static_cast<int>(Min(end_ - first, kAtOnce * kLoopThreads));
+      decltype(load(0, 0)) loaded[kAtOnce];
+      Step steps[kAtOnce];
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) {
+        if (j * s_.team >= left) break;
+        steps[j] = At(first + j * s_.team);
+        loaded[j] = load(steps[j].offset, steps[j].count);
+      }
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) {
+        if (j * s_.team >= left) break;
+        visit(loaded[j], steps[j].offset, steps[j].count, first + j * s_.team);
+      }
     }
-    return {offset + step * V, static_cast<int>(Min(s_.width - step * V, V))};
   }
 
   // Gives every member the team's states; by rows, in the first.
@@ -90,6 +98,21 @@ class Member {
   }
 
  private:
+  __device__ Step At(int64_t step) const {
+    if (!s_.is_by_rows) return {start_ + StartOf(step), results_};
+    int64_t offset = start_;
+    if (step >= s_.runs) {
+      const int64_t row = Quotient(step, s_.runs);
+      offset += StartOf(row);
+      step -= row * s_.runs;
+    }
+    return {offset + step * V, step + 1 < s_.runs ? V : static_cast<int>(s_.width - step * V)};
+  }
+
+  __device__ int64_t StartOf(int64_t row) const {
+    return s_.reduced.rank() == 1 ? row * s_.reduced.stride(0) : s_.reduced.Locate(row).offset;
+  }
+
   const Sharing& s_;
   int64_t split_, start_ = 0, first_result_ = 0, end_ = 0;
   int rank_, results_ = 0;

@@ -9,34 +9,23 @@ template <typename Policy, typename T>
 __global__ void __launch_bounds__(kLoopThreads)
     ReduceKernel(const __grid_constant__ Sharing s, const Policy policy, const T* x,
                  typename Policy::State* pieces, bool merges) {
-  constexpr int kLength = RunLengthOf(sizeof(T)), kAtOnce = 2;
+  constexpr int kLength = RunLengthOf(sizeof(T)), kAtOnce = Policy::kCountsTerms ? 2 : 4;
   using State = typename Policy::State;
   const int64_t split = s.splits == 1 ? 0 : Quotient(blockIdx.x, s.blocks);
   const Member<kLength> member(s, blockIdx.x - split * s.blocks, split);
   State states[kLength];
 #pragma unroll
   for (State& state : states) state = Policy::Start();
-  if (merges) member.Collect(states, pieces, policy);
-  const int64_t end = merges ? 0 : member.end_of_steps();
-  for (int64_t step = member.first_step(); step < end; step += kAtOnce * s.team) {
-    Run<T, kLength> runs[kAtOnce];
-    int counts[kAtOnce];
+  using Terms = Run<T, kLength>;
+  const auto load = [&](int64_t offset, int count) { return Terms::Load(x + offset, count); };
+  const auto add = [&](const Terms& terms, int64_t /*offset*/, int count, int64_t step) {
 #pragma unroll
-    for (int j = 0; j < kAtOnce; ++j) {
-      const bool is_real = step + j * s.team < end;
-      const auto [offset, count] = member.At(is_real ? step + j * s.team : step);
-      runs[j] = Run<T, kLength>::Load(x + offset, count);
-      counts[j] = is_real ? count : 0;
+    for (int k = 0; k < kLength; ++k) {
+      const int64_t number = s.is_by_rows ? step * kLength + k : step;
+      if (k < count) states[k] = policy.Add(states[k], terms.values[k], number);
     }
-#pragma unroll
-    for (int j = 0; j < kAtOnce; ++j) {
-#pragma unroll
-      for (int k = 0; k < kLength; ++k) {
-        const int64_t number = s.is_by_rows ? (step + j * s.team) * kLength + k : step + j * s.team;
-        if (k < counts[j]) states[k] = policy.Add(states[k], runs[j].values[k], number);
-      }
-    }
-  }
+  };
+  merges ? member.Collect(states, pieces, policy) : member.template ForEachStep<kAtOnce>(load, add);
   member.Combine(states, policy);
   if (s.splits > 1 && !merges) return member.Leave(states, pieces);
   member.ForEachResult(states, [&](int64_t i, State state) { policy.Finish(i, state); });

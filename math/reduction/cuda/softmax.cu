@@ -27,16 +27,21 @@ __global__ void __launch_bounds__(kLoopThreads)
   using Values = Run<T, kLength>;
   const int64_t split = s.splits == 1 ? 0 : Quotient(blockIdx.x, s.blocks);
   const Member<kLength> member(s, blockIdx.x - split * s.blocks, split);
+  struct Loaded {
+    Values x, g;
+  };
+  const auto load = [&](int64_t offset, int count) -> Loaded {
+    const Values x = Values::Load(static_cast<const T*>(args.given) + offset, count);
+    return {x, Passes::kHasUpstream
+                   ? Values::Load(static_cast<const T*>(args.upstream) + offset, count)
+                   : x};
+  };
   const auto for_each_run = [&](const auto& visit) {
-    for (int64_t step = member.first_step(); step < member.end_of_steps(); step += s.team) {
-      const auto [offset, count] = member.At(step);
-      const Values x = Values::Load(static_cast<const T*>(args.given) + offset, count);
-      visit(x,
-            Passes::kHasUpstream
-                ? Values::Load(static_cast<const T*>(args.upstream) + offset, count)
-                : x,
-            offset, count);
-    }
+    constexpr int kAtOnce = sizeof(T) == 8 ? 1 : (Passes::kHasUpstream || sizeof(T) == 2 ? 2 : 4);
+    member.template ForEachStep<kAtOnce>(
+        load, [&](const Loaded& run, int64_t offset, int count, int64_t /*step*/) {
+          visit(run.x, run.g, offset, count);
+        });
   };
   auto* lead_pieces = static_cast<W*>(args.workspace);
   auto* sum_pieces = reinterpret_cast<Sums*>(static_cast<std::byte*>(args.workspace) +

@@ -239,18 +239,21 @@ def results_to_compare():
     ]
 
 
-def test_neither_threads_nor_instruction_sets_change_a_bit(threads, tmp_path):
+def test_threads_change_no_bit_and_instruction_sets_only_the_last(threads, tmp_path):
     threads(1)
     expected = results_to_compare()
     threads(5)
     for actual, wanted in zip(results_to_compare(), expected, strict=True):
         assert_same_bits(actual, wanted)
-    (tmp_path / "bits").write_bytes(b"".join(result.tobytes() for result in expected))
+    np.savez(path := tmp_path / "results", *(result.astype(np.float64) for result in expected))
     code = f"""
-        import runpy, sys
+        import runpy, sys, numpy as np
         sys.path.append({str(SUPPORT)!r})
         results = runpy.run_path({__file__!r})["results_to_compare"]()
-        print(b"".join(r.tobytes() for r in results) == open({str(tmp_path / "bits")!r}, "rb").read())
+        for actual, wanted in zip(results, np.load({f"{path}.npz"!r}).values(), strict=True):
+            error = np.abs(actual.astype(float) - wanted).max() / max(np.abs(wanted).max(), 1)
+            assert error <= {{2: 2e-3, 4: 1e-5, 8: 0}}[actual.itemsize], error
+        print(len(results))
     """
     for isa in ("baseline", "avx2"):
-        assert run_python(code, PLO_CPU_ISA=isa) == ["True"]
+        assert run_python(code, PLO_CPU_ISA=isa) == [str(len(expected))]
