@@ -40,7 +40,7 @@ PlanOr<ConvPlan> PlanRepeating(const ConvProblem& p, Device device, const ConvPl
                 std::exchange(args.x, wide), wide);
     plan->run(args);
   };
-  return PlanOf<ConvArgs>(run, layout.size());
+  return PlanOf<ConvArgs>(run, layout.size(), answer.plan()->form);
 }
 
 }  // namespace plo::detail

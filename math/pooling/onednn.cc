@@ -1,4 +1,4 @@
-#include "math/cpu/onednn.h"
+#include "math/dispatch/onednn.h"
 #include "math/pooling/library_limits.h"
 
 namespace plo::detail::onednn {

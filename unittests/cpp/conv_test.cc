@@ -28,6 +28,8 @@ std::vector<ConvProblem> Problems() {
   for (const int64_t groups : {3, 20}) {
     const auto add = [&](detail::Axis d, detail::Axis h, detail::Axis w) {
       problems.push_back({.batch = 2, .groups = groups, .d = d, .h = h, .w = w});
+      problems.push_back(
+          {.batch = 2, .groups = groups / 3 + 1, .outputs = 3, .d = d, .h = h, .w = w});
     };
     add({}, {}, axis(70, 9, 1, 1, 4));
     add({}, axis(13, 3, 1, 1, 1), axis(19, 3, 1, 1, 1));

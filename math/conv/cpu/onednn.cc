@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "math/conv/planners.h"
-#include "math/cpu/onednn.h"
+#include "math/dispatch/onednn.h"
 
 namespace plo::detail::onednn {
 namespace {

@@ -50,7 +50,9 @@ def depthwise(random, rank):
 
 def channel_multipliers(random, rank):
     sizes, ksize, (groups, *_), attrs = depthwise(random, rank)
-    return sizes, ksize, [min(groups + 1, 12), 1, int(random.integers(2, 5))], attrs
+    # A transposed convolution has its multiplier on the other side.
+    sides = random.permutation([1, random.integers(2, 5)]).tolist()
+    return sizes, ksize, [min(groups + 1, 12), *sides], attrs
 
 
 def large_depthwise_planes(random, rank):
@@ -66,6 +68,7 @@ FAMILIES = [
     network_layers,
     depthwise,
     large_depthwise_planes,
+    channel_multipliers,
     channel_multipliers,
 ]
 

@@ -1,4 +1,4 @@
-#include "math/cpu/onednn.h"
+#include "math/dispatch/onednn.h"
 
 #include <omp.h>
 
