@@ -72,6 +72,8 @@ std::shared_ptr<OpInfo> GradOpBuilder::Build(const OpMaker& maker) {
   grad->comment = Format("The gradient of {}.", forward.type);
   grad->forward = &forward;
   grad->attrs = forward.attrs;
+  grad->autocast = forward.autocast;
+  grad->autotunes = forward.autotunes;
   grad->grad_maker = declared.grad_maker_;
   for (const SlotInfo& slot : forward.inputs) {
     SlotInfo& input = grad->inputs.emplace_back(slot);

@@ -20,6 +20,13 @@ class ShapeContext;
 // The slot of a gradient op that holds the gradient of `slot`.
 inline std::string GradSlot(std::string_view slot) { return std::string(slot) + "@GRAD"; }
 
+// The dtype to which torch.autocast brings an op's floating-point inputs.
+enum class Autocast : uint8_t {
+  kAsGiven,  // None, unless the op refuses their dtypes; then float32.
+  kLower,    // Autocast's own, as for a matrix product.
+  kFloat32,
+};
+
 namespace detail {
 
 struct SlotInfo {
@@ -48,6 +55,8 @@ struct OpInfo {
   std::deque<AttrInfo> attrs;
   std::function<void(ShapeContext&)> infer_shape;
   std::function<void(GradContext&)> grad_maker;
+  Autocast autocast = Autocast::kAsGiven;
+  bool autotunes = false;
   const OpInfo* forward = nullptr;  // For an op that AddGradOp declared.
 
   bool HasInput(std::string_view name) const;

@@ -116,6 +116,10 @@ class OpMaker {
     op_->infer_shape = std::move(infer);
   }
 
+  void SetAutocast(Autocast rule) { op_->autocast = rule; }
+  // Under the autotune flag its GPU kernels are chosen by timing, and so its bits may vary.
+  void SetAutotunes() { op_->autotunes = true; }
+
   // A gradient is either an op with kernels of its own, or a maker that composes existing ops.
   GradOpMaker& AddGradOp() { return grad_op_.emplace(); }
   void SetGradMaker(std::function<void(GradContext&)> maker) { op_->grad_maker = std::move(maker); }

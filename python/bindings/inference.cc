@@ -3,6 +3,7 @@
 #include <array>
 #include <variant>
 
+#include "math/window/axis.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/framework/shape_context.h"
 #include "python/bindings/bindings.h"
@@ -58,6 +59,12 @@ py::list InferOp(const std::string& type, const py::dict& attrs,
   return results;
 }
 
+// In terms of "inputs" and "outputs".
+py::object LongestAdaptiveWindow() {
+  const math::Window<Dim> window{.ksize = Dim::Unknown("outputs"), .adaptive = true};
+  return ToExpression(detail::WindowLength(Dim::Unknown("inputs"), window));
+}
+
 // Those that were given, in their declared order and types.
 py::dict CheckedAttrs(const std::string& type, const py::dict& attrs) {
   const detail::OpInfo& op = *detail::Registry::Current()->Find(type).op;
@@ -79,6 +86,7 @@ py::dict CheckedAttrs(const std::string& type, const py::dict& attrs) {
 
 void BindInference(py::module_& module) {
   module.def("infer_op", &InferOp);
+  module.def("longest_adaptive_window", &LongestAdaptiveWindow);
   module.def("check_attrs", &CheckedAttrs);
 }
 

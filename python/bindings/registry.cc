@@ -2,6 +2,8 @@
 
 #include <pybind11/functional.h>
 
+#include <array>
+
 #include "math/base/shared_library.h"
 #include "math/cpu/isa.h"
 #include "paddle_lite_ops/framework/kernel_audit.h"
@@ -29,6 +31,7 @@ py::list DescribeSlots(const std::deque<detail::SlotInfo>& slots) {
 
 py::dict DescribeOp(const std::string& type) {
   const detail::OpInfo& op = *Registry::Current()->Find(type).op;
+  constexpr std::array kAutocastRules = {"as_given", "lower", "float32"};
   py::list attrs;
   for (const detail::AttrInfo& attr : op.attrs) {
     attrs.append(py::dict(
@@ -39,7 +42,9 @@ py::dict DescribeOp(const std::string& type) {
   }
   return py::dict("doc"_a = op.comment, "inputs"_a = DescribeSlots(op.inputs),
                   "outputs"_a = DescribeSlots(op.outputs), "attrs"_a = attrs,
-                  "has_gradient"_a = static_cast<bool>(op.grad_maker));
+                  "has_gradient"_a = static_cast<bool>(op.grad_maker),
+                  "autocast"_a = kAutocastRules.at(static_cast<size_t>(op.autocast)),
+                  "autotunes"_a = op.autotunes);
 }
 
 py::list ListKernels(const std::string& type) {

@@ -57,16 +57,6 @@ math::PaddingAlgorithm ReadPaddingAlgorithm(const AttrReader& attrs) {
                                  : PaddingAlgorithm::kSameLower;
 }
 
-void AddDataFormat(OpMaker& op, size_t rank) {
-  std::vector<std::string> formats = {"NCHW", "NHWC", "AnyLayout"};
-  if (rank == 1) formats.insert(formats.begin(), {"NCL", "NLC"});
-  if (rank == 3) formats.insert(formats.begin(), {"NCDHW", "NDHWC"});
-  op.AddAttr<std::string>("data_format",
-                          "Whether shapes have the channels first or last. AnyLayout means first.")
-      .InEnum(formats)
-      .SetDefault(formats[0]);
-}
-
 void AddPoolingGeometry(OpMaker& op, size_t rank) {
   AddPerAxisAttr(
       op, rank, "ksize",
@@ -90,7 +80,7 @@ void AddPoolingGeometry(OpMaker& op, size_t rank) {
         "Window o of ksize covers [floor(o * size / ksize), ceil((o + 1) * size / ksize)). "
         "Strides, padding, dilation and ceil_mode are ignored.")
       .SetDefault(false);
-  AddDataFormat(op, rank);
+  AddLayout(op, "data_format", rank);
 }
 
 math::PoolingGeometry ReadPoolingGeometry(const AttrReader& attrs) {
@@ -106,12 +96,8 @@ math::PoolingGeometry ReadPoolingGeometry(const AttrReader& attrs) {
           .adaptive = attrs.Attr<bool>("adaptive")};
 }
 
-bool NamesChannelsLast(const AttrReader& attrs) {
-  return attrs.Attr<std::string>("data_format").ends_with('C');
-}
-
 size_t RequireImages(ShapeContext& c, const std::string& slot, size_t rank) {
-  const bool last = NamesChannelsLast(c);
+  const bool last = NamesChannelsLast(c, "data_format");
   const Shape shape = c.Input(slot).shape();
   c.Require(shape.size() == rank + 2, slot, "must have {} axes (batch, {})", rank + 2,
             last ? AxisNames(rank) + ", channels" : "channels, " + AxisNames(rank));
@@ -124,7 +110,8 @@ size_t RequireImages(ShapeContext& c, const std::string& slot, size_t rank) {
 }
 
 LaidOut LayOut(const TensorInfo& tensor, const AttrReader& attrs) {
-  const bool last = NamesChannelsLast(attrs) || tensor.order() == MemoryOrder::kChannelsLast;
+  const bool last =
+      NamesChannelsLast(attrs, "data_format") || tensor.order() == MemoryOrder::kChannelsLast;
   return {InMemoryOrder(tensor.shape(), tensor.order()),
           last ? math::Layout::kChannelsLast : math::Layout::kChannelsFirst};
 }

@@ -7,6 +7,7 @@
 
 #include "math/pooling.h"
 #include "paddle_lite_ops/op.h"
+#include "paddle_lite_ops/operators/common/layout_attr.h"
 
 namespace plo::detail {
 
@@ -19,7 +20,6 @@ AttrMaker<std::vector<int>> AddPerAxisAttr(OpMaker& op, size_t rank, std::string
 void AddStrides(OpMaker& op, size_t rank);
 void AddPaddings(OpMaker& op, size_t rank);
 void AddDilations(OpMaker& op, size_t rank);
-void AddDataFormat(OpMaker& op, size_t rank);
 
 // For its doc: the size that SAME gives, and the attributes that only EXPLICIT heeds.
 void AddPaddingAlgorithm(OpMaker& op, const char* same_size, const char* ignored);
@@ -28,9 +28,6 @@ math::PaddingAlgorithm ReadPaddingAlgorithm(const AttrReader& attrs);
 // ksize, strides, paddings and the rest of a PoolingGeometry.
 void AddPoolingGeometry(OpMaker& op, size_t rank);
 math::PoolingGeometry ReadPoolingGeometry(const AttrReader& attrs);
-
-// Whether data_format puts the channels last in shapes.
-bool NamesChannelsLast(const AttrReader& attrs);
 
 // Checks that the input has a batch, channels and `rank` spatial axes, none of them empty, and has
 // it arrive in an order that is one of math's layouts. Returns the index of the first spatial axis.

@@ -56,7 +56,9 @@ void AddConvAttrs(OpMaker& op, ConvKind kind) {
         .GreaterThan(0)
         .AsOptional();
   }
-  AddDataFormat(op, rank);
+  AddLayout(op, "data_format", rank);
+  op.SetAutocast(Autocast::kLower);
+  op.SetAutotunes();
 }
 
 template <ConvKind kKind>

@@ -138,7 +138,7 @@ ConvProblem MakeConvProblem(const KernelRequest& request, ConvKind kind, const T
   const TensorInfo &input = request.Input("Input"), &filter = request.Input("Filter");
   const List& x = (kind.transposed ? output : input).shape();
   const List& y = (kind.transposed ? input : output).shape();
-  const bool named_last = NamesChannelsLast(request);
+  const bool named_last = NamesChannelsLast(request, "data_format");
   const size_t first = named_last ? 1 : 2, channel = named_last ? kind.rank + 1 : 1;
   std::array<Axis, 3> axes;
   size_t i = 0;

@@ -61,6 +61,7 @@ void DeclareMatmul(OpMaker& op) {
     if (c.Input("Y").shape().size() > 1) shape.push_back(y.columns);
     c.SetOutput("Out", shape, c.Input("X").dtype());
   });
+  op.SetAutocast(Autocast::kLower);
   op.AddGradOp().Reads("X").Reads("Y").ReadsGrad("Out");
 }
 

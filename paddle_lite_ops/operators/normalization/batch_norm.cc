@@ -1,5 +1,6 @@
 #include "math/normalization/batch_norm.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
+#include "paddle_lite_ops/operators/common/layout_attr.h"
 
 namespace plo::detail {
 namespace {
@@ -8,16 +9,11 @@ bool FromBatch(const AttrReader& attrs) {
   return !attrs.Attr<bool>("is_test") && !attrs.Attr<bool>("use_global_stats");
 }
 
-size_t ChannelAxis(const AttrReader& attrs, size_t rank) {
-  const auto layout = attrs.Attr<std::string>("data_layout");
-  return layout.ends_with('C') ? rank - 1 : 1;
-}
-
 void InferBatchNorm(ShapeContext& c) {
   c.RequireDType("X", Floats::List());
   const VarInfo& x = c.Input("X");
   c.Require(x.shape().size() >= 2, "X", "must have a batch axis and a channel axis");
-  const Dim& channels = x.shape()[ChannelAxis(c, x.shape().size())];
+  const Dim& channels = x.shape()[ChannelAxis(c, "data_layout", x.shape().size())];
   const DType wide = WidenedDType(x.dtype());
   for (const char* slot : {"Scale", "Bias", "Mean", "Variance"}) {
     c.RequireDType(slot, {wide});
@@ -66,9 +62,7 @@ void DeclareBatchNorm(OpMaker& op) {
       .SetDefault(false);
   op.AddAttr<bool>("use_global_stats", "The same, for a layer that is frozen during training.")
       .SetDefault(false);
-  op.AddAttr<std::string>("data_layout", "Whether the channels are axis 1 or the last axis.")
-      .InEnum({"NCHW", "NHWC", "NCL", "NLC", "NCDHW", "NDHWC", "AnyLayout"})
-      .SetDefault("NCHW");
+  AddLayout(op, "data_layout");
   op.SetInferShape(InferBatchNorm);
   op.AddGradOp().Reads("X").Reads("Scale").Reads("SavedMean").Reads("SavedVariance").ReadsGrad("Y");
 }
@@ -76,10 +70,10 @@ void DeclareBatchNorm(OpMaker& op) {
 class BatchNormPlan : public KernelPlan {
  public:
   explicit BatchNormPlan(const KernelRequest& request)
-      : problem_{
-            ViewOf(request.Input("X"), ChannelAxis(request, request.Input("X").shape().size())),
-            request.dtype(), FromBatch(request), request.Attr<double>("epsilon"),
-            request.Attr<double>("momentum")} {
+      : problem_{ViewOf(request.Input("X"),
+                        ChannelAxis(request, "data_layout", request.Input("X").shape().size())),
+                 request.dtype(), FromBatch(request), request.Attr<double>("epsilon"),
+                 request.Attr<double>("momentum")} {
     SetWorkspaceSize(problem_.workspace_size());
   }
 

@@ -4,6 +4,7 @@
 #include "math/normalization/lrn.h"
 #include "paddle_lite_ops/operators/common/bounds_attrs.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
+#include "paddle_lite_ops/operators/common/layout_attr.h"
 
 namespace plo::detail {
 namespace {
@@ -12,13 +13,7 @@ void AddImages(OpMaker& op, const char* layout) {
   op.AddInput("X", Format("[batch, channels, ...], or channels last: see {}.", layout))
       .InEitherOrder();
   op.AddOutput("Out", "The result, in the memory order of X.");
-  op.AddAttr<std::string>(layout, "Whether the channels are axis 1 or the last axis.")
-      .InEnum({"NCHW", "NHWC", "AnyLayout"})
-      .SetDefault("NCHW");
-}
-
-size_t ChannelsAt(const AttrReader& attrs, const char* layout, size_t rank) {
-  return attrs.Attr<std::string>(layout) == "NHWC" ? rank - 1 : 1;
+  AddLayout(op, layout);
 }
 
 // Sets Out, and returns the channels.
@@ -27,12 +22,12 @@ Dim InferImages(ShapeContext& c, const char* layout) {
   const Shape& shape = c.Input("X").shape();
   c.Require(shape.size() >= 2, "X", "must have a batch axis and a channel axis");
   c.SetOutputs("Out", c.Inputs("X"));
-  return shape[ChannelsAt(c, layout, shape.size())];
+  return shape[ChannelAxis(c, layout, shape.size())];
 }
 
 AxisView ChannelsOf(const KernelRequest& request, const char* layout) {
   const TensorInfo& x = request.Input("X");
-  return ViewOf(x, ChannelsAt(request, layout, x.shape().size()));
+  return ViewOf(x, ChannelAxis(request, layout, x.shape().size()));
 }
 
 // Batch normalization with a mean of 0 and a deviation of 1 is the same function.

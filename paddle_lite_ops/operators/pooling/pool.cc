@@ -1,17 +1,22 @@
 #include <cmath>
 
 #include "math/pooling/kernels.h"
+#include "math/pooling/offsets_to_mask.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/window_attrs.h"
 
 namespace plo::detail {
 namespace {
 
-// Sets Out, and Offsets if asked. Returns the size of an input plane.
-Dim InferPooling(ShapeContext& c, size_t rank, bool with_offsets) {
+struct PooledSizes {
+  Shape out;
+  Dim plane;  // Of the input.
+  Dim offset_bytes;
+};
+
+PooledSizes SizesOfPooling(ShapeContext& c, size_t rank) {
   const size_t first = RequireImages(c, "X", rank);
-  const VarInfo& x = c.Input("X");
-  Shape shape = x.shape();
+  Shape shape = c.Input("X").shape();
   std::vector<Dim> lengths;
   Dim plane = 1;
   for (const math::Window<>& given : MakeWindows(ReadPoolingGeometry(c), rank)) {
@@ -25,13 +30,23 @@ Dim InferPooling(ShapeContext& c, size_t rank, bool with_offsets) {
     lengths.push_back(WindowLength(input, window));
     plane *= input;
   }
-  c.SetOutput("Out", shape, x.dtype(), x.order());
-  if (with_offsets && IsFloating(x.dtype())) {
-    Dim bytes = OffsetBytes(lengths, plane);
-    for (const Dim& size : shape) bytes *= size;
-    c.SetOutput("Offsets", {bytes}, DType::kUInt8);
-  }
-  return plane;
+  return {shape, plane, OffsetBytes(lengths, plane)};
+}
+
+Dim BytesOfOffsets(const PooledSizes& sizes) {
+  Dim bytes = sizes.offset_bytes;
+  for (const Dim& size : sizes.out) bytes *= size;
+  return bytes;
+}
+
+// Sets Out, and Offsets if asked. Returns the size of an input plane.
+Dim InferPooling(ShapeContext& c, size_t rank, bool with_offsets) {
+  const PooledSizes sizes = SizesOfPooling(c, rank);
+  const VarInfo& x = c.Input("X");
+  c.SetOutput("Out", sizes.out, x.dtype(), x.order());
+  if (with_offsets && IsFloating(x.dtype()))
+    c.SetOutput("Offsets", {BytesOfOffsets(sizes)}, DType::kUInt8);
+  return sizes.plane;
 }
 
 void AddPoolingSlots(OpMaker& op, size_t rank) {
@@ -117,6 +132,46 @@ void DeclarePool(OpMaker& op) {
   });
   op.AddGradOp().Reads("X").Reads("Out").Reads("Offsets").ReadsGrad("Out");
 }
+
+template <size_t kRank>
+void DeclareOffsetsToMask(OpMaker& op) {
+  op.AddComment(Format(
+      "The Mask of max_pool{}d_with_index, from the offsets that max pooling keeps for its "
+      "gradient.\n\n"
+      "Second derivatives in PyTorch use it. The offsets' format may change between releases.",
+      kRank));
+  op.AddInput("Offsets", "The bytes that pooling kept.");
+  op.AddInput("X",
+              "The tensor that was pooled, with its axes as they lay in memory. It is not read.")
+      .AsShapeOnly();
+  op.AddOutput("Mask", "The positions, in int64.");
+  AddPoolingGeometry(op, kRank);
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("Offsets", {DType::kUInt8});
+    const PooledSizes sizes = SizesOfPooling(c, kRank);
+    const Shape bytes = {BytesOfOffsets(sizes)};
+    c.Require(SameShape(c.Input("Offsets").shape(), bytes), "Offsets", "must have the shape {}",
+              bytes);
+    c.SetOutput("Mask", sizes.out, DType::kInt64);
+  });
+}
+
+class OffsetsToMaskPlan : public KernelPlan {
+ public:
+  explicit OffsetsToMaskPlan(const KernelRequest& request) {
+    const LaidOut x = LayOut(request.Input("X"), request);
+    problem_ = MakePoolingProblem(x.shape, ReadPoolingGeometry(request), {.layout = x.layout});
+    problem_.offset_bytes = problem_.natural_offset_bytes();
+  }
+
+  void Run(const KernelContext& c) const override {
+    OffsetsToMask(TargetOf(c), problem_, c.Input("Offsets").data(),
+                  c.Output("Mask").data<int64_t>());
+  }
+
+ private:
+  PoolingProblem problem_;
+};
 
 // Which of the two declarations an op has.
 enum class Family : uint8_t { kWithIndex, kPool };
@@ -222,6 +277,13 @@ PLO_REGISTER_POOLING(max_pool3d_with_index, DeclareMaxPoolWithIndex<3>, Family::
 PLO_REGISTER_POOLING(pool1d, DeclarePool<1>, Family::kPool);
 PLO_REGISTER_POOLING(pool2d, DeclarePool<2>, Family::kPool);
 PLO_REGISTER_POOLING(pool3d, DeclarePool<3>, Family::kPool);
+
+REGISTER_OP(offsets_to_mask1d, DeclareOffsetsToMask<1>);
+PLO_REGISTER_KERNEL_TABLE(offsets_to_mask1d, PortableKernels<OffsetsToMaskPlan>());
+REGISTER_OP(offsets_to_mask2d, DeclareOffsetsToMask<2>);
+PLO_REGISTER_KERNEL_TABLE(offsets_to_mask2d, PortableKernels<OffsetsToMaskPlan>());
+REGISTER_OP(offsets_to_mask3d, DeclareOffsetsToMask<3>);
+PLO_REGISTER_KERNEL_TABLE(offsets_to_mask3d, PortableKernels<OffsetsToMaskPlan>());
 
 }  // namespace
 }  // namespace plo::detail

@@ -52,7 +52,7 @@ void DeclareUnpool(OpMaker& op) {
   op.AddAttr<std::string>("unpooling_type", "The pooling that is undone.")
       .InEnum({"max"})
       .SetDefault("max");
-  AddDataFormat(op, kRank);
+  AddLayout(op, "data_format", kRank);
   op.SetInferShape([](ShapeContext& c) {
     c.RequireDType("X", Numbers::List());
     c.RequireDType("Indices", {DType::kInt32, DType::kInt64});

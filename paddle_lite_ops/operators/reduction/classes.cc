@@ -78,6 +78,7 @@ void DeclareSoftmax(OpMaker& op) {
   op.AddOutput("Out", "The probabilities.");
   AddClassAxis(op);
   op.SetInferShape(InferSoftmax);
+  op.SetAutocast(Autocast::kFloat32);
   op.AddGradOp().Reads("Out").ReadsGrad("Out");
 }
 
@@ -87,6 +88,7 @@ void DeclareLogSoftmax(OpMaker& op) {
   op.AddOutput("Out", "The log-probabilities.");
   AddClassAxis(op);
   op.SetInferShape(InferSoftmax);
+  op.SetAutocast(Autocast::kFloat32);
   op.AddGradOp().Reads("X").ReadsGrad("Out");
 }
 
@@ -153,6 +155,7 @@ void DeclareCrossEntropy(OpMaker& op) {
   op.AddAttr<bool>("numeric_stable_mode", "Paddle's switch. The computation is stable either way.")
       .SetDefault(true);
   op.SetInferShape(InferCrossEntropy);
+  op.SetAutocast(Autocast::kFloat32);
   op.AddGradOp().Reads("Logits").Reads("Label").ReadsGrad("Loss");
 }
 

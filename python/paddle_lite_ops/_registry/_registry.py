@@ -42,7 +42,7 @@ class AttrInfo:
 
 @dataclass(frozen=True)
 class OpInfo:
-    """An op's declaration."""
+    """An op's declaration. `autocast` is 'as_given', 'lower' or 'float32'."""
 
     type: str
     doc: str
@@ -50,6 +50,8 @@ class OpInfo:
     outputs: tuple[SlotInfo, ...]
     attrs: tuple[AttrInfo, ...]
     has_gradient: bool
+    autocast: str
+    autotunes: bool
 
 
 class Kernel(str):

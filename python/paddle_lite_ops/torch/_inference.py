@@ -34,6 +34,12 @@ _OPERATIONS = {
 }
 
 
+def _replay(size: Any, symbols: dict[str, Any], operations: dict[str, Any]) -> Any:
+    if isinstance(size, tuple):
+        return operations[size[0]](*(_replay(side, symbols, operations) for side in size[1:]))
+    return symbols[size] if isinstance(size, str) else size
+
+
 def infer(
     type: str, attrs: dict[str, Any], operands: Iterable[tuple[str, Outline]]
 ) -> dict[tuple[str, int], Outline]:
@@ -46,11 +52,6 @@ def infer(
         symbols[str(size)] = size
         return str(size)
 
-    def replay(size: Any) -> Any:
-        if isinstance(size, tuple):
-            return _OPERATIONS[size[0]](replay(size[1]), replay(size[2]))
-        return symbols[size] if isinstance(size, str) else size
-
     given = [
         (slot, list(map(named, value.shape)), DTYPE_NAMES[value.dtype], _is_reordered(value))
         for slot, value in operands
@@ -58,8 +59,15 @@ def infer(
     outputs: dict[tuple[str, int], Outline] = {}
     for slot, sizes, dtype, channels_last in _core.infer_op(type, attrs, given):
         position = sum(earlier == slot for earlier, _ in outputs)
-        outputs[slot, position] = Outline(tuple(map(replay, sizes)), DTYPES[dtype], channels_last)
+        shape = tuple(_replay(size, symbols, _OPERATIONS) for size in sizes)
+        outputs[slot, position] = Outline(shape, DTYPES[dtype], channels_last)
     return outputs
+
+
+def longest_adaptive_window(inputs: int, outputs: int) -> Any:
+    """The sizes may be symbolic, and get no guard."""
+    symbols = {"inputs": inputs, "outputs": outputs}
+    return _replay(_core.longest_adaptive_window(), symbols, _OPERATIONS | {"min": torch.sym_min})
 
 
 def present_sizes(shape: Iterable[Any]) -> tuple[int, ...]:

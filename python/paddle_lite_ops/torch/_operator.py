@@ -86,8 +86,8 @@ def define(
     returns: str,
     kernel: _Function,
     fake: _Function,
-    remember: _Function,
-    differentiate: _Function,
+    remember: _Function = lambda ctx, inputs, output: None,
+    differentiate: _Function | None = None,
 ) -> _Function:
     """Defines the operator `head, options) -> returns`, and returns a function that calls it.
 
@@ -97,6 +97,9 @@ def define(
     """
     name, _, leading = head.partition("(")
     tensor_count, head_count = leading.count("Tensor"), leading.count(",") + 1
+
+    def refuse(ctx: Any, *grads: Tensor | None) -> None:
+        raise NotImplementedError(f"{name}: the operator has no gradient")
 
     def grouped(args: Sequence[Any]) -> tuple[Any, ...]:
         frozen = [tuple(arg) if isinstance(arg, list) else arg for arg in args]
@@ -119,7 +122,7 @@ def define(
 
         def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
             require_memory_of_all(grads, label)
-            return *with_tangents(partial(differentiate, ctx), grads), *nothing
+            return *with_tangents(partial(differentiate or refuse, ctx), grads), *nothing
 
         return backward
 

@@ -10,6 +10,7 @@ void DeclareHistogram(plo::OpMaker& op) {
   op.AddInput("Bins", "An int64 for each.");
   op.AddOutput("Out", "The sums.");
   op.AddAttr<int64_t>("size", "The number of bins.");
+  op.SetAutocast(plo::Autocast::kFloat32);
   op.SetInferShape([](plo::ShapeContext& c) {
     c.Require(SameShape(c.Input("Bins").shape(), c.Input("X").shape()), "Bins", "must be like X");
     c.SetOutput("Out", {c.Attr<int64_t>("size")}, c.Input("X").dtype());
@@ -40,6 +41,7 @@ void DeclareCenter(plo::OpMaker& op) {
   op.AddInput("X", "Images.");
   op.AddOutput("Out", "The result.");
   op.AddOutput("Peak", "One for each pixel, flat.");
+  op.SetAutocast(plo::Autocast::kLower);
   op.SetInferShape([](plo::ShapeContext& c) {
     const plo::Shape& shape = c.Input("X").shape();
     c.SetOutputs("Out", c.Inputs("X"));

@@ -86,3 +86,14 @@ def test_lrn_and_affine_channel(place, layout, dtype):
     assert_rounds_to(
         sample.take_out(out), np.maximum(wide * scale[:, None, None] + bias[:, None, None], 0), 4
     )
+
+
+@pytest.mark.parametrize(("name", "same_as"), [("NLC", "NHWC"), ("NDHWC", "NHWC"), ("NCL", "NCHW")])
+def test_an_op_of_any_rank_takes_every_name_of_a_layout(name, same_as):
+    x, factors = noise(3, 3, 3, 3), np.float32([1, 2, 3])
+    for call in (
+        lambda layout: plo.ops.lrn(x, n=2, alpha=1.0, data_format=layout),
+        lambda layout: plo.ops.affine_channel(x, factors, factors, data_layout=layout),
+        lambda layout: plo.ops.batch_norm(x, *[factors] * 4, data_layout=layout),
+    ):
+        np.testing.assert_array_equal(call(name), call(same_as), strict=True)

@@ -12,6 +12,7 @@ import pytest
 import paddle_lite_ops as plo
 from harness import ROOT, SUPPORT
 from paddle_lite_ops import _core
+from paddle_lite_ops._build import _toolchain
 
 PLUGINS = ROOT / "docs/examples/plugins"
 
@@ -226,7 +227,7 @@ for other, more in [(x[..., 1:], {{}}), (x, dict(paddings=1)), (x, dict(pooling_
 
 
 def test_cuda_sources_are_left_out_only_where_no_gpu_could_run_them(folder, monkeypatch):
-    monkeypatch.setattr(plo._toolchain, "find_nvcc", lambda: None)
+    monkeypatch.setattr(_toolchain, "find_nvcc", lambda: None)
     monkeypatch.setattr(_core, "built_with_cuda", lambda: True)
     monkeypatch.setattr(_core, "gpu_count", lambda: 1)
     sources = [PLUGINS / "softplus_op.cc", PLUGINS / "maxout_op.cu"]

@@ -20,6 +20,8 @@ def built_in_cases():
             yield f"pool{rank}d", [x], attrs | {"ksize": window, "pooling_type": kind}
         pooled = getattr(plo.ops, f"max_pool{rank}d_with_index")(x, ksize=window, **attrs)
         yield ("unpool" if rank == 2 else f"unpool{rank}d"), [*pooled, x], {}
+        offsets = np.arange(pooled[0].size, dtype="uint8") % 3
+        yield f"offsets_to_mask{rank}d", [offsets, x], attrs | {"ksize": window}
         yield f"conv{rank}d", [x, noise(3, 4, *window), noise(3)], attrs
         yield f"conv{rank}d", [x, noise(4, 1, *window)], {"groups": 4, "padding_algorithm": "SAME"}
         yield f"conv{rank}d_transpose", [x, noise(4, 3, *window), noise(6)], attrs | {"groups": 2}

@@ -90,6 +90,8 @@ def test_opcheck(torch_device, memory_format):
             ours.avg_pool3d(inputs[0], 2)
         out, mask = ops.max_pool2d_with_index(inputs[0], ksize=2, strides=2)
         ops.unpool(out, mask, like=inputs[0])
+        pooled = ours.max_pool2d(inputs[0], 2).square().sum()
+        torch.autograd.grad(pooled, inputs[0], create_graph=True)[0].sum().backward()
     defined = {
         name for name in torch._C._dispatch_get_all_op_names() if "paddle_lite_ops::" in name
     }

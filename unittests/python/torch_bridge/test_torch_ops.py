@@ -145,6 +145,15 @@ def test_a_plugin_without_16_bit_kernels_autocasts_to_float32(sample_ops):
         assert ops.sample__scale(torch.ones(2, dtype=torch.bfloat16)).dtype == torch.float32
 
 
+def test_a_plugin_declares_its_autocast_rule(library):
+    plo.load_op_library(library("body_ops"))
+    x, bins = torch.ones(1, 2, 3), torch.zeros(1, 2, 3, dtype=torch.int64)
+    assert ops.body__histogram(x.bfloat16(), bins, size=1).dtype == torch.bfloat16
+    with torch.autocast("cpu", torch.bfloat16):
+        assert ops.body__histogram(x.bfloat16(), bins, size=1).dtype == torch.float32
+        assert ops.body__center(x)[0].dtype == torch.bfloat16
+
+
 def test_the_tutorials_op_and_kernel_serve_pytorch():
     """In a process of its own, as the kernel would stay for every later test."""
     code = f"""

@@ -1,6 +1,5 @@
 """The one operator behind every registered op, with the op's own gradient and shape inference."""
 
-import re
 from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -17,14 +16,11 @@ from .._memory import DTYPE_NAMES, DTYPES, Outline, dense, is_channels_last, out
 from .._operator import needs_dispatcher, records_gradient, register, saved_tensors, with_tangents
 from .._storage import require_memory_of_all
 from . import _request
-from ._convolution import require_determinism
+from ._call import declaration
 from ._request import Operand, Request
 
 Operands = Sequence[tuple[str, Tensor | Outline]]
 _Results = dict[Output, Tensor | None]
-
-_CONVOLUTION = re.compile(r"(depthwise_|fused_)?conv\dd(_transpose)?(_grad)?")
-_IN_FLOAT32 = ("softmax", "log_softmax", "softmax_with_cross_entropy")
 
 
 def _values(request: Request, tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[Any]:
@@ -42,15 +38,12 @@ def _values(request: Request, tensors: Sequence[Tensor], sizes: Sequence[int]) -
 def _compute(
     request: Request, tensors: Sequence[Tensor], sizes: Sequence[int], device: Any
 ) -> list[Any]:
-    on_gpu = device.type == "cuda"
-    if on_gpu and _CONVOLUTION.fullmatch(request.type):
-        require_determinism(request.type)
     given = tuple(
         dense(value, operand.channels_last) if operand.has_data else value.to_core()
         for operand, value in zip(request.operands, _values(request, tensors, sizes), strict=True)
     )
     results: list[Any] = _request.call_for(request).run(
-        given, False, device.index if on_gpu else -1
+        given, False, device.index if device.type == "cuda" else -1
     )
     return results
 
@@ -62,9 +55,8 @@ def _fake(tensors: list[Tensor], sizes: list[int], text: str, device: Any) -> li
     return [outputs[output].empty(device) for output in request.outputs]
 
 
-@cache
 def _has_gradient(type: str) -> bool:
-    return bool(_core.describe_op(type)["has_gradient"])
+    return bool(declaration(type)["has_gradient"])
 
 
 def _remember(
@@ -213,10 +205,10 @@ def _autocast_operands(type: str, attrs: str, operands: Operands, device: Any) -
     dtype = _autocast.autocast_dtype(device)
     if dtype is None:
         return operands
-    if type != "matmul" and not _CONVOLUTION.fullmatch(type):
+    if (rule := declaration(type)["autocast"]) != "lower":
         shapes = tuple(present_sizes(value.shape) for _, value in operands)
         gpu = device.index if device.type == "cuda" else -1
-        if type not in _IN_FLOAT32 and _takes(_describe(type, attrs, operands)[0], shapes, gpu):
+        if rule == "as_given" and _takes(_describe(type, attrs, operands)[0], shapes, gpu):
             return operands
         dtype = torch.float32
     return [(slot, _autocast.cast(value, dtype)) for slot, value in operands]

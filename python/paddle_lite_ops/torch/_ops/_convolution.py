@@ -9,24 +9,16 @@ from torch.utils import flop_counter
 
 from ... import _core
 from .._inference import infer
-from .._memory import DTYPE_NAMES, TORCH, Outline, dense, is_channels_last
+from .._memory import DTYPE_NAMES, Outline, dense, is_channels_last
 from .._operator import define
 from .._storage import bytes_missing, require_memory
+from ._call import Call
 
 _Sizes = tuple[int, ...]
 _GEOMETRY = (
     "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups"
 )
 _SLOTS = ("Input", "Filter", "Bias")
-
-
-def require_determinism(type: str) -> None:
-    """For a convolution on the GPU."""
-    if torch.are_deterministic_algorithms_enabled() and _core.get_flags()[1]:
-        raise RuntimeError(
-            f"{type}: autotune must be off in PyTorch's deterministic mode; "
-            "call paddle_lite_ops.set_flags(autotune=False)"
-        )
 
 
 def _op(
@@ -44,26 +36,24 @@ def _op(
 
 
 @lru_cache(maxsize=1024)
-def _forward_call(geometry: tuple[Any, ...], count: int) -> Any:
-    return _core.TorchCall(TORCH, *_op(*geometry), _SLOTS[:count], [("Output", 0)]).run
+def forward_call(geometry: tuple[Any, ...], count: int) -> Call:
+    return Call(*_op(*geometry), _SLOTS[:count], [("Output", 0)])
 
 
 @lru_cache(maxsize=1024)
-def _backward_call(geometry: tuple[Any, ...], wanted: tuple[bool, ...]) -> Any:
+def _backward_call(geometry: tuple[Any, ...], wanted: tuple[bool, ...]) -> Call:
     type, attrs = _op(*geometry)
     outputs = [(f"{slot}@GRAD", 0) for slot, wants in zip(_SLOTS, wanted, strict=True) if wants]
     inputs = ["Output@GRAD", *_SLOTS[: 2 + wanted[2]]]
-    return _core.TorchCall(TORCH, f"{type}_grad", attrs, inputs, outputs).run
+    return Call(f"{type}_grad", attrs, inputs, outputs)
 
 
 def _convolution(
     input: Tensor, weight: Tensor, bias: Tensor | None, last: bool, geometry: tuple[Any, ...]
 ) -> Tensor:
-    if input.is_cuda:
-        require_determinism("convolution")
     given = (dense(input, last), dense(weight, is_channels_last(weight)), bias)
     count = 2 if bias is None else 3
-    return dense(_forward_call(geometry, count)(given[:count], last, -1)[0], last)
+    return dense(forward_call(geometry, count).run(given[:count], last, -1)[0], last)
 
 
 def _fake_convolution(
@@ -131,7 +121,7 @@ def _backward(
     given: tuple[Any, ...] = dense(grad, last), dense(input, last), dense(weight, weight_last)
     if wanted[2]:
         given += (_core.Outline(grad.shape[1:2], DTYPE_NAMES[grad.dtype], False),)
-    results = iter(_backward_call(geometry, wanted)(given, last, -1))
+    results = iter(_backward_call(geometry, wanted).run(given, last, -1))
     return tuple(
         dense(next(results), order) if wants else None
         for wants, order in zip(wanted, (last, weight_last, False), strict=True)
@@ -154,10 +144,6 @@ def _fake_backward(
     )
 
 
-def _refuse_gradient(ctx: Any, *grads: Tensor) -> None:
-    raise NotImplementedError("convolution_backward: the operator has no gradient")
-
-
 _convolution_backward = define(
     "convolution_backward(Tensor grad, Tensor input, Tensor weight, bool[] wanted, "
     "bool channels_last, bool weight_channels_last",
@@ -165,8 +151,6 @@ _convolution_backward = define(
     "(Tensor, Tensor, Tensor)",
     _backward,
     _fake_backward,
-    lambda ctx, inputs, output: None,
-    _refuse_gradient,
 )
 
 

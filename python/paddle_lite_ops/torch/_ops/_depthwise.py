@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch._C import _is_tracing
 
@@ -12,10 +12,11 @@ from .. import _autocast, functional
 from .._admission import admit
 from .._arguments import PerAxis, Sizes, per_axis
 from .._inference import present_sizes
-from .._memory import FLOATS, is_channels_last
+from .._memory import FLOATS, Outline, is_channels_last
 from .._operator import records_gradient
 from .._serving import ORIGINALS
 from .._strides import convolves_to_row_major, row_major
+from ._convolution import forward_call
 
 _FILLS_A_GPU = 1 << 22  # Elements. Below that a call's cost is its launch, and PyTorch's is less.
 _WIDE_ROW = 24  # Channels-first, the CPU kernel's vectors lie along the rows.
@@ -33,16 +34,32 @@ def _is_last(input: Tensor, weight: Tensor) -> bool:
     return input.ndim > 3 and (is_channels_last(input) or is_channels_last(weight))
 
 
+@lru_cache(maxsize=4096)
+def _has_kernel(
+    shape: Sizes, window: Sizes, stride: Sizes, dilation: Sizes, dtype: Any, last: bool, gpu: int
+) -> bool:
+    """Whether a depthwise kernel takes the case. Any padding will do that makes room for the window."""
+    padding = tuple(gap * (taps // 2) for gap, taps in zip(dilation, window, strict=True))
+    call = forward_call((stride, padding, dilation, False, (), shape[1]), 2)
+    outlines = Outline(shape, dtype, last), Outline((shape[1], 1, *window), dtype, False)
+    return call.has_kernel("depthwise", [outline.to_core() for outline in outlines], gpu)
+
+
 def _is_faster(input: Tensor, weight: Tensor, stride: Sizes, dilation: Sizes) -> bool:
     """docs/pytorch.md gives this rule in words. It adds no guard to a graph: either choice is right."""
     rank, shape, window = len(stride), present_sizes(input.shape), present_sizes(weight.shape[2:])
-    if input.ndim != rank + 2 or weight.ndim != rank + 2 or input.dtype == torch.float64:
+    if input.ndim != rank + 2 or weight.ndim != rank + 2:
         return False
-    # Beyond these, the depthwise kernels decline.
-    if max(stride) > 2 or (max(stride) == 2 and (max(dilation) > 1 or max(window) > 7)):
-        return False
-    if any(taps > 2 * size + 16 for taps, size in zip(window, shape[2:], strict=True)):
-        return False
+    gpu = input.device.index if input.is_cuda else -1
+    return _pays(input, weight, shape, window, stride, dilation) and _has_kernel(
+        shape, window, stride, dilation, input.dtype, _is_last(input, weight), gpu
+    )
+
+
+def _pays(
+    input: Tensor, weight: Tensor, shape: Sizes, window: Sizes, stride: Sizes, dilation: Sizes
+) -> bool:
+    rank = len(stride)
     last = _is_last(input, weight)
     if input.is_cuda and last and rank == 2 and max(dilation) == 1:
         return max(window) > 3 and math.prod(shape) >= 4 * _FILLS_A_GPU
@@ -52,7 +69,7 @@ def _is_faster(input: Tensor, weight: Tensor, stride: Sizes, dilation: Sizes) ->
     is_common = rank == 2 and max(window) <= 3 and max(dilation) == 1
     is_wide = shape[-1] >= _WIDE_ROW
     if records_gradient((input, weight)):
-        return not is_common or (is_wide and not (last and max(stride) == 2))
+        return not is_common or (is_wide and not (last and max(stride) > 1))
     return is_wide and not last and (rank == 1 or max(window) <= 5)
 
 

@@ -1,7 +1,7 @@
 """The pooling operators, on batched tensors. Each gradient is an operator with a gradient too."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from ... import _core
-from ..._registry._registry import kernels, use_kernel
-from .._inference import infer
-from .._memory import DTYPE_NAMES, TORCH, Outline, dense
+from .._inference import infer, longest_adaptive_window
+from .._memory import DTYPE_NAMES, Outline, dense
 from .._operator import define, saved_tensors
+from ._call import Call
 
 _Sizes = tuple[int, ...]
 _Window = tuple[Any, ...]
@@ -53,86 +53,53 @@ def _forward_op(window: _Window, with_indices: bool) -> tuple[str, dict[str, Any
 
 
 @lru_cache(maxsize=1024)
-def _forward_call(window: _Window, with_indices: bool, with_offsets: bool) -> Any:
+def _forward_call(window: _Window, with_indices: bool, with_offsets: bool) -> Call:
     slots = ["Out"] + ["Mask"] * with_indices + ["Offsets"] * with_offsets
     outputs = [(slot, 0) for slot in slots]
-    return _core.TorchCall(TORCH, *_forward_op(window, with_indices), ["X"], outputs).run
+    return Call(*_forward_op(window, with_indices), ["X"], outputs)
 
 
 @lru_cache(maxsize=1024)
-def _backward_call(window: _Window, with_offsets: bool) -> Any:
+def _backward_call(window: _Window, with_offsets: bool) -> Call:
     type, attrs = _forward_op(window, False)
     inputs = ["X", "Out", "Out@GRAD"] + ["Offsets"] * with_offsets
-    return _core.TorchCall(TORCH, f"{type}_grad", attrs, inputs, [("X@GRAD", 0)]).run
-
-
-def _by_a_later_kernel(type: str, tensor: Tensor, attempt: Callable[[], Any]) -> Any:
-    """The first result that is not None, with each of the op's kernels forced in turn.
-
-    Backward keeps only offsets, of which a plugin's kernels and the libraries' know nothing.
-    """
-    for kernel in kernels(type):
-        if kernel.device != tensor.device.type.upper():
-            continue
-        with use_kernel(kernel, op=type):
-            try:
-                result = attempt()
-            except NotImplementedError:
-                continue
-        if result is not None:
-            return result
-    raise NotImplementedError(f"{type}: no kernel works without the pooled tensor")
+    return Call(f"{type}_grad", attrs, inputs, [("X@GRAD", 0)])
 
 
 def _spread(
     grad: Tensor, offsets: Tensor | None, size: _Sizes, last: bool, window: _Window
 ) -> Tensor:
-    dtype, run = DTYPE_NAMES[grad.dtype], _backward_call(window, offsets is not None)
+    dtype, call = DTYPE_NAMES[grad.dtype], _backward_call(window, offsets is not None)
     values = (_core.Outline(size, dtype, last), _core.Outline(grad.shape, dtype, last))
     given = (*values, dense(grad, last), *(() if offsets is None else (offsets,)))
-    results = run(given, last, -1) or _by_a_later_kernel(
-        f"pool{len(size) - 2}d_grad", grad, lambda: run(given, last, -1)
-    )
-    return dense(results[0], last)
+    return dense(call.run_with_private(given, last)[0], last)
 
 
-def _longest_window(inputs: int, outputs: int) -> int:
-    """Of adaptive pooling, as math/window.h bounds it."""
-    length: int = torch.sym_min(inputs, inputs // outputs + torch.sym_min(inputs % outputs, 2))
-    return length
-
-
-def _pooled_shape(input: Tensor, window: _Window) -> tuple[Sequence[int], int]:
-    """And the bytes of its offsets, or 0 if it has none. The sizes may be symbolic."""
-    size, planes, given = window[0], input.shape[2:], input.shape
+def _pooled_shape(shape: Sequence[int], dtype: Any, window: _Window) -> tuple[Sequence[int], int]:
+    """And the bytes of a maximum's offsets, or 0. The sizes may be symbolic."""
+    size, planes, given = window[0], shape[2:], shape
     # An attribute cannot be symbolic, as an adaptive size may be, so one window stands for all.
     # Only in vast planes does an offset's width depend on more than the window.
     by_one_window = (
         window[5] and not all(isinstance(n, int) for n in size) and math.prod(planes) < 2**31
     )
     if by_one_window:
-        given, window = (1, 1, *map(_longest_window, planes, size)), ((1,) * len(size), *window[1:])
-    outputs = infer(*_forward_op(window, False), [("X", Outline(given, input.dtype, False))])
+        given = 1, 1, *map(longest_adaptive_window, planes, size)
+        window = (1,) * len(size), *window[1:]
+    outputs = infer(*_forward_op(window, False), [("X", Outline(given, dtype, False))])
     offsets = outputs["Offsets", 0].shape[0] if ("Offsets", 0) in outputs else 0
     if by_one_window:
-        shape = *input.shape[:2], *size
+        shape = *shape[:2], *size
         return shape, offsets * math.prod(shape)
     return outputs["Out", 0].shape, offsets
-
-
-def _offsets_by_a_later_kernel(input: Tensor, last: bool, window: _Window) -> Tensor:
-    run, type = _forward_call(window, False, True), _forward_op(window, False)[0]
-    return _by_a_later_kernel(type, input, lambda: run((input,), last, -1)[1])
 
 
 def _max_pool(
     input: Tensor, last: bool, with_indices: bool, with_offsets: bool, window: _Window
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    run, given = _forward_call(window, with_indices, with_offsets), (dense(input, last),)
-    results = run(given, last, -1)
+    call, given = _forward_call(window, with_indices, with_offsets), (dense(input, last),)
+    results = call.run_with_private(given, last)
     offsets = results.pop() if with_offsets else None
-    if with_offsets and offsets is None:
-        offsets = _offsets_by_a_later_kernel(given[0], last, window)
     if last:
         results = [dense(result, last) for result in results]
     return results[0], results[1] if with_indices else None, offsets
@@ -140,14 +107,14 @@ def _max_pool(
 
 def plain_max_pool(input: Tensor, window: _Window) -> Tensor:
     """For a batched, row-major tensor that needs neither the dispatcher nor a gradient."""
-    out: Tensor = _forward_call(window, False, False)((input,), False, -1)[0]
+    out: Tensor = _forward_call(window, False, False).run((input,), False, -1)[0]
     return out
 
 
 def _fake_max_pool(
     input: Tensor, last: bool, with_indices: bool, with_offsets: bool, window: _Window
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    shape, offset_bytes = _pooled_shape(input, window)
+    shape, offset_bytes = _pooled_shape(input.shape, input.dtype, window)
     offsets = Outline((offset_bytes,), torch.uint8, False)
     return (
         Outline(shape, input.dtype, last).empty(input.device),
@@ -184,29 +151,31 @@ max_pool = define(
 )
 
 
-def _winners(offsets: Tensor, pooled: _Sizes, size: _Sizes, last: bool, window: _Window) -> Tensor:
-    """Indices, as max pooling gives them, from offsets as math/pooling/problem.h describes them."""
-    kernel_size, stride, padding, dilation, _, adaptive = window
-    width = int(offsets.numel() // math.prod(pooled))
-    words = offsets.view({1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[width])
-    in_memory = (pooled[0], *pooled[2:], pooled[1]) if last else pooled
-    words = words.view(in_memory).long()
-    words = words.movedim(-1, 1) if last else words
-    if width > 2:
-        return words
-    taps, indices, step = words % 256**width, torch.zeros_like(words), 1
-    for axis in reversed(range(len(kernel_size))):
-        inputs, outputs = size[axis + 2], pooled[axis + 2]
-        windows = torch.arange(outputs, device=offsets.device)
-        windows = windows.view(-1, *[1] * (len(kernel_size) - 1 - axis))
-        if adaptive:
-            length = _longest_window(inputs, outputs)
-            position = windows * inputs // outputs + taps % length
-        else:
-            length = kernel_size[axis]
-            position = windows * stride[axis] - padding[axis] + taps % length * dilation[axis]
-        taps, indices, step = taps // length, indices + position * step, step * inputs
-    return indices.masked_fill(words == -1, -1)
+@lru_cache(maxsize=1024)
+def _mask_call(window: _Window, last: bool) -> Call:
+    attrs = _attrs(*window) | {"data_format": "NHWC" if last else "NCHW"}
+    return Call(f"offsets_to_mask{len(window[0])}d", attrs, ["Offsets", "X"], [("Mask", 0)])
+
+
+def _mask(offsets: Tensor, size: _Sizes, last: bool, window: _Window) -> Tensor:
+    x = _core.Outline((size[0], *size[2:], size[1]) if last else size, "float32", False)
+    (mask,) = _mask_call(window, last).run((offsets.contiguous(), x), False, -1)
+    return mask.movedim(-1, 1) if last else mask
+
+
+def _fake_mask(offsets: Tensor, size: _Sizes, last: bool, window: _Window) -> Tensor:
+    return Outline(_pooled_shape(size, torch.float32, window)[0], torch.int64, last).empty(
+        offsets.device
+    )
+
+
+_offsets_to_mask = define(
+    "offsets_to_mask(Tensor offsets, SymInt[] input_size, bool channels_last",
+    _WINDOW,
+    "Tensor",
+    _mask,
+    _fake_mask,
+)
 
 
 def _gather(planes: Tensor, indices: Tensor, last: bool) -> Tensor:
@@ -235,7 +204,7 @@ def _differentiate_max_pool_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         grad = grad.new_zeros(ctx.pooled)
     else:
         (offsets,) = saved_tensors(ctx, "max_pool_backward")
-        indices = _winners(offsets, ctx.pooled, ctx.size, ctx.last, ctx.window)
+        indices = _offsets_to_mask(offsets, ctx.size, ctx.last, ctx.window)
         grad = _gather(grad, indices, ctx.last)
     return grad, None
 
@@ -252,11 +221,12 @@ _max_pool_backward = define(
 
 
 def _avg_pool(input: Tensor, last: bool, window: _Window) -> Tensor:
-    return dense(_forward_call(window, False, False)((dense(input, last),), last, -1)[0], last)
+    return dense(_forward_call(window, False, False).run((dense(input, last),), last, -1)[0], last)
 
 
 def _fake_avg_pool(input: Tensor, last: bool, window: _Window) -> Tensor:
-    return Outline(_pooled_shape(input, window)[0], input.dtype, last).empty(input.device)
+    shape = _pooled_shape(input.shape, input.dtype, window)[0]
+    return Outline(shape, input.dtype, last).empty(input.device)
 
 
 def _remember_avg_pool(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -299,14 +269,14 @@ _avg_pool_backward = define(
 
 
 @lru_cache(maxsize=1024)
-def _unpool_call(size: _Sizes) -> Any:
+def _unpool_call(size: _Sizes) -> Call:
     type = ("unpool1d", "unpool", "unpool3d")[len(size) - 1]
-    return _core.TorchCall(TORCH, type, {"output_size": size}, ["X", "Indices"], [("Out", 0)]).run
+    return Call(type, {"output_size": size}, ["X", "Indices"], [("Out", 0)])
 
 
 def _max_unpool(input: Tensor, indices: Tensor, last: bool, options: tuple[_Sizes]) -> Tensor:
     given = dense(input, last), dense(indices, last)
-    return dense(_unpool_call(*options)(given, last, -1)[0], last)
+    return dense(_unpool_call(*options).run(given, last, -1)[0], last)
 
 
 def _fake_max_unpool(input: Tensor, indices: Tensor, last: bool, options: tuple[_Sizes]) -> Tensor:

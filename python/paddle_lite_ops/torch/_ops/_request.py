@@ -9,7 +9,8 @@ from ... import _core
 from .. import _graph
 from .._graph import Node, Output
 from .._inference import infer
-from .._memory import DTYPES, TORCH, Outline
+from .._memory import DTYPES, Outline
+from ._call import Call
 
 
 class Operand(NamedTuple):
@@ -48,9 +49,9 @@ def decode(text: str) -> Request:
 
 
 @lru_cache(maxsize=4096)
-def call_for(request: Request) -> _core.TorchCall:
+def call_for(request: Request) -> Call:
     slots = [operand.slot for operand in request.operands]
-    return _core.TorchCall(TORCH, request.type, json.loads(request.attrs), slots, request.outputs)
+    return Call(request.type, json.loads(request.attrs), slots, request.outputs)
 
 
 def infer_outputs(request: Request, shapes: Sequence[Sequence[int]]) -> dict[Output, Outline]:

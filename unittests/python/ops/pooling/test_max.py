@@ -24,7 +24,8 @@ def test_random_cases(place, rank):
         x = samples.values(random, sample.shape, dtypes[random.integers(len(dtypes))], special=True)
         ran |= check_max(type, place, sample, x, random)
     registered = {(op, kernel) for op in (type, f"{type}_grad") for kernel in kernels_on(op, place)}
-    assert ran == registered
+    only_averages = {(f"{type}_grad", "global")} if place == plo.CPUPlace() else set()
+    assert ran == registered - only_averages
 
 
 @pytest.mark.parametrize("layout", ["first", "last"])
@@ -88,13 +89,18 @@ def test_no_batch_or_no_channels(place, shape):
 
 
 @pytest.mark.parametrize(
-    ("attrs", "declining"),
+    ("attrs", "declining_on_cpu", "declining_on_gpu"),
     [
-        ({"ksize": 7, "paddings": 1}, {"global"}),
-        ({"global_pooling": True}, {"sliding", "separable"}),
+        ({"ksize": 7, "paddings": 1}, {"global", "disjoint", "nhwc"}, {"global"}),
+        (
+            {"global_pooling": True},
+            {"global", "disjoint", "nhwc", "nchw"},
+            {"sliding", "separable"},
+        ),
     ],
 )
-def test_a_gradient_without_offsets_reads_x(place, attrs, declining):
+def test_a_gradient_without_offsets_reads_x(place, attrs, declining_on_cpu, declining_on_gpu):
+    declining = declining_on_cpu if place == plo.CPUPlace() else declining_on_gpu
     random = np.random.default_rng(0)
     x = random.standard_normal((2, 3, 20, 21)).astype(np.float32)
     _, mask = pooling_oracle.max_pool(x, attrs)
