@@ -51,10 +51,23 @@ void ForEachAlong(AxisView view, const Body& body) {
   });
 }
 
+// Compilers vectorise the conversions of bfloat16, but not those of float16, which staging makes.
+template <typename T>
+using Staged = std::conditional_t<std::is_same_v<T, Float16>, float, T>;
+
+template <typename T>
+void Put(T* to, T value) {
+  *to = value;
+}
+
+// Apart, as GCC vectorises no loop of `omp simd` that has a temporary struct of its own.
+inline void Put(BFloat16* to, float value) { to->bits = BFloat16(value).bits; }
+
 template <typename F, typename Out, typename... Ins>
 void MapRun(const F function, int64_t count, Out* out, const Ins*... inputs) {
   PLO_SIMD
-  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Out>(function(inputs[i]...));
+  for (int64_t i = 0; i < count; ++i)
+    Put(out + i, static_cast<Compute<Out>>(function(static_cast<Compute<Ins>>(inputs[i])...)));
 }
 
 template <typename F, typename Out, typename... Ins>
@@ -74,7 +87,7 @@ void Map(int64_t count, const F& function, Out* out,
   size_t k = 0, j = 0;
   const std::array<Operand, sizeof...(Ins)> operands{
       Operand{data[k++], DTypeOf<Ins>(), indices[j++]}...};
-  MapRuns(count, MapErasedRun<F, Compute<Out>, Compute<Ins>...>, &function, DTypeOf<Out>(), out,
+  MapRuns(count, MapErasedRun<F, Staged<Out>, Staged<Ins>...>, &function, DTypeOf<Out>(), out,
           operands);
 }
 

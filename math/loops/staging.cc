@@ -17,7 +17,7 @@ constexpr int64_t kChunk = 512;
 // are written. A short chunk lets the fetches go on while it is computed.
 constexpr int64_t kCached = 1 << 15, kDenseChunk = 256, kAhead = 2048;
 
-bool IsNarrow(DType dtype) { return WidenedDType(dtype) != dtype; }
+bool IsWidened(DType dtype) { return dtype == DType::kFloat16; }
 
 template <typename Word>
 void GatherWords(const StridedIndex& index, const Word* data, int64_t first, int64_t count,
@@ -56,7 +56,7 @@ class Stage {
     if (operand.index != nullptr && operand.index->is_dense()) operand_.index = nullptr;
   }
 
-  bool is_direct() const { return operand_.index == nullptr && !IsNarrow(operand_.dtype); }
+  bool is_direct() const { return operand_.index == nullptr && !IsWidened(operand_.dtype); }
 
   bool is_dense() const { return operand_.index == nullptr; }
 
@@ -100,7 +100,7 @@ class Stage {
   }
 
   const void* Widen(const void* from, int64_t count) {
-    if (!IsNarrow(operand_.dtype)) return from;
+    if (!IsWidened(operand_.dtype)) return from;
     WidestConversions().widen(operand_.dtype, from, widened_, count);
     known_ = 0;
     return widened_;
@@ -141,7 +141,7 @@ void MapRuns(int64_t count, RunFunction run, const void* function, DType dtype, 
     std::array<Stage, kMaxOperands> stages;
     std::array<const void*, kMaxOperands> runs{};
     alignas(64) float results[kChunk];
-    bool is_direct = !IsNarrow(dtype) && count <= kCached, is_dense = true;
+    bool is_direct = !IsWidened(dtype) && count <= kCached, is_dense = true;
     for (size_t k = 0; k < inputs.size(); ++k) {
       stages[k].Open(inputs[k]);
       is_direct = is_direct && stages[k].is_direct();
@@ -157,8 +157,8 @@ void MapRuns(int64_t count, RunFunction run, const void* function, DType dtype, 
         PrefetchBytes(to, kAhead, n * size);
       }
       for (size_t k = 0; k < inputs.size(); ++k) runs[k] = stages[k].Read(at, n);
-      run(function, n, IsNarrow(dtype) ? results : to, runs.data());
-      if (IsNarrow(dtype)) conversions.narrow(dtype, results, to, n);
+      run(function, n, IsWidened(dtype) ? results : to, runs.data());
+      if (IsWidened(dtype)) conversions.narrow(dtype, results, to, n);
     }
   });
 }

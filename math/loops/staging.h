@@ -1,7 +1,7 @@
 #pragma once
 
-// On the CPU a function of values sees only dense runs of the type that it computes in. What is
-// strided, or has 16 bits, passes through small buffers; so it is compiled once for all of those.
+// On the CPU a function of values sees only dense runs, and no float16. What is strided, or is of
+// that dtype, passes through small buffers; so it is compiled once for all of those.
 
 #include <array>
 #include <cstddef>

@@ -83,7 +83,8 @@ std::shared_ptr<OpInfo> GradOpBuilder::Build(const OpMaker& maker) {
     grad->outputs.push_back({.name = GradSlot(slot.name),
                              .doc = Format("The gradient of {}.", slot.name),
                              .dispensable = true,
-                             .duplicable = slot.duplicable});
+                             .duplicable = slot.duplicable,
+                             .same_as = declared.handed_on_});
   }
   const auto add_input = [&](const SlotInfo& output, std::string name, std::string doc) {
     grad->inputs.push_back({.name = std::move(name),

@@ -39,6 +39,7 @@ struct SlotInfo {
   bool shape_only = false;
   bool without_gradient = false;
   std::string in_place_of;
+  std::string same_as;  // An input whose values this output has, if they have one shape.
 
   // For an input, if it is floating-point.
   bool has_gradient() const { return !shape_only && !without_gradient; }

@@ -78,6 +78,13 @@ class GradOpMaker {
     return *this;
   }
 
+  // As ReadsGrad, and an input of that output's shape has the very same gradient, as in a sum.
+  // Programs then need no copy of it, and may leave it out of what the kernel writes.
+  GradOpMaker& HandsOnGrad(std::string output) {
+    handed_on_ = GradSlot(output);
+    return ReadsGrad(std::move(output));
+  }
+
   // The gradient op's own gradient.
   GradOpMaker& SetGradMaker(std::function<void(GradContext&)> maker) {
     grad_maker_ = std::move(maker);
@@ -88,6 +95,7 @@ class GradOpMaker {
   friend class detail::GradOpBuilder;
 
   std::vector<std::string> reads_, gradients_;
+  std::string handed_on_;
   std::function<void(GradContext&)> grad_maker_;
 };
 

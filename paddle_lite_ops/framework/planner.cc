@@ -25,6 +25,7 @@ class Planner {
     for (const Var fetch : fetches) {
       program_.var(fetch).info();
       Require(fetch, Need::kData);
+      vars_[fetch.id].fetched = true;
     }
     plan_.is_startup = program_.role() == Program::Role::kStartup;
     if (program_.DrawsAtEachRun()) {
@@ -59,7 +60,7 @@ class Planner {
 
   struct VarState {
     Need need = Need::kNothing;
-    bool fed = false;
+    bool fed = false, fetched = false;
     std::optional<TensorInfo> info;
     int value = -1;
     std::optional<TensorInfo> promised;  // What it would be had no kernel chosen a memory order.
@@ -194,6 +195,7 @@ class Planner {
       }
     }
     if (!runs) return;
+    HandOn(op, step);
     const KernelTable& kernels = registry_->Find(op.op->type).kernels;
     std::tie(step.kernel, step.kernel_name) =
         SelectKernel(op.op->type, kernels, place_.device, ForcedKernel(op.op->type, kernels),
@@ -206,6 +208,25 @@ class Planner {
     BindOutputs(op, step);
     plan_.steps.push_back(std::move(step));
     KeepPersistentOutputs(op);
+  }
+
+  // An output that would be a copy of an input shares its value, unless either outlives the run.
+  void HandOn(const OpDesc& op, Step& step) {
+    for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
+      const std::string& same_as = op.op->outputs[slot].same_as;
+      if (same_as.empty()) continue;
+      const std::vector<Var>& sources = op.inputs[op.op->InputIndex(same_as)];
+      for (size_t i = 0; sources.size() == 1 && i < op.outputs[slot].size(); ++i) {
+        const Var output = op.outputs[slot][i];
+        Binding& binding = step.bound.outputs[slot][i];
+        if (!binding.wanted || vars_[output.id].fetched || program_.var(output).persistent)
+          continue;
+        const int value = ValueOf(sources[0]);
+        if (!plan_.values[value].name.empty() || plan_.values[value].info != binding.info) continue;
+        vars_[output.id].value = value;
+        binding.wanted = false;
+      }
+    }
   }
 
   void TakeChosenOrders(const OpDesc& op, Step& step) {

@@ -112,13 +112,14 @@ def ours(case: Case, inputs: list[Any], upstream: Any, device: str) -> Runner:
 
 
 def pytorch(case: Case, inputs: list[Any], upstream: Any) -> Runner:
-    """Views are written out, as ours are; but not a gradient that is the upstream one itself."""
+    """Every result gets memory of its own, as a fetch does and as the floor counts."""
 
     def run() -> list[Any]:
         leaves = [x.detach().requires_grad_(upstream is not None) for x in inputs]
         out = case.theirs(*leaves).contiguous()
         gradients = () if upstream is None else torch.autograd.grad(out, leaves, upstream)
-        return [out, *(gradient.contiguous() for gradient in gradients)]
+        dense = [gradient.contiguous() for gradient in gradients]
+        return [out, *(one.clone() if one.is_set_to(upstream) else one for one in dense)]
 
     return run
 

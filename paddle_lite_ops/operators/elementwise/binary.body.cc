@@ -58,9 +58,10 @@ void DeclareBinary(OpMaker& op) {
     c.RequireDType("X", kDivides ? Floats::List() : Numbers::List());
     InferBinary(c);
   });
-  GradOpMaker& gradient = op.AddGradOp().ReadsGrad("Out");
-  if (kArithmetic == Arithmetic::kMultiply) gradient.Reads("X").Reads("Y");
-  if (kDivides) gradient.Reads("Y").Reads("Out");
+  GradOpMaker& gradient = op.AddGradOp();
+  if (kArithmetic == Arithmetic::kAdd) gradient.HandsOnGrad("Out");
+  if (kArithmetic == Arithmetic::kMultiply) gradient.Reads("X").Reads("Y").ReadsGrad("Out");
+  if (kDivides) gradient.Reads("Y").Reads("Out").ReadsGrad("Out");
 }
 
 // Integers wrap.

@@ -1,6 +1,7 @@
 """Building, differentiating and running programs."""
 
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -135,6 +136,19 @@ def test_a_variable_used_twice_gets_the_sum(program, place):
         program, {x: [[[1, 2, 4, 3]]], weights: [[[10, 20]]]}, gradients
     )
     assert dx.tolist() == [[[3, 13, 23, 3]]]
+
+
+def test_a_sum_hands_its_gradient_on_unless_it_was_broadcast(program, place):
+    x, y = plo.data("x", [None, 3]), plo.data("y", [None, 3])
+    total = plo.ops.elementwise_add(plo.ops.scale(x, scale=2), plo.ops.scale(y, scale=3))
+    upstream = plo.data("upstream", [None, 3])
+    fetches = plo.gradients(total, [x, y], upstream)
+    values = np.arange(6, dtype="float32").reshape(2, 3)
+    for rows, of_y, kernel_runs in ((2, values, False), (1, values.sum(0, keepdims=True), True)):
+        run = partial(plo.Executor(place).run, None, {x: values, y: values[:rows], upstream: values})
+        for actual, expected in zip(run(fetches), (2 * values, 3 * of_y), strict=True):
+            np.testing.assert_array_equal(actual, expected)
+        assert ("elementwise_add_grad" in dict(kernels_run(partial(run, fetches)))) == kernel_runs
 
 
 def test_stop_gradient_and_unrelated_inputs(program):
