@@ -195,10 +195,24 @@ std::optional<Notes> NotesOn(const Descriptor& configuration) {
   return notes;
 }
 
+// cuDNN 9.19 leaves out the notes on some engines that transform tiles, so these two go by the
+// workspace: it holds the transformed filter, and without fusion both transformed tensors too.
+bool MayTransform(const ConvProblem& p, int64_t workspace_bytes) {
+  const auto is_dense = [](const Axis& axis) { return axis.stride == 1 && axis.dilation == 1; };
+  return p.taps() > 1 && std::ranges::all_of(p.library_axes(), is_dense) &&
+         workspace_bytes >= p.filter_size() * static_cast<int64_t>(SizeOf(p.dtype));
+}
+
+// Winograd's tile for 5x5 windows has 13x13 points for 9x9 results, and its float32 sums are off in
+// the third digit.
+bool MayUseLargeTiles(const ConvProblem& p, int64_t workspace_bytes) {
+  const int64_t least = (p.x_size() + p.y_size()) * 3 / 2 + p.filter_size() * 4;
+  return p.d.ksize == 1 && p.h.ksize == 5 && p.w.ksize == 5 && MayTransform(p, workspace_bytes) &&
+         workspace_bytes >= least * static_cast<int64_t>(SizeOf(p.dtype));
+}
+
 bool IsTransform(cudnnBackendNumericalNote_t note) {
-  return note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD ||
-         note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4 ||
-         note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6;
+  return note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD;
 }
 
 bool IsAllowed(const Notes& notes, const ConvProblem& p) {
@@ -206,27 +220,26 @@ bool IsAllowed(const Notes& notes, const ConvProblem& p) {
   return std::ranges::none_of(notes, [&](auto note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           // Its float32 sums are off in the third digit.
-           note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && strict) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && !p.flags.autotune);
   });
 }
 
 std::shared_ptr<const ConvEngine> Build(const Descriptor& graph, const Descriptor& configuration,
-                                        const Notes& notes) {
+                                        const Notes& notes, const ConvProblem& p) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.SetHandle(CUDNN_ATTR_EXECUTION_PLAN_HANDLE)
       .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
   int64_t bytes = 0;
   if (!plan.Finalize() ||
       plan.Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes, 1) == 0 ||
-      static_cast<size_t>(bytes) > WorkspaceLimit::Current()) {
+      static_cast<size_t>(bytes) > WorkspaceLimit::Current() || MayUseLargeTiles(p, bytes)) {
     return nullptr;
   }
   const auto both = std::make_shared<std::array<Descriptor, 2>>(std::array{graph, plan});
-  return std::make_shared<ConvEngine>(std::shared_ptr<void>(both, plan.handle()), bytes,
-                                      std::ranges::any_of(notes, IsTransform));
+  return std::make_shared<ConvEngine>(
+      std::shared_ptr<void>(both, plan.handle()), bytes,
+      std::ranges::any_of(notes, IsTransform) || MayTransform(p, bytes));
 }
 
 // Times engines on tensors and a stream of its own.
@@ -297,7 +310,8 @@ std::shared_ptr<const ConvEngine> ConvEngine::Find(const ConvProblem& p, bool ac
       if (engines.size() == wanted) break;
       const std::optional<Notes> notes = NotesOn(configuration);
       if (!notes || !IsAllowed(*notes, p)) continue;
-      if (auto engine = Build(*graph, configuration, *notes)) engines.push_back(std::move(engine));
+      if (auto engine = Build(*graph, configuration, *notes, p))
+        engines.push_back(std::move(engine));
     }
   }
   if (engines.size() <= 1) return engines.empty() ? nullptr : engines[0];

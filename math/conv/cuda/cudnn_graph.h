@@ -19,7 +19,7 @@ class ConvEngine {
   ConvEngine(std::shared_ptr<void> plan, size_t workspace_size, bool transforms)
       : plan_(std::move(plan)), workspace_size_(workspace_size), transforms_(transforms) {}
 
-  // Whether it works on Winograd's or Fourier's transform of whole tiles.
+  // Whether it may work on Winograd's or Fourier's transform of whole tiles.
   bool transforms() const { return transforms_; }
   size_t workspace_size() const { return workspace_size_; }
 
