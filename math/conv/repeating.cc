@@ -19,7 +19,7 @@ PlanOr<ConvPlan> PlanRepeating(const ConvProblem& p, Device device, const ConvPl
   repeated.outputs = 1;
   const auto bytes = static_cast<size_t>(repeated.x_size() * size);
   if (bytes > WorkspaceLimit::Current()) return Decline("there is no room for a copy of x");
-  const PlanOr<ConvPlan> answer = depthwise(repeated);
+  PlanOr<ConvPlan> answer = depthwise(repeated);
   if (!answer.plan()) return answer;
 
   const int64_t inner = p.channels_last ? 1 : p.x_plane();

@@ -52,8 +52,7 @@ const std::vector<Isa>& UsableIsas() {
 
 // Whoever runs a loop has already asked for the instruction sets, so this cannot be the first to
 // fail.
-bool FusesMultiplyAdd() noexcept {
-  return UsableIsas().front() != Isa::kBaseline;
-}  // NOLINT(bugprone-exception-escape)
+// NOLINTNEXTLINE(bugprone-exception-escape)
+bool FusesMultiplyAdd() noexcept { return UsableIsas().front() != Isa::kBaseline; }
 
 }  // namespace plo::detail::cpu

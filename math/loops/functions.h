@@ -132,7 +132,7 @@ inline float Pow(float x, float y) {
     const float positive = std::fabs(value);
     return (positive >= 0x1p23F) | (positive + 0x1p23F - 0x1p23F == positive);
   };
-  const float result = std::copysign(magnitude, is_whole(y) & !is_whole(y / 2) ? x : 1);
+  const float result = std::copysign(magnitude, (is_whole(y) & !is_whole(y / 2)) ? x : 1);
   const bool is_complex = (x < 0) & (x > -kInfinity) & !is_whole(y);
   return y == 0 ? 1 : (is_complex ? kNan : result);
 }

@@ -66,7 +66,8 @@ struct LogSoftmaxGradPasses : AroundPeak<W> {
   PLO_HOST_DEVICE static W Result(State state, W x, W g) {
     const auto [peak, share, rest, mass_of_others, mass] = state;
     const W probability = math::Exp(x - peak) * share;
-    return (x == peak) & (rest < 1) ? (g * rest - mass_of_others) * share : g - mass * probability;
+    return ((x == peak) & (rest < 1)) ? (g * rest - mass_of_others) * share
+                                      : g - mass * probability;
   }
 };
 

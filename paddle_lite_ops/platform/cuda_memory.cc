@@ -43,7 +43,7 @@ cudaMemPool_t PoolOf(int device) {
 void OfferIdleMemory(size_t freed, int device, Stream stream) {
   constexpr size_t kWorthOffering = size_t{64} << 20;
   static std::atomic<size_t> unoffered = 0;
-  if ((unoffered += freed) < kWorthOffering) return;
+  if (unoffered.fetch_add(freed) + freed < kWorthOffering) return;
   unoffered = 0;
   if (cudaStreamQuery(Native(stream)) == cudaErrorNotReady) {
     uint64_t held = 0, used = 0;

@@ -63,7 +63,7 @@ def cases(batch: int, dtype: str) -> Iterator[Case]:
             "out",
         )
     for kind, axes in {"inner": [2, 3], "middle": [1], "outer": [0]}.items():
-        ours = {"dim": axes, "keep_dim": True}
+        ours: dict[str, Any] = {"dim": axes, "keep_dim": True}
         theirs = {"dim": axes, "keepdim": True}
         yield Case(
             "reduction",

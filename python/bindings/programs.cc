@@ -87,11 +87,12 @@ std::vector<std::optional<Sizes>> AllShapesAt(const Program& program,
   };
   std::vector<std::optional<Sizes>> shapes;
   for (const detail::VarDesc& desc : program.vars()) {
+    const Shape shape = desc.shape.value_or(Shape());
     Sizes sizes;
-    for (const Dim& size : desc.shape.value_or(Shape())) {
+    for (const Dim& size : shape) {
       if (const auto value = evaluate(evaluate, size)) sizes.push_back(*value);
     }
-    const bool is_whole = desc.shape && desc.shape->size() == sizes.size();
+    const bool is_whole = desc.shape.has_value() && shape.size() == sizes.size();
     shapes.push_back(is_whole ? std::optional(std::move(sizes)) : std::nullopt);
   }
   return shapes;

@@ -10,7 +10,7 @@ namespace {
 constexpr GpuInfo kLarge{132}, kSmall{20};
 
 PoolingProblem Problem(const std::vector<int64_t>& shape, int64_t ksize, int64_t stride,
-                       math::PoolingOptions options = {}) {
+                       const math::PoolingOptions& options = {}) {
   return MakePoolingProblem(shape, {.ksize = {ksize, ksize}, .strides = {stride, stride}}, options);
 }
 

@@ -98,7 +98,7 @@ void InferConcat(ShapeContext& c) {
     total += shape[axis];
     if (x.order() == MemoryOrder::kChannelsLast) order = x.order();
   }
-  shape[axis] = total;
+  shape[axis] = std::move(total);
   c.RequireOrder("X", order);
   c.SetOutput("Out", shape, first.dtype(), order);
 }

@@ -9,13 +9,12 @@ namespace plo::detail {
 namespace {
 
 // W is float or double. An activation has a kDoc, Value(x), and Gradient(x, upstream); it may hide
-// any of these too.
+// any of these too, and with attributes it has ReadAttrs.
 struct Activation {
   // What Gradient is given as x.
   static constexpr const char* kReads = "X";
 
   static void AddAttrs(OpMaker& /*op*/) {}
-  void ReadAttrs(const AttrReader& /*attrs*/, DType /*dtype*/) {}
 };
 
 template <typename W>
@@ -196,7 +195,8 @@ struct ActivationOp {
   template <typename T>
   static Applied<F<Compute<T>>> FunctionOf(const KernelContext& c) {
     Applied<F<Compute<T>>> applied{};
-    applied.function.ReadAttrs(c, DTypeOf<T>());
+    if constexpr (requires { &decltype(applied.function)::ReadAttrs; })
+      applied.function.ReadAttrs(c, DTypeOf<T>());
     return applied;
   }
 

@@ -128,7 +128,7 @@ struct Spreading {
 struct IfExtreme {
   template <typename W>
   PLO_BODY W operator()(W x, W extreme, W upstream) const {
-    return (x == extreme) | std::isnan(x) ? upstream : 0;
+    return ((x == extreme) | std::isnan(x)) ? upstream : 0;
   }
 };
 

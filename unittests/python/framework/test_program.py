@@ -145,7 +145,9 @@ def test_a_sum_hands_its_gradient_on_unless_it_was_broadcast(program, place):
     fetches = plo.gradients(total, [x, y], upstream)
     values = np.arange(6, dtype="float32").reshape(2, 3)
     for rows, of_y, kernel_runs in ((2, values, False), (1, values.sum(0, keepdims=True), True)):
-        run = partial(plo.Executor(place).run, None, {x: values, y: values[:rows], upstream: values})
+        run = partial(
+            plo.Executor(place).run, None, {x: values, y: values[:rows], upstream: values}
+        )
         for actual, expected in zip(run(fetches), (2 * values, 3 * of_y), strict=True):
             np.testing.assert_array_equal(actual, expected)
         assert ("elementwise_add_grad" in dict(kernels_run(partial(run, fetches)))) == kernel_runs
