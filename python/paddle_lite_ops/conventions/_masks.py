@@ -1,5 +1,6 @@
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,13 +57,14 @@ def convert_mask(
     plane, axes = math.prod(spatial), np.ix_(*map(np.arange, indices.shape))
     n, c = axes[0], axes[channel_axis]
 
-    def rule(numbering: str) -> tuple[ArrayLike, int]:
+    def rule(numbering: str) -> tuple[Any, int]:
         """An index is offset + position * step."""
         if numbering == "tensorflow":
             return c + n * plane * channels * bool(include_batch_in_index), channels
         return (0 if numbering == "plane" else (n * channels + c) * plane), 1
 
     offset, step = rule(numberings[0])
+    position: Any
     position, rest = np.divmod(np.subtract(indices, offset), step)
     wrong = (indices != -1) & ((rest != 0) | (position < 0) | (position >= plane))
     if wrong.any():

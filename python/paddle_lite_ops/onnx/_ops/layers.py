@@ -200,7 +200,7 @@ def arg_max(
     return subtract(b, np.array(length - 1), arg_max(b, turned, axis=axis, keepdims=keepdims))
 
 
-def _largest(array: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _largest(array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     least = False if array.dtype == bool else np.iinfo(array.dtype).min
     return np.max(array, axes, keepdims=keepdims, initial=least)
 
