@@ -11,11 +11,11 @@
 
 namespace plo::detail {
 
-enum class Deferred : uint8_t { kUnpoolIndex, kLabel };
-inline constexpr int kDeferredKinds = 2;
+enum class Deferred : uint8_t { kUnpoolIndex, kLabel, kBox };
+inline constexpr int kDeferredKinds = 3;
 
 struct DeferredCells {
-  PLO_HOST_DEVICE bool any() const { return (values[0] | values[1]) != 0; }
+  PLO_HOST_DEVICE bool any() const { return (values[0] | values[1] | values[2]) != 0; }
 
   int64_t values[kDeferredKinds];
 };

@@ -179,7 +179,7 @@ Padding::Level Padding::LevelOf(const Axis& axis) const {
   const auto reach = [&](int64_t own, int64_t opposite) -> int64_t {
     if (border_ == Border::kWrap) return opposite;
     if (border_ == Border::kConstant || own == 0) return 0;
-    return border_ == Border::kEdge ? 1 : own + 1;
+    return border_ == Border::kEdge ? 1 : own + (border_ == Border::kReflect);
   };
   const auto divider = [](int64_t size) {
     return Divider(std::clamp<int64_t>(size, 1, INT32_MAX));

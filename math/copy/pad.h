@@ -14,7 +14,7 @@
 namespace plo::detail {
 
 // What the cells around the tensor hold.
-enum class Border : uint8_t { kConstant, kEdge, kReflect, kWrap };
+enum class Border : uint8_t { kConstant, kEdge, kReflect, kWrap, kSymmetric };
 
 class Padding {
  public:
@@ -62,7 +62,7 @@ class Padding {
     if (border_ == Border::kConstant) return -1;
     if (border_ == Border::kEdge || a.size == 1) return i < 0 ? 0 : a.size - 1;
     i = Modulo(i, PeriodOf(a));
-    return i < a.size ? i : PeriodOf(a) - i;
+    return i < a.size ? i : PeriodOf(a) - i - (border_ == Border::kSymmetric);
   }
 
   // The element of a row of x that an element of a padded row copies, or -1.
@@ -137,7 +137,7 @@ class Padding {
   };
 
   PLO_HOST_DEVICE int64_t PeriodOf(const Axis& a) const {
-    return border_ == Border::kWrap ? a.size : 2 * (a.size - 1);
+    return border_ == Border::kWrap ? a.size : 2 * (a.size - (border_ == Border::kReflect));
   }
 
   // Borders are seldom wider than a period, so these seldom divide.
@@ -159,9 +159,9 @@ class Padding {
     }
     const int64_t period = PeriodOf(a), first = Modulo(a.first + i, period);
     const int64_t straight = Periods(a.padded - first + period - 1, period);
-    if (border_ == Border::kWrap || i == 0 || i == a.size - 1)
+    if (border_ == Border::kWrap || (border_ == Border::kReflect && (i == 0 || i == a.size - 1)))
       return {straight, straight, first, period};
-    const int64_t mirrored = Modulo(a.first - i, period);
+    const int64_t mirrored = Modulo(a.first - i - (border_ == Border::kSymmetric), period);
     return {straight + Periods(a.padded - mirrored + period - 1, period), straight, first, period,
             mirrored};
   }

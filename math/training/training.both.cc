@@ -9,12 +9,6 @@
 namespace plo::detail {
 namespace {
 
-// In [0, 1).
-PLO_HOST_DEVICE double Draw(uint64_t seed, uint64_t number) {
-  const uint64_t bits = Scramble(Scramble(seed) + (number + 1) * 0x9e3779b97f4a7c15U);
-  return static_cast<double>(bits >> 11) * 0x1p-53;
-}
-
 template <typename T, bool kNormal>
 struct RandomBody {
   using IsScalar = void;
@@ -24,7 +18,7 @@ struct RandomBody {
   T* out;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const {
-    const uint64_t seed = SeedAtStep(source.seed, source.step == nullptr ? 0 : *source.step);
+    const uint64_t seed = source.Now();
     const double unit = kNormal ? std::sqrt(-2 * std::log(1 - Draw(seed, 2 * i))) *
                                       std::cos(2 * std::numbers::pi * Draw(seed, 2 * i + 1))
                                 : Draw(seed, i);

@@ -23,9 +23,17 @@ PLO_HOST_DEVICE inline int64_t SeedAtStep(int64_t seed, int64_t step) {
 
 // The step is in the device's memory, so that each replay of a graph sees its own. Null means 0.
 struct Seed {
+  PLO_HOST_DEVICE uint64_t Now() const { return SeedAtStep(seed, step == nullptr ? 0 : *step); }
+
   int64_t seed;
   const int64_t* step = nullptr;
 };
+
+// In [0, 1).
+PLO_HOST_DEVICE inline double Draw(uint64_t seed, uint64_t number) {
+  const uint64_t bits = Scramble(Scramble(seed) + (number + 1) * 0x9e3779b97f4a7c15U);
+  return static_cast<double>(bits >> 11) * 0x1p-53;
+}
 
 // Element i depends on the seed and on i alone, so not on the threads. Uniform numbers are the same
 // bits on both devices; normal ones are the same within float64's rounding.

@@ -1,4 +1,4 @@
-"""Builders of the ops that own parameters.
+"""Builders of the ops that own parameters, and of layers that take several ops.
 
 A layer's parameters are `<name>.weight` and `<name>.bias`; two layers of one name share them.
 `initializer` is the weight's, as for `create_parameter`, and a bias starts at zero. Other keywords
@@ -12,12 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
+from . import conventions, ops
 from ._graph._parameters import Builder, Initializer, building, he_normal, widened, xavier_uniform
 from ._graph._program import Variable, program_of
 from ._registry._registry import require_text
 
-__all__ = ["batch_norm", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "fc"]
+__all__ = [
+    "batch_norm",
+    "conv2d",
+    "conv2d_transpose",
+    "conv3d",
+    "conv3d_transpose",
+    "darknet_maxpool",
+    "fc",
+]
 
 
 def _shape_of(layer: str, input: object, least: int, most: int | None = None) -> tuple[int, ...]:
@@ -231,3 +239,23 @@ def fc(
             offset = builder.add(f"{stem}.bias", [filters], input.dtype, 0)
             result = ops.elementwise_add(result, offset, name=last)
         return result
+
+
+def darknet_maxpool(input: Any, *, antialiasing: int = 0, **section: Any) -> Any:
+    """The section maxpool of a darknet .cfg file, on a Variable or an array, channels first.
+
+    With `antialiasing` it pools at stride 1, and then blurs at the section's strides: by
+    [1, 2, 1] / 4 on each axis with zeros around, or for 2 by the mean of each 2 x 2 block.
+    """
+    if antialiasing not in (0, 1, 2):
+        raise ValueError(f"darknet_maxpool: antialiasing must be 0, 1 or 2, got {antialiasing!r}")
+    attrs = conventions.darknet("maxpool", **section | {"maxpool_depth": 0})
+    strides = attrs.pop("strides")
+    if section.get("maxpool_depth"):
+        out = ops.depth_max_pool(input, **conventions.darknet("maxpool", **section))
+    else:
+        out = ops.pool2d(input, strides=1 if antialiasing else strides, **attrs)
+    mean: dict[str, Any] = {"pooling_type": "avg", "ksize": 2, "exclusive": False}
+    if antialiasing == 1:
+        out = ops.pool2d(out, strides=1, paddings=1, **mean)
+    return ops.pool2d(out, strides=strides, **mean) if antialiasing else out

@@ -53,6 +53,25 @@ def affine_channel(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def affine_grid(
+    theta: Any,
+    like: Any = None,
+    *,
+    output_shape: int | Sequence[int] = (),
+    align_corners: bool = True,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def affine_grid_grad(
+    theta: Any,
+    like: Any,
+    output_grad: Any,
+    *,
+    output_shape: int | Sequence[int] = (),
+    align_corners: bool = True,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def arg_max(
     x: Any,
     *,
@@ -112,6 +131,68 @@ def batch_norm_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _BatchNormGradResult: ...
+def bicubic_interp(
+    x: Any,
+    like: Any = None,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "bicubic",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def bicubic_interp_grad(
+    x: Any,
+    like: Any,
+    out_grad: Any,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "bicubic",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def bilinear_interp(
+    x: Any,
+    like: Any = None,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def bilinear_interp_grad(
+    x: Any,
+    like: Any,
+    out_grad: Any,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def cast(
     x: Any,
     *,
@@ -159,6 +240,12 @@ def concat_grad(
     out_grad: Any,
     *,
     axis: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def contiguous(
+    x: Any,
+    *,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -390,6 +477,23 @@ def conv3d_transpose_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _Conv3dTransposeGradResult: ...
+def depth_max_pool(
+    x: Any,
+    *,
+    out_channels: int = 1,
+    axis: int = 1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def depth_max_pool_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    out_channels: int = 1,
+    axis: int = 1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def depthwise_conv2d(
     input: Any,
     filter: Any,
@@ -599,6 +703,48 @@ def flatten_mask(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+
+class _FractionalMaxPoolResult(NamedTuple):
+    out: Any
+    mask: Any
+
+def fractional_max_pool(
+    x: Any,
+    samples: Any = None,
+    like: Any = None,
+    step: Any = None,
+    *,
+    ksize: int | Sequence[int],
+    output_size: int | Sequence[int] | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    data_format: str = "NCHW",
+    seed: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> _FractionalMaxPoolResult: ...
+
+class _FractionalMaxPoolGradResult(NamedTuple):
+    x_grad: Any
+    samples_grad: Any
+    step_grad: Any
+
+def fractional_max_pool_grad(
+    x: Any,
+    samples: Any,
+    like: Any,
+    step: Any,
+    mask: Any,
+    out_grad: Any,
+    out: Any = None,
+    *,
+    ksize: int | Sequence[int],
+    output_size: int | Sequence[int] | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    data_format: str = "NCHW",
+    seed: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> _FractionalMaxPoolGradResult: ...
 def fused_conv1d(
     input: Any,
     filter: Any,
@@ -650,6 +796,28 @@ def fused_conv3d(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def gather_from_planes(
+    x: Any,
+    indices: Any,
+    *,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _GatherFromPlanesGradResult(NamedTuple):
+    x_grad: Any
+    indices_grad: Any
+
+def gather_from_planes_grad(
+    x: Any,
+    indices: Any,
+    out_grad: Any,
+    *,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _GatherFromPlanesGradResult: ...
 def gaussian_random(
     step: Any = None,
     *,
@@ -661,6 +829,36 @@ def gaussian_random(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def grid_sampler(
+    x: Any,
+    grid: Any,
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+    nan_policy: str = "propagate",
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _GridSamplerGradResult(NamedTuple):
+    x_grad: Any
+    grid_grad: Any
+
+def grid_sampler_grad(
+    x: Any,
+    grid: Any,
+    output_grad: Any,
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+    nan_policy: str = "propagate",
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _GridSamplerGradResult: ...
 def leaky_relu(
     x: Any,
     *,
@@ -673,6 +871,37 @@ def leaky_relu_grad(
     out_grad: Any,
     *,
     alpha: float = 0.02,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def linear_interp(
+    x: Any,
+    like: Any = None,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "linear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def linear_interp_grad(
+    x: Any,
+    like: Any,
+    out_grad: Any,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "linear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -879,6 +1108,23 @@ def max_pool3d_with_index_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def maxout(
+    x: Any,
+    *,
+    groups: int,
+    axis: int = 1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def maxout_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    groups: int,
+    axis: int = 1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def mean(
     x: Any,
     *,
@@ -910,6 +1156,53 @@ def momentum(
     name: str | None = None,
     stream: object = None,
 ) -> _MomentumResult: ...
+def nearest_interp(
+    x: Any,
+    like: Any = None,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "nearest",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def nearest_interp_grad(
+    x: Any,
+    like: Any,
+    out_grad: Any,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "nearest",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _NmsResult(NamedTuple):
+    indices: Any
+    count: Any
+
+def nms(
+    boxes: Any,
+    scores: Any,
+    *,
+    iou_threshold: float,
+    score_threshold: float | None = None,
+    max_output: int | None = None,
+    box_format: str = "corners",
+    name: str | None = None,
+    stream: object = None,
+) -> _NmsResult: ...
 def offsets_to_mask1d(
     offsets: Any,
     x: Any,
@@ -970,6 +1263,27 @@ def pad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def pad2d(
+    x: Any,
+    *,
+    paddings: int | Sequence[int],
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def pad2d_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    paddings: int | Sequence[int],
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def pad_grad(
     x: Any,
     out_grad: Any,
@@ -977,6 +1291,22 @@ def pad_grad(
     paddings: int | Sequence[int],
     mode: str = "constant",
     pad_value: float = 0.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def pixel_shuffle(
+    x: Any,
+    *,
+    upscale_factor: int = 1,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def pixel_unshuffle(
+    x: Any,
+    *,
+    downscale_factor: int = 1,
+    data_format: str = "NCHW",
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -1269,6 +1599,130 @@ def reshape_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def resize(
+    x: Any,
+    like: Any = None,
+    *,
+    size: int | Sequence[int] | None = None,
+    scale: float | Sequence[float] | None = None,
+    mode: str = "linear",
+    antialias: bool = False,
+    coordinates: str = "half_pixel",
+    rounding: str = "half_up",
+    cubic_a: float = -0.75,
+    lobes: int = 3,
+    exclude_outside: bool = False,
+    fit: str = "stretch",
+    roi: float | Sequence[float] | None = None,
+    extrapolation_value: float = 0.0,
+    recompute_scale: bool = False,
+    scale_arithmetic: str = "exact",
+    float32_coordinates: bool = False,
+    phases: int = 0,
+    keep_equal_axes: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def resize_grad(
+    x: Any,
+    like: Any,
+    out_grad: Any,
+    *,
+    size: int | Sequence[int] | None = None,
+    scale: float | Sequence[float] | None = None,
+    mode: str = "linear",
+    antialias: bool = False,
+    coordinates: str = "half_pixel",
+    rounding: str = "half_up",
+    cubic_a: float = -0.75,
+    lobes: int = 3,
+    exclude_outside: bool = False,
+    fit: str = "stretch",
+    roi: float | Sequence[float] | None = None,
+    extrapolation_value: float = 0.0,
+    recompute_scale: bool = False,
+    scale_arithmetic: str = "exact",
+    float32_coordinates: bool = False,
+    phases: int = 0,
+    keep_equal_axes: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def roi_align(
+    x: Any,
+    rois: Any,
+    roislod: Any = None,
+    batchindices: Any = None,
+    *,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+    data_format: str = "NCHW",
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _RoiAlignGradResult(NamedTuple):
+    x_grad: Any
+    rois_grad: Any
+    roislod_grad: Any
+    batchindices_grad: Any
+
+def roi_align_grad(
+    x: Any,
+    rois: Any,
+    roislod: Any,
+    batchindices: Any,
+    out_grad: Any,
+    *,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+    data_format: str = "NCHW",
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> _RoiAlignGradResult: ...
+def roi_pool(
+    x: Any,
+    rois: Any,
+    roislod: Any = None,
+    batchindices: Any = None,
+    *,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _RoiPoolGradResult(NamedTuple):
+    x_grad: Any
+    rois_grad: Any
+    roislod_grad: Any
+    batchindices_grad: Any
+
+def roi_pool_grad(
+    x: Any,
+    rois: Any,
+    roislod: Any,
+    batchindices: Any,
+    argmax: Any,
+    out_grad: Any,
+    *,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _RoiPoolGradResult: ...
 def scale(
     x: Any,
     *,
@@ -1345,6 +1799,26 @@ def softmax_with_cross_entropy_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _SoftmaxWithCrossEntropyGradResult: ...
+def spp(
+    x: Any,
+    *,
+    pyramid_height: int,
+    pooling_type: str,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def spp_grad(
+    x: Any,
+    mask: Any,
+    out_grad: Any,
+    *,
+    pyramid_height: int,
+    pooling_type: str,
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def sqrt(
     x: Any,
     *,
@@ -1358,6 +1832,38 @@ def sqrt_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def stochastic_pool2d(
+    x: Any,
+    step: Any = None,
+    *,
+    ksize: int | Sequence[int],
+    strides: int | Sequence[int] = (1, 1),
+    is_test: bool = False,
+    data_format: str = "NCHW",
+    seed: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _StochasticPool2dGradResult(NamedTuple):
+    x_grad: Any
+    step_grad: Any
+
+def stochastic_pool2d_grad(
+    x: Any,
+    step: Any,
+    mask: Any,
+    out_grad: Any,
+    out: Any = None,
+    *,
+    ksize: int | Sequence[int],
+    strides: int | Sequence[int] = (1, 1),
+    is_test: bool = False,
+    data_format: str = "NCHW",
+    seed: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> _StochasticPool2dGradResult: ...
 def strided_slice(
     x: Any,
     *,
@@ -1402,6 +1908,37 @@ def transpose(
     x: Any,
     *,
     axis: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def trilinear_interp(
+    x: Any,
+    like: Any = None,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "trilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def trilinear_interp_grad(
+    x: Any,
+    like: Any,
+    out_grad: Any,
+    *,
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    scale: float = 0.0,
+    interp_method: str = "trilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_layout: str = "NCHW",
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...

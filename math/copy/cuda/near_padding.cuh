@@ -23,6 +23,10 @@ struct NearAxis {
     } else if (border == Border::kReflect) {
       slope = -1;
       sides = {{{0, 1, before, 1, before}, {2 * last, last - after, after, 1, before + 2 * last}}};
+    } else if (border == Border::kSymmetric) {
+      const int mirror = size + last;
+      slope = -1;
+      sides = {{{-1, 0, before, 1, before - 1}, {mirror, size - after, after, 1, before + mirror}}};
     } else if (border == Border::kWrap) {
       slope = 1;
       sides = {

@@ -1,41 +1,13 @@
 // Ops that pick elements by their position.
 
 #include <algorithm>
-#include <numeric>
 
-#include "math/copy/pad.h"
-#include "math/copy/strided.h"
-#include "paddle_lite_ops/operators/common/fill_value.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
+#include "paddle_lite_ops/operators/copy/views.h"
 
 namespace plo::detail {
 namespace {
-
-using List = std::vector<int64_t>;
-
-// Copies a view of X, whose strides and start are in elements.
-class ViewPlan : public KernelPlan {
- public:
-  void Run(const KernelContext& c) const override {
-    const InputTensor x = c.Input("X");
-    CopyStrided(TargetOf(c), SizeOf(x.dtype()), shape_, strides_,
-                static_cast<const std::byte*>(x.data()) + start_, c.Output("Out").data());
-  }
-
- protected:
-  void SetView(const TensorInfo& out, List strides, int64_t start) {
-    const auto size = static_cast<int64_t>(SizeOf(out.dtype()));
-    for (int64_t& stride : strides) stride *= size;
-    shape_ = InMemoryOrder(out.shape(), out.order());
-    strides_ = InMemoryOrder(strides, out.order());
-    start_ = out.numel() == 0 ? 0 : start * size;
-  }
-
- private:
-  List shape_, strides_;
-  int64_t start_ = 0;
-};
 
 void DeclareTranspose(OpMaker& op) {
   op.AddComment("Reorders the axes.");
@@ -66,6 +38,21 @@ struct TransposePlan : ViewPlan {
     List strides;
     for (const int64_t axis : request.Attr<List>("axis")) strides.push_back(given[axis]);
     SetView(request.Output("Out"), strides, 0);
+  }
+};
+
+void DeclareContiguous(OpMaker& op) {
+  op.AddComment("X in row-major order. Its gradient is that of Out, in whichever order that has.");
+  op.AddInput("X", "Any tensor.").InEitherOrder();
+  op.AddOutput("Out", "A row-major copy.");
+  op.SetInferShape(
+      [](ShapeContext& c) { c.SetOutput("Out", c.Input("X").shape(), c.Input("X").dtype()); });
+  op.SetGradMaker([](GradContext& g) { g.SetInputGrad("X", g.OutputGrad("Out")); });
+}
+
+struct ContiguousPlan : ViewPlan {
+  explicit ContiguousPlan(const KernelRequest& request) {
+    SetView(request.Output("Out"), request.Input("X").strides(), 0);
   }
 };
 
@@ -138,18 +125,6 @@ struct SlicePlan : ViewPlan {
   }
 };
 
-// A shape whose two orders are the same memory counts as row-major, so if either tensor is
-// channels-last, both lie that way.
-Padding PaddingOf(const std::vector<Padding::Axis>& axes, Border border, const TensorInfo& a,
-                  const TensorInfo& b) {
-  List numbers(axes.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  std::vector<Padding::Axis> in_memory;
-  for (const int64_t axis : InMemoryOrder(numbers, std::max(a.order(), b.order())))
-    in_memory.push_back(axes[axis]);
-  return {in_memory, border};
-}
-
 class SliceGradPlan : public KernelPlan {
  public:
   explicit SliceGradPlan(const KernelRequest& request) : padding_(Locate(request)) {}
@@ -172,84 +147,13 @@ class SliceGradPlan : public KernelPlan {
   Padding padding_;
 };
 
-const std::vector<std::string>& BorderNames() {
-  static const std::vector<std::string> kNames = {"constant", "replicate", "reflect", "circular"};
-  return kNames;
-}
-
-void DeclarePad(OpMaker& op) {
-  op.AddComment("Adds cells before and after each axis.");
-  op.AddInput("X", "Any tensor.").InEitherOrder();
-  op.AddOutput("Out", "The result, in the memory order of X.");
-  op.AddAttr<List>("paddings", "Two for each axis of X: the cells before it, and after it.")
-      .EqualGreaterThan(0)
-      .EqualLessThan(kMaxElements);
-  op.AddAttr<std::string>("mode",
-                          "What the cells hold: pad_value, the nearest element, the mirror image "
-                          "about that element, or the axis over again.")
-      .InEnum(BorderNames())
-      .SetDefault("constant");
-  op.AddAttr<double>("pad_value", "The constant. An integer dtype must hold it exactly.")
-      .SetDefault(0);
-  op.SetInferShape([](ShapeContext& c) {
-    const VarInfo& x = c.Input("X");
-    const auto paddings = c.Attr<List>("paddings");
-    Shape shape = x.shape();
-    c.Require(paddings.size() == 2 * shape.size(), "paddings",
-              "must have 2 entries for each of the {} axes of X", shape.size());
-    RequireValueFits(c, "pad_value", x.dtype());
-    for (size_t i = 0; i < shape.size(); ++i) {
-      const int64_t cells = paddings[2 * i] + paddings[2 * i + 1];
-      c.Require(cells == 0 || c.Attr<std::string>("mode") == "constant" || shape[i] > 0, "X",
-                "must have something to repeat on axis {}", i);
-      shape[i] += cells;
-    }
-    c.SetOutput("Out", shape, x.dtype(), x.order());
-  });
-  op.AddGradOp().ReadsGrad("Out");
-}
-
-template <bool kGradient>
-class PadPlan : public KernelPlan {
- public:
-  explicit PadPlan(const KernelRequest& request)
-      : padding_(Locate(request)),
-        constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {}
-
-  void Run(const KernelContext& c) const override {
-    const DType dtype = c.Input("X").dtype();
-    if constexpr (kGradient) {
-      padding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
-    } else {
-      padding_.Pad(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
-                   c.Output("Out").data());
-    }
-  }
-
- private:
-  static Padding Locate(const KernelRequest& request) {
-    const TensorInfo& x = request.Input("X");
-    const TensorInfo& out = kGradient ? request.Input("Out@GRAD") : request.Output("Out");
-    const auto paddings = request.Attr<List>("paddings");
-    std::vector<Padding::Axis> axes(x.shape().size());
-    for (size_t i = 0; i < axes.size(); ++i)
-      axes[i] = {x.shape()[i], out.shape()[i], paddings[2 * i]};
-    const auto mode = std::ranges::find(BorderNames(), request.Attr<std::string>("mode"));
-    return PaddingOf(axes, static_cast<Border>(mode - BorderNames().begin()), x, out);
-  }
-
-  Padding padding_;
-  uint64_t constant_;
-};
-
 REGISTER_OP(transpose, DeclareTranspose);
+REGISTER_OP(contiguous, DeclareContiguous);
 REGISTER_OP(strided_slice, DeclareStridedSlice);
-REGISTER_OP(pad, DeclarePad);
 PLO_REGISTER_KERNEL_TABLE(transpose, PortableKernels<TransposePlan>());
+PLO_REGISTER_KERNEL_TABLE(contiguous, PortableKernels<ContiguousPlan>());
 PLO_REGISTER_KERNEL_TABLE(strided_slice, PortableKernels<SlicePlan>());
 PLO_REGISTER_KERNEL_TABLE(strided_slice_grad, PortableKernels<SliceGradPlan>());
-PLO_REGISTER_KERNEL_TABLE(pad, PortableKernels<PadPlan<false>>());
-PLO_REGISTER_KERNEL_TABLE(pad_grad, PortableKernels<PadPlan<true>>());
 
 }  // namespace
 }  // namespace plo::detail

@@ -1,10 +1,9 @@
 // Ops that give parameters their first values.
 
-#include <cmath>
-
 #include "math/elementwise/cast.h"
-#include "math/training/training.h"
+#include "paddle_lite_ops/operators/common/finite_attr.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
+#include "paddle_lite_ops/operators/common/random_attrs.h"
 #include "paddle_lite_ops/platform/cuda.h"
 
 namespace plo::detail {
@@ -26,35 +25,12 @@ void DeclareRandom(OpMaker& op, const std::string& distribution) {
   DeclareSource(op, distribution +
                         " random numbers: new ones in each run of a program, but "
                         "always the same in a startup program.");
-  op.AddInput("Step",
-              "One int64, which chooses among the seed's sets of numbers. By default a program "
-              "gives the count of its scope's runs.")
-      .AsDispensable();
-  op.AddAttr<int64_t>("seed",
-                      "With 0, the seed comes from the program's random_seed and the name of Out.")
-      .SetDefault(0)
-      .AsSeed();
+  AddSeedAndStep(op);
 }
 
 void InferRandom(ShapeContext& c) {
-  if (c.HasInput("Step")) {
-    const Shape& shape = c.Input("Step").shape();
-    c.RequireDType("Step", {DType::kInt64});
-    c.Require(SameShape(shape, Shape(shape.size(), 1)), "Step", "must have one element");
-  }
+  RequireStep(c);
   SetOut(c);
-}
-
-Seed SeedOf(const KernelContext& c) {
-  return {c.Attr<int64_t>("seed"), c.HasInput("Step") ? c.Input("Step").data<int64_t>() : nullptr};
-}
-
-AttrMaker<double> AddFinite(OpMaker& op, const std::string& name, std::string doc, double value) {
-  return op.AddAttr<double>(name, std::move(doc))
-      .SetDefault(value)
-      .AddCustomChecker([name](double given) {
-        PLO_ENFORCE(std::isfinite(given), "{} must be finite, got {}", name, given);
-      });
 }
 
 void DeclareUniform(OpMaker& op) {

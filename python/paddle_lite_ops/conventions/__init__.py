@@ -1,7 +1,8 @@
-"""Other systems' pooling, by their own names and defaults.
+"""Other systems' pooling and resizing, by their own names and defaults.
 
 Each function takes that system's name for an op and its parameters, and returns the attributes for
-`ops.pool2d` and its kin or, with `with_index=True`, for `ops.max_pool2d_with_index` and its kin:
+`ops.resize`, for `ops.pool2d` and its kin or, with `with_index=True`, for
+`ops.max_pool2d_with_index` and its kin:
 
     ops.pool2d(x, **conventions.caffe("Pooling", pool="AVE", kernel_size=3, stride=2))
 

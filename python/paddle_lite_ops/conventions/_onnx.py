@@ -1,6 +1,7 @@
 from functools import partial
 from typing import Any
 
+from ._resizing import ONNX
 from ._translation import Attrs, Translation, choice, integers, translate
 
 _AUTO_PAD = {
@@ -90,9 +91,14 @@ _OPS: dict[str, Translation] = {
     "GlobalAveragePool": partial(_global, "avg"),
     "GlobalLpPool": _global_lp,
     "MaxUnpool": _unpool,
+    **ONNX,
 }
 
 
 def onnx(op: str, *, with_index: bool = False, **parameters: Any) -> Attrs:
-    """An ONNX pooling operator, or MaxUnpool. Indices need `convert_mask`, which takes storage_order."""
+    """An ONNX pooling operator, MaxUnpool, Resize or Upsample.
+
+    Indices need `convert_mask`, which takes storage_order. Resize's inputs are keywords here, and
+    opset 10's is Upsample.
+    """
     return translate("onnx", _OPS, op, with_index, parameters)

@@ -1,5 +1,6 @@
 from typing import Any
 
+from ._resizing import PADDLE
 from ._translation import (
     Attrs,
     adaptive,
@@ -196,6 +197,7 @@ _OPS = with_both_names(
     ("max_unpool{}d", "MaxUnPool{}D", _unpool),
 )
 _OPS |= ranked("pool{}d", _operator, False) | ranked("max_pool{}d_with_index", _operator, True)
+_OPS |= PADDLE
 
 
 def paddle(op: str, *, with_index: bool = False, **parameters: Any) -> Attrs:

@@ -1,5 +1,6 @@
 from typing import Any
 
+from ._resizing import PYTORCH
 from ._translation import (
     Attrs,
     adaptive,
@@ -81,7 +82,7 @@ def _unpool(
     return sliding(rank, kernel_size, stride) | paddings | unpooled_size(rank, output_size)
 
 
-_OPS = with_both_names(
+_OPS = PYTORCH | with_both_names(
     ("max_pool{}d", "MaxPool{}d", _max),
     ("avg_pool{}d", "AvgPool{}d", _avg),
     ("lp_pool{}d", "LPPool{}d", _lp),
@@ -92,5 +93,5 @@ _OPS = with_both_names(
 
 
 def pytorch(op: str, *, with_index: bool = False, **parameters: Any) -> Attrs:
-    """A pooling or unpooling function of `torch.nn.functional`, or a module of `torch.nn`."""
+    """A pooling, unpooling or resizing function of `torch.nn.functional`, or a module of `torch.nn`."""
     return translate("pytorch", _OPS, op, with_index, parameters)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from ._resizing import DARKNET
 from ._translation import Attrs, Translation, choice, integers, ranked, sliding, translate
 
 
@@ -29,12 +30,19 @@ def _caffe_pooling(
             raise ValueError(f"give either {name}, or both {stem}_h and {stem}_w")
         return integers(name, [height, width], 2)
 
-    types = {"MAX": "max", "AVE": "avg", 0: "max", 1: "avg"}
+    types = {"MAX": "max", "AVE": "avg", "STOCHASTIC": None, 0: "max", 1: "avg", 2: None}
     attrs = {
         "pooling_type": choice("pool", pool, types),
         "exclusive": False,
         "nan_policy": "ignore",
     }
+    if attrs["pooling_type"] is None:
+        if global_pooling or pad or pad_h or pad_w or round_mode not in ("CEIL", 0):
+            raise NotImplementedError("STOCHASTIC takes only a window and its strides")
+        return {
+            "ksize": pair("kernel_size", kernel_size, kernel_h, kernel_w, None),
+            "strides": pair("stride", stride, stride_h, stride_w, 1),
+        }
     if global_pooling:
         return attrs | {"global_pooling": True}
     paddings = pair("pad", pad, pad_h, pad_w, 0)
@@ -51,7 +59,10 @@ def _caffe_pooling(
 
 
 def caffe(op: str, *, with_index: bool = False, **parameters: Any) -> Attrs:
-    """The layer Pooling, with the fields of its pooling_param."""
+    """The layer Pooling, with the fields of its pooling_param.
+
+    STOCHASTIC gives the attributes for `ops.stochastic_pool2d`.
+    """
     return translate("caffe", {"Pooling": _caffe_pooling}, op, with_index, parameters)
 
 
@@ -62,7 +73,14 @@ def _darknet_pool(
     stride_x: int | None = None,
     stride_y: int | None = None,
     padding: int | None = None,
+    maxpool_depth: int = 0,
+    out_channels: int = 1,
+    antialiasing: int = 0,
 ) -> Attrs:
+    if antialiasing:
+        raise NotImplementedError("antialiasing takes several ops; use layers.darknet_maxpool")
+    if maxpool_depth and pooling_type == "max":
+        return {"out_channels": out_channels}
     ksize = integers("size", stride if size is None else size, 2)
     total = ksize[0] - 1 if padding is None else integers("padding", padding, 1)[0]
     return {
@@ -84,11 +102,15 @@ _DARKNET: dict[str, Translation] = {
     **dict.fromkeys(["maxpool", "max"], partial(_darknet_pool, "max")),
     **dict.fromkeys(["local_avgpool", "local_avg"], partial(_darknet_pool, "avg")),
     **dict.fromkeys(["avgpool", "avg"], _global_average),
+    **DARKNET,
 }
 
 
 def darknet(op: str, *, with_index: bool = False, **parameters: Any) -> Attrs:
-    """The sections maxpool, local_avgpool and avgpool of a .cfg file."""
+    """The sections maxpool, local_avgpool, avgpool and upsample of a .cfg file.
+
+    With maxpool_depth the attributes are for `ops.depth_max_pool`.
+    """
     return translate("darknet", _DARKNET, op, with_index, parameters)
 
 

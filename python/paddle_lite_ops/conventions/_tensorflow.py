@@ -1,6 +1,7 @@
 from functools import partial
 from typing import Any
 
+from ._resizing import TENSORFLOW
 from ._translation import (
     Attrs,
     Translation,
@@ -123,7 +124,7 @@ def _global_layer(
     return _keras_layout(data_format) | {"pooling_type": pooling_type, "global_pooling": True}
 
 
-_OPS: dict[str, Translation] = {"max_pool_with_argmax": _with_argmax}
+_OPS: dict[str, Translation] = {"max_pool_with_argmax": _with_argmax, **TENSORFLOW}
 for _type, _words in (("max", ["Max"]), ("avg", ["Average", "Avg"])):
     _OPS[f"{_type}_pool"] = partial(_pool_of_any_rank, _type)
     _OPS |= ranked(f"{_type}_pool{{}}d", _pool, _type)
@@ -132,5 +133,8 @@ for _type, _words in (("max", ["Max"]), ("avg", ["Average", "Avg"])):
 
 
 def tensorflow(op: str, *, with_index: bool = False, **parameters: Any) -> Attrs:
-    """A pooling function of `tf.nn`, or a Keras pooling layer. Global pooling keeps its axes of 1."""
+    """Pooling of `tf.nn` or Keras; `tf.image.resize`, or one of its kin in `tf.compat.v1.image`.
+
+    Global pooling keeps its axes of 1.
+    """
     return translate("tensorflow", _OPS, op, with_index, parameters)

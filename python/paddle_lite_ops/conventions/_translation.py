@@ -33,7 +33,7 @@ def translate(
     """Runs the op's translation, which may ask for indices itself by giving `with_index`."""
     if not isinstance(op, str) or op not in ops:
         hint = _core.suggest_name(str(op), list(ops)) or f"; there are {', '.join(ops)}"
-        raise ValueError(f"{system}: there is no pooling op {op!r}{hint}")
+        raise ValueError(f"{system}: there is no op {op!r}{hint}")
     declared = inspect.signature(ops[op]).parameters
     try:
         for name in parameters:

@@ -94,7 +94,7 @@ def test_nan_and_index_dtype_follow_the_system():
         (
             lambda: c.pytorch("maxpool2d"),
             ValueError,
-            "pytorch: there is no pooling op 'maxpool2d'; did you mean",
+            "pytorch: there is no op 'maxpool2d'; did you mean",
         ),
         (
             lambda: c.pytorch("max_pool2d", kernel_size=2, strides=2),
@@ -123,7 +123,7 @@ def test_nan_and_index_dtype_follow_the_system():
             "give either kernel_size, or both kernel_h and kernel_w",
         ),
         (
-            lambda: c.caffe("Pooling", pool="STOCHASTIC", kernel_size=2),
+            lambda: c.caffe("Pooling", pool="MEDIAN", kernel_size=2),
             ValueError,
             "pool must be one of",
         ),

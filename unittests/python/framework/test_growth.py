@@ -24,7 +24,7 @@ def padding(cells, _folder):
         variable = plo.data("x", x.shape)
         pads = [
             plo.ops.pad(variable, paddings=[0] * 4 + [20, 20, cells, cells], mode=mode)
-            for mode in ("reflect", "replicate", "circular")
+            for mode in ("reflect", "replicate", "circular", "symmetric")
         ]
         gradient = plo.gradients(pads, variable)
     return lambda: plo.Executor().run(program, {"x": x}, gradient)

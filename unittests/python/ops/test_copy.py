@@ -39,7 +39,13 @@ def test_strided_slice(place):
 
 @pytest.mark.parametrize(
     ("mode", "numpy_mode"),
-    [("constant", "constant"), ("replicate", "edge"), ("reflect", "reflect"), ("circular", "wrap")],
+    [
+        ("constant", "constant"),
+        ("replicate", "edge"),
+        ("reflect", "reflect"),
+        ("circular", "wrap"),
+        ("symmetric", "symmetric"),
+    ],
 )
 def test_pad(place, mode, numpy_mode):
     random = np.random.default_rng(0)
@@ -108,3 +114,27 @@ def test_concat_of_many_parts(place, axis, dtype):
     assert_same_bits(
         plo.Executor(place).run(program, feed, out)[0], np.concatenate([*feed.values()], axis)
     )
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_pad2d_has_paddles_order(place, mode):
+    x, attrs = np.arange(24.0).reshape(1, 2, 3, 4), {"paddings": [1, 0, 2, 3], "mode": mode}
+    expected = np.pad(x, [(0, 0), (0, 0), (1, 0), (2, 3)], mode)
+    assert_same_bits(runner("pad2d", place, x, attrs)()[0], expected)
+    (last,) = runner("pad2d", place, np.moveaxis(x, 1, -1), attrs | {"data_format": "NHWC"})()
+    assert_same_bits(np.moveaxis(last, -1, 1), expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 18, 3, 4), (2, 9, 3, 4), (2, 18, 1, 1)])
+@pytest.mark.parametrize("layout", ["first", "last", "named last"])
+def test_pixel_shuffle_and_its_inverse(place, shape, layout):
+    n, c, h, w = shape
+    deep = np.arange(np.prod(shape), dtype="int32").reshape(shape)
+    wide = (
+        deep.reshape(n, -1, 3, 3, h, w).transpose(0, 1, 4, 2, 5, 3).reshape(n, c // 9, 3 * h, 3 * w)
+    )
+    turn = {"first": np.asarray, "last": channels_last}.get(layout, lambda a: np.moveaxis(a, 1, -1))
+    attrs = {"data_format": "NHWC" if layout == "named last" else "NCHW"}
+    (up,) = runner("pixel_shuffle", place, turn(deep), attrs | {"upscale_factor": 3})()
+    (down,) = runner("pixel_unshuffle", place, turn(wide), attrs | {"downscale_factor": 3})()
+    np.testing.assert_equal([up, down], [turn(wide), turn(deep)])

@@ -165,7 +165,13 @@ def test_transposes_across_tiles(place, dtype):
 
 @every_float
 @pytest.mark.parametrize(
-    ("mode", "numpy_mode"), [("replicate", "edge"), ("reflect", "reflect"), ("circular", "wrap")]
+    ("mode", "numpy_mode"),
+    [
+        ("replicate", "edge"),
+        ("reflect", "reflect"),
+        ("circular", "wrap"),
+        ("symmetric", "symmetric"),
+    ],
 )
 def test_pads_of_wide_rows_and_wide_borders(place, mode, numpy_mode, dtype):
     random = np.random.default_rng(dtype.num)

@@ -11,7 +11,45 @@ def noise(*shape, dtype="float32"):
     )
 
 
+def sampling_cases():
+    images, volumes = noise(2, 4, 5, 6), noise(2, 3, 3, 4, 5)
+    yield "resize", [images], {"scale": [1.7, 0.6], "mode": "cubic", "antialias": True}
+    yield "resize", [volumes, noise(1, 1, 2, 7, 19)], {"coordinates": "align_corners"}
+    crop = {"coordinates": "tf_crop_and_resize", "roi": [0.9, -0.2], "extrapolation_value": 2}
+    yield "resize", [noise(2, 3, 9)], crop | {"size": 7}
+    yield "nearest_interp", [images], {"scale": 2}
+    yield "linear_interp", [noise(2, 3, 9)], {"out_w": 20}
+    yield "bilinear_interp", [images], {"out_h": 3, "out_w": 9, "align_corners": False}
+    yield "bicubic_interp", [images], {"out_h": 3, "out_w": 9, "data_layout": "NHWC"}
+    yield "trilinear_interp", [volumes], {"scale": 1.5}
+    yield "pad2d", [images], {"paddings": [1, 0, 2, 3], "mode": "reflect"}
+    yield "pixel_shuffle", [images], {"upscale_factor": 2}
+    yield "pixel_unshuffle", [noise(2, 3, 4, 6)], {"downscale_factor": 2}
+    yield "contiguous", [images], {}
+    yield "gather_from_planes", [images, np.arange(48).reshape(2, 4, 2, 3) % 7 * 6 - 1], {}
+    yield "grid_sampler", [noise(2, 32, 3, 2), noise(2, 3, 2, 2)], {"align_corners": False}
+    warp = {"mode": "bicubic", "padding_mode": "reflection"}
+    yield "grid_sampler", [volumes, noise(2, 2, 1, 3, 3)], warp
+    yield "affine_grid", [noise(2, 2, 3)], {"output_shape": [2, 1, 3, 4]}
+    yield "affine_grid", [noise(2, 3, 4), volumes], {"align_corners": False}
+    boxes = np.float32([[1, 0.3, 1.2, 4.1, 3.9], [0, -2, -1, 3, 9], [1, 2, 2, 2.4, 2.2]])
+    for type in ("roi_align", "roi_pool"):
+        yield type, [noise(2, 32, 4, 3), boxes], {"pooled_height": 2, "pooled_width": 3}
+    yield "nms", [np.cumsum(abs(noise(2, 40, 4)), 2), noise(2, 3, 40)], {"iou_threshold": 0.2}
+    samples = np.full((2, 4, 2), 0.3, "float32")
+    yield "fractional_max_pool", [images, samples], {"ksize": 2, "output_size": [3, 4]}
+    yield "fractional_max_pool", [volumes], {"ksize": 2, "output_size": 2, "seed": 5}
+    for is_test in (False, True):
+        window = {"ksize": 3, "strides": 2, "is_test": is_test, "seed": 1}
+        yield "stochastic_pool2d", [1 + abs(images)], window
+    for kind in ("max", "avg"):
+        yield "spp", [images], {"pyramid_height": 2, "pooling_type": kind}
+    yield "maxout", [images], {"groups": 2}
+    yield "depth_max_pool", [images], {"out_channels": 3}
+
+
 def built_in_cases():
+    yield from sampling_cases()
     for rank in (1, 2, 3):
         sizes, window = (5, 4, 6)[-rank:], (2, 2, 3)[-rank:]
         x, attrs = noise(2, 4, *sizes), {"strides": 2, "paddings": 1}
@@ -56,7 +94,7 @@ def built_in_cases():
     yield "transpose", [images], {"axis": [0, 3, 1, 2]}
     cuts = {"axes": [-1, 1], "starts": [-2, 1], "ends": [-99, 99], "strides": [-2, 1]}
     yield "strided_slice", [images], cuts
-    for mode in ("constant", "replicate", "reflect", "circular"):
+    for mode in ("constant", "replicate", "reflect", "circular", "symmetric"):
         yield "pad", [images], {"paddings": [0, 0, 0, 0, 1, 0, 2, 7], "mode": mode, "pad_value": 3}
     yield "flatten_mask", [np.arange(48).reshape(2, 4, 2, 3) % 30, images], {"column_major": True}
     yield "reshape_as", [images, [noise(2, 3)]], {"shape": [2, -1], "factors": [0, 0, 0]}

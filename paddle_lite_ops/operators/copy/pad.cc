@@ -1,0 +1,133 @@
+// `pad`, and Paddle's `pad2d`.
+
+#include "paddle_lite_ops/operators/common/choice_attr.h"
+#include "paddle_lite_ops/operators/common/fill_value.h"
+#include "paddle_lite_ops/operators/common/layout_attr.h"
+#include "paddle_lite_ops/operators/copy/views.h"
+
+namespace plo::detail {
+namespace {
+
+struct AnyAxes {
+  static constexpr const char* kType = "pad";
+
+  static ChoiceAttr<Border> Mode() {
+    return {"mode", {"constant", "replicate", "reflect", "circular", "symmetric"}};
+  }
+  static List Paddings(const AttrReader& attrs) { return attrs.Attr<List>("paddings"); }
+};
+
+struct TwoAxes {
+  static constexpr const char* kType = "pad2d";
+
+  static ChoiceAttr<Border> Mode() { return {"mode", {"constant", "edge", "reflect"}}; }
+  static List Paddings(const AttrReader& attrs) {
+    List paddings(8);
+    std::ranges::copy(attrs.Attr<List>("paddings"),
+                      paddings.begin() + (NamesChannelsLast(attrs, "data_format") ? 2 : 4));
+    return paddings;
+  }
+};
+
+template <typename Kind>
+void InferPad(ShapeContext& c) {
+  const VarInfo& x = c.Input("X");
+  const List paddings = Kind::Paddings(c);
+  Shape shape = x.shape();
+  c.Require(paddings.size() == 2 * shape.size(), "paddings",
+            "must have 2 entries for each of the {} axes of X", shape.size());
+  RequireValueFits(c, "pad_value", x.dtype());
+  for (size_t i = 0; i < shape.size(); ++i) {
+    const int64_t cells = paddings[2 * i] + paddings[2 * i + 1];
+    c.Require(cells == 0 || Kind::Mode().Read(c) == Border::kConstant || shape[i] > 0, "X",
+              "must have something to repeat on axis {}", i);
+    shape[i] += cells;
+  }
+  c.SetOutput("Out", shape, x.dtype(), x.order());
+}
+
+template <typename Kind>
+AttrMaker<List> DeclarePadding(OpMaker& op, const char* input, const char* paddings) {
+  op.AddInput("X", input).InEitherOrder();
+  op.AddOutput("Out", "The result, in the memory order of X.");
+  op.AddGradOp().ReadsGrad("Out").SetGradMaker([](GradContext& g) {
+    AttributeMap attrs = g.Attrs();
+    attrs.erase("pad_value");
+    g.SetInputGrad("Out@GRAD",
+                   g.Append(Kind::kType, {{"X", {g.OutputGrad("X@GRAD")}}}, attrs).at("Out")[0]);
+  });
+  return op.AddAttr<List>("paddings", paddings).EqualGreaterThan(0).EqualLessThan(kMaxElements);
+}
+
+void AddPadValue(OpMaker& op) {
+  op.AddAttr<double>("pad_value", "The constant. An integer dtype must hold it exactly.")
+      .SetDefault(0);
+}
+
+void DeclarePad(OpMaker& op) {
+  op.AddComment("Adds cells before and after each axis.");
+  DeclarePadding<AnyAxes>(op, "Any tensor.",
+                          "Two for each axis of X: the cells before it, and after it.");
+  AnyAxes::Mode().Add(op,
+                      "What the cells hold: pad_value, the nearest element, the mirror image about "
+                      "that element, the axis over again, or the mirror image about its end.");
+  AddPadValue(op);
+  op.SetInferShape(InferPad<AnyAxes>);
+}
+
+void DeclarePad2d(OpMaker& op) {
+  op.AddComment("`pad` for the height and the width of images.");
+  DeclarePadding<TwoAxes>(op,
+                          "[batch, channels, height, width], or channels last: see data_format.",
+                          "The cells at the top, the bottom, the left and the right.")
+      .HasLength({4});
+  TwoAxes::Mode().Add(op, "As for `pad`, where edge is called replicate.");
+  AddPadValue(op);
+  AddLayout(op, "data_format", 2);
+  op.SetInferShape([](ShapeContext& c) {
+    c.Require(c.Input("X").shape().size() == 4, "X", "must have 4 axes");
+    InferPad<TwoAxes>(c);
+  });
+}
+
+template <typename Kind, bool kGradient>
+class PadPlan : public KernelPlan {
+ public:
+  explicit PadPlan(const KernelRequest& request)
+      : padding_(Locate(request)),
+        constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {}
+
+  void Run(const KernelContext& c) const override {
+    const DType dtype = c.Input("X").dtype();
+    if constexpr (kGradient) {
+      padding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
+    } else {
+      padding_.Pad(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
+                   c.Output("Out").data());
+    }
+  }
+
+ private:
+  static Padding Locate(const KernelRequest& request) {
+    const TensorInfo& x = request.Input("X");
+    const TensorInfo& out = kGradient ? request.Input("Out@GRAD") : request.Output("Out");
+    const List paddings = Kind::Paddings(request);
+    std::vector<Padding::Axis> axes(x.shape().size());
+    for (size_t i = 0; i < axes.size(); ++i)
+      axes[i] = {x.shape()[i], out.shape()[i], paddings[2 * i]};
+    return PaddingOf(axes, Kind::Mode().Read(request), x, out);
+  }
+
+  Padding padding_;
+  uint64_t constant_;
+};
+
+REGISTER_OP(pad, DeclarePad);
+REGISTER_OP(pad2d, DeclarePad2d);
+PLO_REGISTER_KERNEL_TABLE(pad, PortableKernels<PadPlan<AnyAxes, false>>());
+PLO_REGISTER_KERNEL_TABLE(pad_grad, PortableKernels<PadPlan<AnyAxes, true>>());
+PLO_REGISTER_KERNEL_TABLE(pad2d, PortableKernels<PadPlan<TwoAxes, false>>());
+PLO_REGISTER_KERNEL_TABLE(pad2d_grad, PortableKernels<PadPlan<TwoAxes, true>>());
+
+}  // namespace
+}  // namespace plo::detail
