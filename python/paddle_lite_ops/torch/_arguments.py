@@ -96,19 +96,21 @@ def is_batched(input: Tensor, rank: int) -> bool:
     return axes == rank + 2
 
 
-def _size(value: Any) -> int:
-    return value if isinstance(value, torch.SymInt) else integer(value, "an entry of output_size")
+def size_of(value: Any, name: str = "an entry of output_size") -> int:
+    """It may stay symbolic."""
+    return value if isinstance(value, torch.SymInt) else integer(value, name)
 
 
 def adaptive_size(input: Tensor, output_size: Any, rank: int) -> Sizes:
     """The sizes may be symbolic."""
-    given = output_size if _is_list(output_size) else [_size(output_size)] * rank
+    given = output_size if _is_list(output_size) else [size_of(output_size)] * rank
     if len(given) != rank:
         raise ValueError(
             f"output_size must have an entry for each axis ({_AXES[rank - 1]}), got {output_size!r}"
         )
     sizes = tuple(
-        input.shape[axis - rank] if size is None else _size(size) for axis, size in enumerate(given)
+        input.shape[axis - rank] if size is None else size_of(size)
+        for axis, size in enumerate(given)
     )
     for size in sizes:
         if size < 0:
@@ -135,7 +137,7 @@ def unpooled_size(
                 f"output_size must have an entry for each axis ({_AXES[rank - 1]}), or be a whole "
                 f"shape, got {output_size!r}"
             )
-        sizes = tuple(map(_size, output_size[-rank:]))
+        sizes = tuple(map(size_of, output_size[-rank:]))
     for size, middle, step in zip(sizes, usual, steps, strict=True):
         if size < 1:
             raise ValueError(f"the output must have sizes of at least 1, got {list(sizes)}")

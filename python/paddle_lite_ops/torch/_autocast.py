@@ -1,5 +1,6 @@
 """Casts, as PyTorch's own operators make them under torch.autocast."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -24,5 +25,20 @@ def cast(tensor: Tensor, dtype: Any) -> Tensor:
 def widened_on_cpu(tensor: Tensor) -> Tensor:
     """For the pooling functions that PyTorch's CPU autocast runs in float32."""
     if tensor.is_cpu and torch.is_autocast_enabled("cpu"):
+        return cast(tensor, torch.float32)
+    return tensor
+
+
+@cache
+def _has_rule(operator: str, device_type: str) -> bool:
+    name, key = f"aten::{operator}", f"Autocast{device_type.upper()}"
+    return hasattr(torch.ops.aten, operator) and bool(
+        torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
+    )
+
+
+def widened_for(operator: str, tensor: Tensor) -> Tensor:
+    """For an operator of ATen that some versions' autocast runs in float32 on some devices."""
+    if autocast_dtype(tensor.device) is not None and _has_rule(operator, tensor.device.type):
         return cast(tensor, torch.float32)
     return tensor

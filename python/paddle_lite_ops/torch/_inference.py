@@ -1,7 +1,7 @@
 """An op's shape inference, replayed on PyTorch's symbolic sizes."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -41,7 +41,7 @@ def _replay(size: Any, symbols: dict[str, Any], operations: dict[str, Any]) -> A
 
 
 def infer(
-    type: str, attrs: dict[str, Any], operands: Iterable[tuple[str, Outline]]
+    type: str, attrs: dict[str, Any], operands: Sequence[tuple[str, Outline]]
 ) -> dict[tuple[str, int], Outline]:
     """The op's outputs, by slot and position."""
     symbols: dict[str, Any] = {}
@@ -59,7 +59,11 @@ def infer(
     outputs: dict[tuple[str, int], Outline] = {}
     for slot, sizes, dtype, channels_last in _core.infer_op(type, attrs, given):
         position = sum(earlier == slot for earlier, _ in outputs)
-        shape = tuple(_replay(size, symbols, _OPERATIONS) for size in sizes)
+        try:
+            shape = tuple(_replay(size, symbols, _OPERATIONS) for size in sizes)
+        except KeyError:  # No expression gives this size, so a trace holds only for these inputs.
+            fixed = [(at, one._replace(shape=[*map(int, one.shape)])) for at, one in operands]
+            return infer(type, attrs, fixed)
         outputs[slot, position] = Outline(shape, DTYPES[dtype], channels_last)
     return outputs
 

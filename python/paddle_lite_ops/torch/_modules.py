@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from torch._dynamo.eval_frame import skip_code
 from torch.nn.utils.parametrize import type_before_parametrizations
 
-from ._serving import warn_afresh
+from . import _vision
+from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
 
 _Model = TypeVar("_Model")
@@ -34,9 +35,30 @@ class _Mark:
         return _mark, (self.strict,)
 
 
-def _pooling(name: str, attributes: tuple[str, ...]) -> _Method:
+def _calling(name: str, attributes: tuple[str, ...]) -> _Method:
     def forward(module: Any, strict: bool, input: Tensor) -> Any:
         return substitute(name, strict, input, *[getattr(module, each) for each in attributes])
+
+    return forward
+
+
+def _padding(mode: str) -> _Method:
+    def forward(module: Any, strict: bool, input: Tensor) -> Tensor:
+        return substitute("pad", strict, input, module.padding, mode)
+
+    return forward
+
+
+def _upsampling(module: Any, strict: bool, input: Tensor) -> Tensor:
+    sizes, how = (module.size, module.scale_factor), (module.mode, module.align_corners)
+    return substitute("interpolate", strict, input, *sizes, *how, module.recompute_scale_factor)
+
+
+def _of_boxes(name: str, attributes: tuple[str, ...]) -> _Method:
+    def forward(module: Any, strict: bool, input: Tensor, rois: Any) -> Tensor:
+        return substitute(
+            name, strict, input, rois, *[getattr(module, each) for each in attributes]
+        )
 
     return forward
 
@@ -51,6 +73,10 @@ def _unpooling(name: str) -> _Method:
     return forward
 
 
+def _is_depthwise(convolution: Any) -> bool:
+    return bool(1 < convolution.groups == convolution.in_channels == convolution.out_channels)
+
+
 def _convolution(name: str) -> _Method:
     def forward(
         module: Any, strict: bool, input: Tensor, weight: Tensor, bias: Tensor | None
@@ -58,8 +84,10 @@ def _convolution(name: str) -> _Method:
         padding = module.padding
         if module.padding_mode != "zeros":
             cells, padding = module._reversed_padding_repeated_twice, (0,) * len(module.stride)
-            input = torch.nn.functional.pad(input, cells, module.padding_mode)
+            input = substitute("pad", strict, input, cells, module.padding_mode)
         geometry = module.stride, padding, module.dilation, module.groups
+        if not _is_depthwise(module):
+            return ORIGINALS[name](input, weight, bias, *geometry)
         return substitute(name, strict, input, weight, bias, *geometry)
 
     return forward
@@ -76,7 +104,7 @@ def _methods(rank: int) -> dict[type, _Method]:
         "AdaptiveAvgPool": ("adaptive_avg_pool", ("output_size",)),
     }
     methods = {
-        family: _pooling(f"{function}{rank}d", attributes)
+        family: _calling(f"{function}{rank}d", attributes)
         for family, (function, attributes) in pools.items()
     }
     methods["MaxUnpool"] = _unpooling(f"max_unpool{rank}d")
@@ -84,7 +112,28 @@ def _methods(rank: int) -> dict[type, _Method]:
     return {getattr(nn, f"{family}{rank}d"): method for family, method in methods.items()}
 
 
-_METHODS = _methods(1) | _methods(2) | _methods(3)
+_WINDOWED = _methods(1) | _methods(2) | _methods(3)
+_BORDERS = {"Reflection": "reflect", "Replication": "replicate", "Circular": "circular"}
+_FRACTIONAL = "kernel_size", "output_size", "output_ratio", "return_indices", "_random_samples"
+_METHODS = {
+    **_WINDOWED,
+    **{
+        getattr(nn, f"{word}Pad{rank}d"): _padding(mode)
+        for word, mode in _BORDERS.items()
+        for rank in (1, 2, 3)
+    },
+    nn.FractionalMaxPool2d: _calling("fractional_max_pool2d", _FRACTIONAL),
+    nn.FractionalMaxPool3d: _calling("fractional_max_pool3d", _FRACTIONAL),
+    nn.Upsample: _upsampling,
+}
+_OF_TORCHVISION = {
+    "RoIAlign": _of_boxes(
+        "roi_align", ("output_size", "spatial_scale", "sampling_ratio", "aligned")
+    ),
+    "RoIPool": _of_boxes("roi_pool", ("output_size", "spatial_scale")),
+}
+# These inherit their forward method.
+_UPSAMPLINGS = nn.UpsamplingNearest2d, nn.UpsamplingBilinear2d
 _CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
 _MARKS = {strict: _Mark(strict) for strict in (False, True)}
 _lock = threading.Lock()
@@ -104,11 +153,16 @@ def _switch(original: _Method, ours: _Method) -> _Method:
     return functools.update_wrapper(made, original)
 
 
+def _all_methods() -> dict[type, _Method]:
+    found = {_vision.module_class(name): method for name, method in _OF_TORCHVISION.items()}
+    return _METHODS | {kind: method for kind, method in found.items() if kind is not None}
+
+
 def _mark(strict: bool) -> _Mark:
     """With the first mark, made or unpickled, PyTorch's classes begin to look for it."""
     kind: Any
     with _lock:
-        for kind, ours in _METHODS.items():
+        for kind, ours in _all_methods().items():
             if "_paddle_lite_ops" in vars(kind):
                 continue
             kind._paddle_lite_ops = None
@@ -127,12 +181,12 @@ torch.serialization.add_safe_globals([_mark])
 def _is_served(module: Any) -> bool:
     kind = type_before_parametrizations(module)
     if kind in _CONVOLUTIONS:
-        return bool(1 < module.groups == module.in_channels == module.out_channels)
-    return kind in _METHODS
+        return _is_depthwise(module) or module.padding_mode != "zeros"
+    return kind in _UPSAMPLINGS or kind in _all_methods()
 
 
 def accelerate(model: _Model, *, strict: bool = False) -> _Model:
-    """Gives the model's pooling, unpooling and depthwise convolution modules our kernels.
+    """Gives the model's pooling, resizing, padding and depthwise convolution modules our kernels.
 
     Each module stays the same object, of the same class, with its hooks and parameters. Modules of
     subclasses are left alone. A depthwise convolution decides at each call which library is the
@@ -163,4 +217,4 @@ def _pickled_class(kind: type) -> type:
     return type(f"Accelerated{kind.__name__}", (kind,), members)
 
 
-globals().update({made.__name__: made for made in map(_pickled_class, _METHODS)})
+globals().update({made.__name__: made for made in map(_pickled_class, _WINDOWED)})

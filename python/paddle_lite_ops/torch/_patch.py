@@ -1,24 +1,23 @@
-"""Our functions in the place of those of torch.nn.functional, for a while."""
+"""Our functions in the place of those of torch.nn.functional and torchvision.ops, for a while."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from . import _vision
 from ._arguments import PerAxis
 from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import NAMES, substitute
-
-_Functions = dict[str, Callable[..., Any]]
 
 
 def _stand_in(name: str, strict: bool) -> Callable[..., Any]:
     original = ORIGINALS[name]
 
-    def pool(*args: Any, **kwargs: Any) -> Any:
+    def any_other(*args: Any, **kwargs: Any) -> Any:
         return substitute(name, strict, *args, **kwargs)
 
     def conv(
@@ -34,31 +33,45 @@ def _stand_in(name: str, strict: bool) -> Callable[..., Any]:
             return original(input, weight, bias, stride, padding, dilation, groups)
         return substitute(name, strict, input, weight, bias, stride, padding, dilation, groups)
 
-    function: Callable[..., Any] = pool if "pool" in name else conv
+    def pad(
+        input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+    ) -> Tensor:
+        if mode == "constant":
+            return original(input, pad, mode, value)
+        return substitute(name, strict, input, pad, mode, value)
+
+    special: dict[str, Callable[..., Any]] = {"conv": conv, "pad": pad}
+    function = special.get(name[:4], any_other)
     # An FX graph names a function by these.
-    function.__module__ = torch.nn.functional.__name__
+    function.__module__ = "torchvision.ops" if name in _vision.NAMES else "torch.nn.functional"
     function.__name__ = function.__qualname__ = name
     return function
 
 
-_STAND_INS = {strict: {name: _stand_in(name, strict) for name in NAMES} for strict in (False, True)}
+_STAND_INS = {
+    (name, strict): _stand_in(name, strict)
+    for name in (*NAMES, *_vision.NAMES)
+    for strict in (False, True)
+}
 _lock = threading.Lock()
 _open_blocks: dict[object, bool] = {}
-_displaced: _Functions = {}
+_displaced: dict[tuple[Any, str], Callable[..., Any]] = {}
 
 
 def _install() -> None:
     """Blocks on several threads may end in any order. The latest that is still open counts."""
-    functions = _STAND_INS[[*_open_blocks.values()][-1]] if _open_blocks else _displaced
-    for name, function in functions.items():
-        setattr(torch.nn.functional, name, function)
+    for (module, name), own in _displaced.items():
+        setattr(
+            module, name, _STAND_INS[name, [*_open_blocks.values()][-1]] if _open_blocks else own
+        )
 
 
 @contextmanager
 def patch(*, strict: bool = False) -> Iterator[None]:
-    """Gives torch.nn.functional our pooling, unpooling and, where faster, depthwise convolution.
+    """Gives torch.nn.functional our pooling, unpooling, resizing, padding and warping.
 
-    It holds for all threads, autograd's among them, and for every module that calls those
+    Depthwise convolution is ours where that is faster, and so are roi_align and roi_pool if
+    torchvision has been imported. It holds for all threads, autograd's among them, and for every module that calls those
     functions. A name that was bound earlier, by `from torch.nn.functional import ...`, keeps
     PyTorch's function.
 
@@ -69,8 +82,10 @@ def patch(*, strict: bool = False) -> Iterator[None]:
     block = object()
     with _lock:
         if not _open_blocks:
-            _displaced.update({name: vars(torch.nn.functional)[name] for name in NAMES})
+            _displaced.clear()
             warn_afresh()
+        for module, name in [*((torch.nn.functional, name) for name in NAMES), *_vision.bindings()]:
+            _displaced.setdefault((module, name), vars(module)[name])
         _open_blocks[block] = bool(strict)
         _install()
     try:

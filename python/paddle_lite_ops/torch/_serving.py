@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch.overrides import handle_torch_function, has_torch_function
 
+from . import _vision
 from ._admission import Refusal
 from ._storage import MissingMemory
 
@@ -17,6 +18,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # PyTorch's own functions, before any patch.
 ORIGINALS: dict[str, Callable[..., Any]] = dict(vars(torch.nn.functional))
+ORIGINALS |= {name: _vision.fallback(name) for name in _vision.NAMES}
 
 _implementations: dict[str, Callable[..., Any]] = {}
 _served: dict[str, Callable[..., Any]] = {}
@@ -70,9 +72,10 @@ torch.compiler.allow_in_graph(_serve)
 
 
 def served(name: str, implementation: _Function) -> _Function:
-    """Our function of that name. The one in torch.nn.functional gets what is refused."""
+    """Our function of that name. PyTorch's or torchvision's gets what is refused."""
     implementation.__name__ = implementation.__qualname__ = name
-    implementation.__doc__ = f"As torch.nn.functional.{name}, by paddle_lite_ops' kernels."
+    home = "torchvision.ops" if name in _vision.NAMES else "torch.nn.functional"
+    implementation.__doc__ = f"As {home}.{name}, by paddle_lite_ops' kernels."
 
     @functools.wraps(implementation)
     def function(*args: Any, **kwargs: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from torch.compiler import is_exporting
-from torch.overrides import has_torch_function
+from torch.overrides import _get_overloaded_args, has_torch_function
 
-from . import functional
+from . import _vision, functional
 from ._admission import Refusal, exports_onnx
 from ._ops import _depthwise
 from ._overrides import call_through_handlers
@@ -22,11 +22,12 @@ from ._strides import with_pytorchs_strides
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
     name: with_pytorchs_strides(name, getattr(functional, name).__wrapped__)
     for name in functional.__all__
-    if "pool" in name
+    if not name.startswith("conv")
 } | {f"conv{rank}d": _depthwise.where_faster(rank) for rank in (1, 2, 3)}
-_ORIGINALS = {name: ORIGINALS[name] for name in _IMPLEMENTATIONS}
 
-NAMES = tuple(_IMPLEMENTATIONS)
+# Those of torch.nn.functional.
+NAMES = tuple(name for name in _IMPLEMENTATIONS if name not in _vision.NAMES)
+_ORIGINALS = {name: ORIGINALS[name] for name in NAMES}
 
 
 def _is_about_arguments(error: Exception) -> bool:
@@ -53,11 +54,23 @@ def _attempt(strict: bool, name: str, args: Any, kwargs: Any) -> Any:
     return result
 
 
+def _stays_pytorchs(name: str, args: Any, kwargs: Any) -> bool:
+    """Its uint8 filters round twice, and a subclass would never be shown torchvision's function."""
+    if name in _vision.NAMES:
+        overloaded = _get_overloaded_args((*args, *kwargs.values()))
+        return any(type(value) is not torch.Tensor for value in overloaded)
+    if name != "interpolate":
+        return False
+    input = args[0] if args else kwargs.get("input")
+    mode = args[3] if len(args) > 3 else kwargs.get("mode", "nearest")
+    return getattr(input, "dtype", None) is torch.uint8 and mode not in ("nearest", "nearest-exact")
+
+
 def substitute(name: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
-    """Stands for that function of torch.nn.functional."""
-    if is_exporting() and not exports_onnx():
+    """Stands for that function of torch.nn.functional or torchvision.ops."""
+    if (is_exporting() and not exports_onnx()) or _stays_pytorchs(name, args, kwargs):
         return ORIGINALS[name](*args, **kwargs)
-    if has_torch_function((*args, *kwargs.values()) if kwargs else args):
+    if name in _ORIGINALS and has_torch_function((*args, *kwargs.values()) if kwargs else args):
         return call_through_handlers(_ORIGINALS, partial(_attempt, strict), name, args, kwargs)
     return _attempt(strict, name, args, kwargs)
 

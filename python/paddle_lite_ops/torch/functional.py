@@ -1,4 +1,4 @@
-"""Pooling and convolution with the signatures, defaults and results of torch.nn.functional.
+"""Functions with the signatures, defaults and results of torch.nn.functional or torchvision.ops.
 
 A tensor that our kernels cannot take goes to PyTorch, with one warning.
 """
@@ -16,7 +16,7 @@ from ._admission import admit
 from ._arguments import PerAxis, is_batched, per_axis
 from ._memory import FLOATS, NUMBERS, is_channels_last
 from ._operator import needs_dispatcher, records_gradient
-from ._ops import _convolution, _pooling
+from ._ops import _convolution, _pooling, _regions, _sampling
 from ._serving import served
 
 _Function = Callable[..., Any]
@@ -308,6 +308,19 @@ lp_pool1d, lp_pool2d, lp_pool3d = map(_lp_pool, _RANKS, (max_pool1d, max_pool2d,
 max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, _RANKS)
 conv1d, conv2d, conv3d = map(_conv, _RANKS)
 conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_conv_transpose, _RANKS)
+fractional_max_pool2d, fractional_max_pool3d = (
+    served(f"fractional_max_pool{rank}d", _regions.fractional(rank)) for rank in (2, 3)
+)
+fractional_max_pool2d_with_indices, fractional_max_pool3d_with_indices = (
+    served(f"fractional_max_pool{rank}d_with_indices", _regions.fractional(rank, True))
+    for rank in (2, 3)
+)
+roi_align = served("roi_align", _regions.roi_align)
+roi_pool = served("roi_pool", _regions.roi_pool)
+interpolate = served("interpolate", _sampling.interpolate)
+pad = served("pad", _sampling.pad)
+grid_sample = served("grid_sample", _sampling.grid_sample)
+affine_grid = served("affine_grid", _sampling.affine_grid)
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -319,6 +332,7 @@ __all__ = [
     "adaptive_max_pool2d_with_indices",
     "adaptive_max_pool3d",
     "adaptive_max_pool3d_with_indices",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -328,6 +342,12 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "fractional_max_pool2d",
+    "fractional_max_pool2d_with_indices",
+    "fractional_max_pool3d",
+    "fractional_max_pool3d_with_indices",
+    "grid_sample",
+    "interpolate",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
@@ -340,4 +360,7 @@ __all__ = [
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
+    "pad",
+    "roi_align",
+    "roi_pool",
 ]

@@ -8,7 +8,6 @@ import numpy as np
 from ..._graph._parameters import widened
 from .._builder import (
     BUILDERS,
-    Array,
     Builder,
     Value,
     axes_of,

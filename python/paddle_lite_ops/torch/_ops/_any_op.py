@@ -1,6 +1,7 @@
 """The one operator behind every registered op, with the op's own gradient and shape inference."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._inference import present_sizes
 from .._memory import DTYPE_NAMES, DTYPES, Outline, dense, is_channels_last, outline_of
 from .._operator import needs_dispatcher, records_gradient, register, saved_tensors, with_tangents
 from .._storage import require_memory_of_all
+from .._strides import row_major
 from . import _request
 from ._call import declaration
 from ._request import Operand, Request
@@ -214,6 +216,18 @@ def _autocast_operands(type: str, attrs: str, operands: Operands, device: Any) -
     return [(slot, _autocast.cast(value, dtype)) for slot, value in operands]
 
 
+def _one_device(type: str, operands: Operands, device: Any) -> Any:
+    for _, value in operands:
+        if isinstance(value, Outline):
+            continue
+        device = value.device if device is None else device
+        if value.device != device:
+            raise ValueError(
+                f"{type}: the inputs must be on one device, got {device} and {value.device}"
+            )
+    return device
+
+
 @cache
 def _label(type: str, slot: str) -> str:
     return f"{type}: {_core.speak_of(slot)}"
@@ -235,9 +249,34 @@ def call(
             admit(value, _label(type, slot), DTYPE_NAMES)
         except Refusal as refusal:
             raise TypeError(f"{type}: cannot take {refusal}") from None
-        device = value.device if device is None else device
-        if value.device != device:
-            raise ValueError(
-                f"{type}: the inputs must be on one device, got {device} and {value.device}"
-            )
+    device = _one_device(type, operands, device)
     return _apply(type, attrs, _autocast_operands(type, attrs, operands, device), wanted, device)
+
+
+def run(type: str, attrs: Mapping[str, Any], **operands: Tensor | Outline) -> list[Tensor]:
+    """For a family's mapper, which has admitted and cast the tensors. The first operand is one.
+
+    Gives the outputs in their order. Intermediate ones may follow.
+    """
+    listed = list(operands.items())
+    results = _apply(type, json.dumps(attrs), listed, None, _one_device(type, listed, None))
+    return list(results.values())
+
+
+def like(sizes: Sequence[int]) -> Outline:
+    """For an input that only lends these spatial sizes, which may be symbolic."""
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"sizes must not be negative, got {list(sizes)}")
+    return Outline((1, 1, *sizes), torch.float32, False)
+
+
+def in_order(tensor: Tensor, channels_last: bool) -> Tensor:
+    """With the strides that PyTorch gives a new tensor of that format, by a copy if need be."""
+    if channels_last and tensor.ndim == 3:
+        return dense(tensor, True)
+    if channels_last:
+        formats = torch.channels_last if tensor.ndim == 4 else torch.channels_last_3d
+        return tensor.contiguous(memory_format=formats).to(memory_format=formats)
+    if is_channels_last(tensor) and not tensor.is_contiguous():
+        return run("contiguous", {}, X=tensor)[0]
+    return row_major(tensor)
