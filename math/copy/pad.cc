@@ -108,41 +108,34 @@ template <typename Word>
 }
 
 template <typename T>
-[[gnu::noinline]] void SumRow(const Padding& p, const T* padded, T* to, int64_t row, int64_t begin,
-                              int64_t end) {
-  const int64_t shift = p.along().first * p.cell();
+void SumRow(const Padding& p, const T* padded, T* to, int64_t row, int64_t begin, int64_t end) {
+  const int64_t cell = p.cell(), shift = p.along().first * cell;
   const auto [start, copies] = p.CopyOfRow(row, 0);
-  // Calls lone(first, last) for the elements with one copy in the row, and other(j) for the rest.
-  const auto split = [&](int64_t from, int64_t until, const auto& lone, const auto& other) {
-    const int64_t first = std::clamp(p.lone_begin(), from, until);
-    const int64_t last = std::clamp(p.lone_end(), first, until);
-    for (int64_t j = from; j < first; ++j) other(j);
-    lone(first, last);
-    for (int64_t j = last; j < until; ++j) other(j);
-  };
-  if (copies == 1) {
-    const T* from = padded + start;
-    return split(
-        begin, end,
-        [&](int64_t first, int64_t last) {
-          std::copy_n(from + shift + first, last - first, to + first);
-        },
-        [&](int64_t j) { to[j] = Narrow<T>(p.SumInRow(from, j)); });
-  }
-  for (; begin < end; begin += kChunk) {
-    const int64_t count = Min(kChunk, end - begin);
+  while (begin < end) {
+    // A stretch of elements whose copies all lie at the same distances.
+    const bool is_lone = begin >= p.lone_begin() && begin < p.lone_end();
+    const int64_t position = is_lone ? 0 : Quotient(begin, cell);
+    int64_t count = Min(is_lone ? p.lone_end() : (position + 1) * cell, end) - begin;
+    if (is_lone && copies == 1) {
+      std::copy_n(padded + start + shift + begin, count, to + begin);
+      begin += count;
+      continue;
+    }
+    count = Min(count, kChunk);
     double sums[kChunk];
     std::fill_n(sums, count, 0);
     for (int64_t number = 0; number < copies; ++number) {
-      const T* from = padded + p.CopyOfRow(row, number).start;
-      const auto add = [&](int64_t first, int64_t last) {
+      const T* from = padded + (number == 0 ? start : p.CopyOfRow(row, number).start) + begin;
+      const auto add = [&](int64_t distance) {
 #pragma omp simd
-        for (int64_t j = first; j < last; ++j) sums[j - begin] += from[shift + j];
+        for (int64_t j = 0; j < count; ++j) sums[j] += from[distance + j];
       };
-      split(begin, begin + count, add, [&](int64_t j) { sums[j - begin] += p.SumInRow(from, j); });
+      if (is_lone) add(shift);
+      if (!is_lone) p.ForEachCopyInRow(position, add);
     }
 #pragma omp simd
     for (int64_t j = 0; j < count; ++j) to[begin + j] = Narrow<T>(sums[j]);
+    begin += count;
   }
 }
 

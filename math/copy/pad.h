@@ -110,14 +110,11 @@ class Padding {
     return copy;
   }
 
-  // The sum of an element's copies within one padded row.
-  template <typename T>
-  PLO_HOST_DEVICE double SumInRow(const T* row, int64_t column) const {
-    const int64_t i = cell_ == 1 ? column : Quotient(column, cell_);
+  // Calls visit(distance) for each copy of a position within one padded row, in elements.
+  template <typename F>
+  PLO_HOST_DEVICE void ForEachCopyInRow(int64_t i, const F& visit) const {
     const Copies copies = CopiesOf(along(), i);
-    double sum = 0;
-    for (int64_t n = 0; n < copies.count; ++n) sum += row[column + (copies.At(n) - i) * cell_];
-    return sum;
+    for (int64_t n = 0; n < copies.count; ++n) visit((copies.At(n) - i) * cell_);
   }
 
  private:

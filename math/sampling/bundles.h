@@ -122,7 +122,7 @@ void ForEachBundle(Target target, const Planes& planes, const Body& body, bool o
     if (planes.last && planes.channels % kCpuBundle == 0)
       return run.template operator()<true>(call_for(Bundle<T, kCpuBundle, Spacing::kAdjacent>{}));
   }
-  run.template operator()<false>(call_for(PlainBundle<T>{}));
+  run.template operator()<kTuned && std::is_same_v<T, float>>(call_for(PlainBundle<T>{}));
 }
 
 }  // namespace plo::detail

@@ -71,6 +71,11 @@ struct SlopeOfPoint {
 }  // namespace
 
 void GridSample(Target target, const GridProblem& p, const void* x, const void* grid, void* out) {
+  if (target.device == Device::kCPU && p.dtype == DType::kFloat32 && p.filter == Filter::kLinear &&
+      !p.in.last) {
+    return cpu::GridSampleByPlanes(p, static_cast<const float*>(x), static_cast<const float*>(grid),
+                                   static_cast<float*>(out));
+  }
   VisitGridKind(p, [&]<typename T, bool kCubic>() {
     ForEachBundle<T, !kCubic>(
         target, p.out,

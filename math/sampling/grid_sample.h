@@ -41,4 +41,9 @@ void GridSampleGridGradient(Target target, const GridProblem& problem, const voi
 void GridSampleInputGradient(Target target, const GridProblem& problem, const void* grid,
                              const void* out_grad, void* x_grad, Workspace& workspace);
 
+namespace cpu {
+// GridSample, if the filter is linear and the channels come first.
+void GridSampleByPlanes(const GridProblem& problem, const float* x, const float* grid, float* out);
+}  // namespace cpu
+
 }  // namespace plo::detail

@@ -1,5 +1,8 @@
 #include "python/bindings/torch_memory.h"
 
+#include <sys/mman.h>
+
+#include <memory>
 #include <utility>
 
 #include "paddle_lite_ops/platform/cuda.h"
@@ -13,6 +16,14 @@ py::tuple ToTuple(const std::vector<int64_t>& numbers) {
     PyTuple_SET_ITEM(tuple.ptr(), i, py::int_(numbers[i]).release().ptr());
   }
   return tuple;
+}
+
+// malloc maps a block this large afresh, and faulting it in by small pages takes several times as
+// long as a kernel does to fill it.
+void AskForHugePages(void* address, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20, kAlwaysMapped = 32 << 20;
+  if (bytes < kAlwaysMapped || std::align(kHugePage, kHugePage, address, bytes) == nullptr) return;
+  madvise(address, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 }  // namespace
@@ -94,6 +105,7 @@ std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& c
     buffers_.push_back(Make({static_cast<int64_t>(bytes)}, {1}, DType::kUInt8, context.place));
     address = dlpack::DataOf(torch_.ViewOf(buffers_.back()));
   }
+  if (!context.place.is_cuda()) AskForHugePages(address, bytes);
   if (tensor) tensors_.emplace_back(address, std::move(tensor));
   return {std::shared_ptr<void>(), address};
 }

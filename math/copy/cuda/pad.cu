@@ -115,11 +115,13 @@ struct PadBody {
 template <typename T>
 struct SumBody {
   __device__ void operator()(int64_t i, int64_t row) const {
+    const int64_t column = i - row * p.width();
     double sum = 0;
     for (int64_t number = 0, copies = 1; number < copies; ++number) {
       const Padding::RowCopy copy = p.CopyOfRow(row, number);
       copies = copy.copies;
-      sum += p.SumInRow(padded + copy.start, i - row * p.width());
+      p.ForEachCopyInRow(Quotient(column, p.cell()),
+                         [&](int64_t distance) { sum += padded[copy.start + column + distance]; });
     }
     x[i] = Narrow<T>(sum);
   }

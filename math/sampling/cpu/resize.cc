@@ -13,7 +13,7 @@ namespace {
 using Form = ResizeJob::Form;
 
 // A tile's rows stay in the first levels of the cache.
-constexpr int64_t kTileElements = 4096;
+constexpr int64_t kTileElements = 8192;
 // Larger tables are made in each run, so that cached plans stay small.
 constexpr size_t kKeptTableBytes = 128 << 10;
 

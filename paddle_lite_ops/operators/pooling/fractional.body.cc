@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -138,30 +139,51 @@ void Fractional(const KernelContext& c, Loops on) {
   const Seed seed = SeedOf(c);
   T* out = c.Output("Out").data<T>();
   auto* mask = c.Output("Mask").data<int64_t>();
-  const auto pool = [=] PLO_BODY(int64_t i) {
-    const Planes::Place place = w.out.Locate(i);
+  // On the CPU a call makes a row, whose windows have all but their columns in common.
+  const int64_t run = Loops::kOnGpu || w.out.last ? 1 : w.out_sizes[2];
+  const auto pool = [=] PLO_BODY(int64_t call) {
+    const Planes::Place place = w.out.Locate(call * run);
     const Triple cell = CellAt(place.position, w.out_sizes);
     Block block{{0, 0, 0}, {1, 1, 1}};
+    Real sample = 0;
     for (int axis = 3 - w.rank; axis < 3; ++axis) {
       const int64_t number = (place.image * w.in.channels + place.channel + 1) * w.rank + axis - 3;
-      const Real sample = samples != nullptr ? static_cast<Real>(samples[number])
-                                             : static_cast<Real>(Draw(seed.Now(), number));
+      sample = samples != nullptr ? static_cast<Real>(samples[number])
+                                  : static_cast<Real>(Draw(seed.Now(), number));
       block.first[axis] = w.Start(axis, cell[axis], sample);
       block.end[axis] = block.first[axis] + w.window[axis];
     }
     const T* plane = x + w.in.At(place.image, 0, place.channel);
-    Real best = -std::numeric_limits<Real>::infinity();
-    int64_t winner = -1;
-    block.ForEach(w.in_sizes, [&](int64_t position) {
-      const Real value = plane[position * w.in.position_step()];
-      const bool wins = winner < 0 || !(value <= best || std::isnan(best)) || std::isnan(value);
-      winner = wins ? position : winner;
-      best = wins ? value : best;
-    });
-    out[i] = Narrow<T>(best);
-    mask[i] = winner;
+    const int64_t step = w.in.position_step();
+    for (int64_t k = 0; k < run; ++k) {
+      block.first[2] = w.Start(2, cell[2] + k, sample);
+      block.end[2] = block.first[2] + w.window[2];
+      Real best = -std::numeric_limits<Real>::infinity();
+      int64_t winner =
+          (block.first[0] * w.in_sizes[1] + block.first[1]) * w.in_sizes[2] + block.first[2];
+      block.ForEach(w.in_sizes, [&](int64_t position) {
+        const Real value = plane[position * step];
+        // Arithmetic, as no processor can predict such a branch.
+        winner += (position - winner) * ((value > best) | std::isnan(value));
+        best = std::isnan(value) ? value : Max(best, value);
+      });
+      out[call * run + k] = Narrow<T>(best);
+      mask[call * run + k] = winner;
+    }
   };
-  on.ForEach(w.out.size(), Scalar{pool}, 32);
+  on.ForEach(w.out.size() / run, Scalar{pool}, 16 * run);
+}
+
+// A thread of the CPU takes whole planes, and adds in the order that the gather does.
+template <typename T>
+void ScatterByPlanes(const PooledImages& w, const int64_t* mask, const T* upstream, T* x_grad) {
+  cpu::ForEachIndex(w.in.images * w.in.channels, w.in.positions, [&](int64_t plane) {
+    T* to = x_grad + plane * w.in.positions;
+    std::fill_n(to, w.in.positions, 0);
+    for (int64_t i = plane * w.out.positions; i < (plane + 1) * w.out.positions; ++i) {
+      if (mask[i] >= 0 && mask[i] < w.in.positions) to[mask[i]] += upstream[i];
+    }
+  });
 }
 
 template <typename T, typename Loops>
@@ -170,6 +192,9 @@ void FractionalGrad(const KernelContext& c, Loops on) {
   const T* upstream = c.Input("Out@GRAD").data<T>();
   const auto* mask = c.Input("Mask").data<int64_t>();
   T* x_grad = c.Output("X@GRAD").data<T>();
+  if constexpr (!Loops::kOnGpu && sizeof(T) >= 4) {
+    if (!w.in.last && on.runs()) return ScatterByPlanes(w, mask, upstream, x_grad);
+  }
   const auto gather = [=] PLO_BODY(int64_t i) {
     const Planes::Place place = w.in.Locate(i);
     x_grad[i] = w.SumPicks(place, w.Around(CellAt(place.position, w.in_sizes)), mask, upstream);

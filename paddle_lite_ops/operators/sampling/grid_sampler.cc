@@ -56,10 +56,10 @@ class GridSamplerPlan : public KernelPlan {
  public:
   explicit GridSamplerPlan(const KernelRequest& request) : p_(ProblemOf(request)) {
     AlignInputs();
-    if (p_.filter != Filter::kCubic &&
+    if (kBackward && p_.filter != Filter::kCubic &&
         PaysToTurn(request.place().device, p_.dtype, p_.in, p_.out)) {
       p_.in.last = p_.out.last = true;
-      for (const char* slot : {"X", "Output", "Output@GRAD", "X@GRAD"}) PutChannelsLast(slot);
+      for (const char* slot : {"X", "Output@GRAD", "X@GRAD"}) PutChannelsLast(slot);
     }
     if (!kBackward) return;
     if (!request.WantsOutput("Grid@GRAD")) SkipInput("X");

@@ -1,4 +1,4 @@
-"""The two networks in docs/examples/."""
+"""The networks in docs/examples/."""
 
 import os
 import re
@@ -38,6 +38,22 @@ def test_digits_reach_97_percent_within_a_minute_and_repeat(place, tmp_path):
         weights.append(plo.Scope())
         plo.load(folder / "digits.safetensors", weights[-1])
     np.testing.assert_equal(*map(dict, weights))
+
+
+def test_the_unet_segments_larger_images_than_it_saw(place, tmp_path):
+    result = run("unet.py", place, "--output", tmp_path)
+    assert float(re.search(r"larger images: ([\d.]+)%", result.stdout)[1]) >= 90
+    with Image.open(tmp_path / "unet.png") as picture:
+        assert picture.size == (1000, 520)
+
+
+def test_the_picture_of_the_resizes_is_drawn(tmp_path):
+    assert run("resizes.py", plo.CPUPlace(), "--output", tmp_path).returncode == 0
+    with (
+        Image.open(tmp_path / "resizes.png") as made,
+        Image.open(ROOT / "docs/images/resizes.png") as kept,
+    ):
+        assert made.size == kept.size
 
 
 @pytest.fixture(scope="module")
