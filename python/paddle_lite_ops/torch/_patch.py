@@ -71,9 +71,9 @@ def patch(*, strict: bool = False) -> Iterator[None]:
     """Gives torch.nn.functional our pooling, unpooling, resizing, padding and warping.
 
     Depthwise convolution is ours where that is faster, and so are roi_align and roi_pool if
-    torchvision has been imported. It holds for all threads, autograd's among them, and for every module that calls those
-    functions. A name that was bound earlier, by `from torch.nn.functional import ...`, keeps
-    PyTorch's function.
+    torchvision has been imported. It holds for all threads, autograd's among them, and for every
+    module that calls those functions. A name that was bound earlier, by
+    `from torch.nn.functional import ...`, keeps PyTorch's function.
 
     Args:
         strict: A tensor that our kernels cannot take raises NotImplementedError, where otherwise it
