@@ -3,10 +3,10 @@
 // Loops in which a call takes a bundle: several channels at one position. They share the work of
 // finding what that position reads.
 
+#include "math/base/unroll.h"
 #include "math/loops/on_target.h"
 #include "math/loops/planes.h"
 #include "math/sampling/cpu_bundle.h"
-#include "math/sampling/unroll.h"
 
 namespace plo::detail {
 

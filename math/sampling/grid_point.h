@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "math/base/unroll.h"
 #include "math/sampling/grid_sample.h"
-#include "math/sampling/unroll.h"
 
 namespace plo::detail {
 

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "math/base/divider.h"
+#include "math/base/unroll.h"
 #include "math/sampling/bands.h"
-#include "math/sampling/unroll.h"
 
 namespace plo::detail {
 

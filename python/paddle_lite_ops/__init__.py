@@ -5,7 +5,7 @@ import typing as _typing
 
 from . import conventions, cpp_extension, layers, ops, optimizer, testing
 from ._graph._parameters import append_backward, create_parameter
-from ._graph._passes import for_inference
+from ._graph._passes import for_inference, fuse_norms
 from ._graph._program import (
     Program,
     Variable,
@@ -53,6 +53,7 @@ __all__ = [
     "default_startup_program",
     "empty_cache",
     "for_inference",
+    "fuse_norms",
     "get_num_threads",
     "global_scope",
     "gradients",

@@ -30,7 +30,7 @@ def _require_pytorch(report):
     """Under PLO_TEST_TORCH, what is skipped for want of the torch dependency group fails."""
     if os.environ.get("PLO_TEST_TORCH") and report.skipped and isinstance(report.longrepr, tuple):
         reason = report.longrepr[2]
-        if re.search(r"could not import '(torch|onnxscript|paddle_lite_ops\.torch)", reason):
+        if re.search(r"could not import '(torch|timm|onnxscript|paddle_lite_ops\.torch)", reason):
             report.outcome, report.longrepr = "failed", f"PLO_TEST_TORCH is set. {reason}"
     return report
 

@@ -1,4 +1,4 @@
-"""Our pooling, and any registered op or Program, inside PyTorch."""
+"""Our kernels, and any registered op or Program, inside PyTorch."""
 
 try:
     import torch as _torch
@@ -15,8 +15,9 @@ if not hasattr(_torch.Tensor, "__dlpack_c_exchange_api__"):
     )
 
 from . import functional, ops
+from ._explain import explain
 from ._modules import accelerate
 from ._patch import patch
 from ._program_module import ProgramModule
 
-__all__ = ["ProgramModule", "accelerate", "functional", "ops", "patch"]
+__all__ = ["ProgramModule", "accelerate", "explain", "functional", "ops", "patch"]

@@ -37,8 +37,10 @@ def _has_rule(operator: str, device_type: str) -> bool:
     )
 
 
-def widened_for(operator: str, tensor: Tensor) -> Tensor:
+def widens(operator: str, device: Any) -> bool:
     """For an operator of ATen that some versions' autocast runs in float32 on some devices."""
-    if autocast_dtype(tensor.device) is not None and _has_rule(operator, tensor.device.type):
-        return cast(tensor, torch.float32)
-    return tensor
+    return autocast_dtype(device) is not None and _has_rule(operator, device.type)
+
+
+def widened_for(operator: str, tensor: Tensor) -> Tensor:
+    return cast(tensor, torch.float32) if widens(operator, tensor.device) else tensor

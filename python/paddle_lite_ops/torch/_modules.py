@@ -3,10 +3,11 @@
 PyTorch looks modules up by their exact class, to fuse, quantize, trace or script them, so the class
 must stay. A method on the instance would stay bound to it in a shallow copy, such as DataParallel's
 replica, and hooks would be scripted, or handed on to a quantized module. So a mark is plain data,
-which every copy takes along, and one method of each of PyTorch's classes looks for it.
+which every copy takes along, and one method of each class looks for it.
 """
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable
 from types import FunctionType
@@ -15,11 +16,13 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 from torch._dynamo.eval_frame import skip_code
-from torch.nn.utils.parametrize import type_before_parametrizations
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.instancenorm import _InstanceNorm
 
 from . import _vision
 from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
+from ._takeover._router import ROUTERS, UNWRAPPED, is_ours_to_rewrite, runs_eagerly
 
 _Model = TypeVar("_Model")
 _Method = Callable[..., Any]
@@ -28,11 +31,11 @@ _Method = Callable[..., Any]
 class _Mark:
     """An accelerated module's `_paddle_lite_ops`, which is None for any other."""
 
-    def __init__(self, strict: bool) -> None:
-        self.strict = strict
+    def __init__(self, strict: bool, kind: type | None) -> None:
+        self.strict, self._kind = strict, kind
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _mark, (self.strict,)
+        return _mark, (self.strict, self._kind)
 
 
 def _calling(name: str, attributes: tuple[str, ...]) -> _Method:
@@ -132,10 +135,9 @@ _OF_TORCHVISION = {
     ),
     "RoIPool": _of_boxes("roi_pool", ("output_size", "spatial_scale")),
 }
-# These inherit their forward method.
-_UPSAMPLINGS = nn.UpsamplingNearest2d, nn.UpsamplingBilinear2d
 _CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
-_MARKS = {strict: _Mark(strict) for strict in (False, True)}
+# With the model's own classes, those whose forward method runs rewritten.
+_REWRITTEN = nn.Sequential, _BatchNorm, _InstanceNorm, nn.GroupNorm
 _lock = threading.Lock()
 
 
@@ -158,10 +160,47 @@ def _all_methods() -> dict[type, _Method]:
     return _METHODS | {kind: method for kind, method in found.items() if kind is not None}
 
 
-def _mark(strict: bool) -> _Mark:
-    """With the first mark, made or unpickled, PyTorch's classes begin to look for it."""
+def _rewriting(original: _Method) -> _Method:
+    def forward(module: Any, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
+        if not runs_eagerly():
+            return original(module, *args, **kwargs)
+        router = ROUTERS[strict]
+        return router.settle(router.run(original, module, *args, **kwargs))
+
+    # After a graph break torch.compile would compile it anew for every class.
+    skip_code(forward.__code__)
+    return forward
+
+
+def _owner_to_rewrite(kind: type) -> Any:
+    """The class whose forward method it has, if that is the model's own or one of _REWRITTEN."""
+    owner = next(each for each in kind.__mro__ if "forward" in vars(each))
+    if owner.__module__.partition(".")[0] == "torch" or owner in _all_methods():
+        return owner if owner in _REWRITTEN else None
+    return owner if is_ours_to_rewrite(vars(owner)["forward"]) else None
+
+
+def _can_be_wrapped(forward: Any) -> bool:
+    """TorchScript would not find a wrapped method's cells, nor torch.fx its further arguments."""
+    code = forward.__code__
+    has_more = code.co_kwonlyargcount or code.co_flags & (
+        inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    )
+    return not has_more and set(code.co_freevars) <= {"__class__"}
+
+
+def _mark(strict: bool, own: Any = None) -> _Mark:
+    """With the first mark, made or unpickled, PyTorch's classes begin to look for it.
+
+    So does the forward method of the class `own`, which is to run rewritten.
+    """
     kind: Any
     with _lock:
+        owner = own and _owner_to_rewrite(own)
+        if owner and owner.forward not in UNWRAPPED and _can_be_wrapped(original := owner.forward):
+            owner._paddle_lite_ops = None
+            owner.forward = _switch(original, _rewriting(original))
+            UNWRAPPED[owner.forward] = original
         for kind, ours in _all_methods().items():
             if "_paddle_lite_ops" in vars(kind):
                 continue
@@ -172,25 +211,24 @@ def _mark(strict: bool) -> _Mark:
                 skip_code(kind._conv_forward.__code__)
             else:
                 kind.forward = _switch(kind.forward, ours)
-    return _MARKS[strict]
+    return _Mark(strict, own)
 
 
 torch.serialization.add_safe_globals([_mark])
 
 
 def _is_served(module: Any) -> bool:
-    kind = type_before_parametrizations(module)
-    if kind in _CONVOLUTIONS:
+    if isinstance(module, _CONVOLUTIONS):
         return _is_depthwise(module) or module.padding_mode != "zeros"
-    return kind in _UPSAMPLINGS or kind in _all_methods()
+    return isinstance(module, tuple(_all_methods()))
 
 
 def accelerate(model: _Model, *, strict: bool = False) -> _Model:
-    """Gives the model's pooling, resizing, padding and depthwise convolution modules our kernels.
+    """Gives the model our pooling, resizing, padding, depthwise convolution and fused norms.
 
-    Each module stays the same object, of the same class, with its hooks and parameters. Modules of
-    subclasses are left alone. A depthwise convolution decides at each call which library is the
-    faster. What is exported, traced or scripted from the model holds PyTorch's own operators.
+    Each module stays the same object, of the same class, with its hooks and parameters. A depthwise
+    convolution or a norm decides at each call which library is the faster. What is exported,
+    traced or scripted from the model holds PyTorch's own operators.
 
     Args:
         model: It is changed in place, and returned.
@@ -200,8 +238,18 @@ def accelerate(model: _Model, *, strict: bool = False) -> _Model:
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate: model must be a torch.nn.Module, got {type(model).__name__}")
     warn_afresh()
-    for module in filter(_is_served, model.modules()):
-        module._paddle_lite_ops = _mark(bool(strict))
+    mark = functools.cache(functools.partial(_mark, bool(strict)))
+    for module in model.modules():
+        if _owner_to_rewrite(type(module)):
+            vars(module)["_paddle_lite_ops"] = mark(type(module))
+        elif _is_served(module):
+            vars(module)["_paddle_lite_ops"] = mark()
+    return model
+
+
+def unmark(model: nn.Module) -> nn.Module:
+    for module in model.modules():
+        vars(module).pop("_paddle_lite_ops", None)
     return model
 
 

@@ -20,10 +20,12 @@ _Function = Callable[..., Any]
 
 
 def needs_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
-    """Whether something records operators, or a tensor is more than its memory."""
-    if is_dynamo_compiling():
-        return True
-    if _len_torch_dispatch_stack() or is_in_torch_dispatch_mode() or _profiler_enabled():
+    return is_recorded(tensors) or bool(_profiler_enabled())
+
+
+def is_recorded(tensors: Sequence[Tensor | None]) -> bool:
+    """Whether a compiler or a mode records operators, or a tensor is more than its memory."""
+    if is_dynamo_compiling() or _len_torch_dispatch_stack() or is_in_torch_dispatch_mode():
         return True
     for tensor in tensors:
         if tensor is not None and (not is_plain(tensor) or tensor.is_neg()):

@@ -48,7 +48,7 @@ def _stand_in(name: str, strict: bool) -> Callable[..., Any]:
     return function
 
 
-_STAND_INS = {
+STAND_INS = {
     (name, strict): _stand_in(name, strict)
     for name in (*NAMES, *_vision.NAMES)
     for strict in (False, True)
@@ -62,7 +62,7 @@ def _install() -> None:
     """Blocks on several threads may end in any order. The latest that is still open counts."""
     for (module, name), own in _displaced.items():
         setattr(
-            module, name, _STAND_INS[name, [*_open_blocks.values()][-1]] if _open_blocks else own
+            module, name, STAND_INS[name, [*_open_blocks.values()][-1]] if _open_blocks else own
         )
 
 

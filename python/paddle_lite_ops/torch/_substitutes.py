@@ -14,6 +14,7 @@ from torch.overrides import _get_overloaded_args, has_torch_function
 
 from . import _vision, functional
 from ._admission import Refusal, exports_onnx
+from ._notes import note
 from ._ops import _depthwise
 from ._overrides import call_through_handlers
 from ._serving import ORIGINALS, name_in, refuse
@@ -22,7 +23,7 @@ from ._strides import with_pytorchs_strides
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
     name: with_pytorchs_strides(name, getattr(functional, name).__wrapped__)
     for name in functional.__all__
-    if not name.startswith("conv")
+    if not name.startswith(("conv", "fused"))
 } | {f"conv{rank}d": _depthwise.where_faster(rank) for rank in (1, 2, 3)}
 
 # Those of torch.nn.functional.
@@ -37,7 +38,7 @@ def _is_about_arguments(error: Exception) -> bool:
 
 def _attempt(strict: bool, name: str, args: Any, kwargs: Any) -> Any:
     try:
-        return _IMPLEMENTATIONS[name](*args, **kwargs)
+        result = _IMPLEMENTATIONS[name](*args, **kwargs)
     except Refusal as refusal:
         reason, is_valid = str(refusal), True
     except (TypeError, ValueError) as error:
@@ -45,6 +46,11 @@ def _attempt(strict: bool, name: str, args: Any, kwargs: Any) -> Any:
             name_in(error, name)
             raise
         reason, is_valid = f"these arguments ({error})", False
+    else:
+        if not name.startswith("conv"):
+            note(name)
+        return result
+    note(name, f"we cannot take {reason}")
     if is_valid:
         refuse(name, reason, strict)
         return ORIGINALS[name](*args, **kwargs)
@@ -68,7 +74,10 @@ def _stays_pytorchs(name: str, args: Any, kwargs: Any) -> bool:
 
 def substitute(name: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
     """Stands for that function of torch.nn.functional or torchvision.ops."""
-    if (is_exporting() and not exports_onnx()) or _stays_pytorchs(name, args, kwargs):
+    if is_exporting() and not exports_onnx():
+        return ORIGINALS[name](*args, **kwargs)
+    if _stays_pytorchs(name, args, kwargs):
+        note(name, "it filters uint8, or has a subclass of Tensor")
         return ORIGINALS[name](*args, **kwargs)
     if name in _ORIGINALS and has_torch_function((*args, *kwargs.values()) if kwargs else args):
         return call_through_handlers(_ORIGINALS, partial(_attempt, strict), name, args, kwargs)

@@ -17,6 +17,11 @@ def original(name: str) -> Callable[..., Any]:
     return function
 
 
+def is_original(function: Any) -> bool:
+    name = function.__name__
+    return function.__module__ == f"torchvision.ops.{name}" and function is original(name)
+
+
 def fallback(name: str) -> Callable[..., Any]:
     return lambda *args, **kwargs: original(name)(*args, **kwargs)
 

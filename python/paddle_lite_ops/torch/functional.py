@@ -16,7 +16,7 @@ from ._admission import admit
 from ._arguments import PerAxis, is_batched, per_axis
 from ._memory import FLOATS, NUMBERS, is_channels_last
 from ._operator import needs_dispatcher, records_gradient
-from ._ops import _convolution, _pooling, _regions, _sampling
+from ._ops import _convolution, _norms, _pooling, _regions, _sampling
 from ._serving import served
 
 _Function = Callable[..., Any]
@@ -321,6 +321,14 @@ interpolate = served("interpolate", _sampling.interpolate)
 pad = served("pad", _sampling.pad)
 grid_sample = served("grid_sample", _sampling.grid_sample)
 affine_grid = served("affine_grid", _sampling.affine_grid)
+fused_norm = served("fused_norm", _norms.fused_norm)
+fused_norm.__doc__ = """Batch, instance or group normalization, then a residual, then an activation.
+
+The arguments are those of PyTorch's three functions. Only the norm "batch" takes running
+statistics, and without them it uses the batch's. The activation is the name of one of PyTorch's:
+relu, leaky_relu, relu6, silu, gelu or hardswish. The result has the dtype and the memory format of
+the input, under autocast too.
+"""
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -346,6 +354,7 @@ __all__ = [
     "fractional_max_pool2d_with_indices",
     "fractional_max_pool3d",
     "fractional_max_pool3d_with_indices",
+    "fused_norm",
     "grid_sample",
     "interpolate",
     "lp_pool1d",

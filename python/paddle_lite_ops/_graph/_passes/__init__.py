@@ -1,4 +1,4 @@
-"""Rewrites a program for inference. Each pass changes a Graph in place."""
+"""Rewrites a program, for inference or for training. Each pass changes a Graph in place."""
 
 from collections.abc import Sequence
 
@@ -9,18 +9,49 @@ from .affine import fold_affine
 from .constants import fold_constants
 from .fusion import fuse_convolutions
 from .graph import Graph
+from .norms import fuse_norm_chains
+
+_Fetches = Sequence[VariableLike] | VariableLike | None
 
 
 def run_passes(graph: Graph) -> None:
     graph.prune()
-    for rewrite in (fold_constants, fold_affine, fuse_convolutions):
+    for rewrite in (fold_constants, fold_affine, fuse_convolutions, fuse_norm_chains):
         rewrite(graph)
         graph.prune()
 
 
+def _names_of(program: Program, fetch_list: _Fetches, caller: str) -> list[str]:
+    fetches = program.outputs if fetch_list is None else as_list(fetch_list)
+    return [Variable(program, program._number(each, f"{caller}: a fetch")).name for each in fetches]
+
+
+def fuse_norms(program: Program, fetch_list: _Fetches = None) -> Program:
+    """A program in which each normalization, with its residual and activation, is one `fused_norm`.
+
+    It has the same parameters and gives the same results, and the program given stays as it is.
+    Append the gradients and the optimizer to the new one.
+
+    Args:
+        program: One without gradients.
+        fetch_list: What must not be fused away, beside the program's `outputs`.
+    """
+    if not isinstance(program, Program):
+        raise TypeError(f"fuse_norms: program must be a Program, got {type(program).__name__}")
+    description = _description.describe(program)
+    if any(op["for_training"] for op in description["ops"]):
+        raise ValueError("fuse_norms: the program has gradients; fuse it before they are appended")
+    kept = description["outputs"] + _names_of(program, fetch_list, "fuse_norms")
+    graph = Graph(program, description | {"outputs": kept})
+    fuse_norm_chains(graph)
+    return program._derive(
+        description | {"ops": graph.ops, "variables": [*graph.variables.values()]}
+    )
+
+
 def for_inference(
     program: Program,
-    fetch_list: Sequence[VariableLike] | VariableLike | None = None,
+    fetch_list: _Fetches = None,
     scope: Scope | None = None,
 ) -> tuple[Program, Scope]:
     """A quicker program that computes the fetches, and a new scope with a copy of its values.
@@ -39,11 +70,7 @@ def for_inference(
             raise TypeError(
                 f"for_inference: {label} must be a {kind.__name__}, got {type(given).__name__}"
             )
-    fetches = program.outputs if fetch_list is None else as_list(fetch_list)
-    names = [
-        Variable(program, program._number(fetch, "for_inference: a fetch")).name
-        for fetch in fetches
-    ]
+    names = _names_of(program, fetch_list, "for_inference")
     if not names:
         raise ValueError("for_inference: give a fetch_list, or set the program's outputs")
     description = _description.without_training(_description.describe(program) | {"outputs": names})

@@ -80,9 +80,22 @@ class Graph:
         }
 
     def add_constant(self, name: str, value: Array) -> str:
+        name = self.add_value(name)
+        self.set_constant(name, value)
+        return name
+
+    def add_value(self, name: str) -> str:
+        """A variable for an op's output, under a name like that."""
         while name in self.variables or self._program._core.has(name):
             name += "_"
-        self.set_constant(name, value)
+        self.variables[name] = {
+            "name": name,
+            "kind": "value",
+            "shape": None,
+            "dtype": None,
+            "stop_gradient": False,
+            "gradient_of": [],
+        }
         return name
 
     def is_read(self, name: str) -> bool:

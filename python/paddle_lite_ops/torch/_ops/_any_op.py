@@ -110,7 +110,7 @@ def _differentiate_primals(ctx: Any, *grads: Tensor | None) -> list[Tensor | Non
             grad = values[f"output{index}"]
             grad = torch.zeros(grad.shape, dtype=grad.dtype, device=ctx.device)
         values[f"grad{index}"] = grad
-    _graph.evaluate(ctx.gradient.nodes, values, partial(_apply, device=ctx.device))
+    _graph.evaluate(ctx.gradient.nodes, values, partial(apply, device=ctx.device))
     return [
         None if name is None else values[name]
         for operand, name in zip(request.operands, ctx.gradient.results, strict=True)
@@ -162,7 +162,7 @@ def _describe(type: str, attrs: str, operands: Operands) -> tuple[Request, list[
     return Request(type, attrs, tuple(described), ()), tensors, sizes
 
 
-def _apply(
+def apply(
     type: str, attrs: str, operands: Operands, wanted: Sequence[Output] | None, device: Any
 ) -> _Results:
     request, tensors, sizes = _describe(type, attrs, operands)
@@ -250,7 +250,7 @@ def call(
         except Refusal as refusal:
             raise TypeError(f"{type}: cannot take {refusal}") from None
     device = _one_device(type, operands, device)
-    return _apply(type, attrs, _autocast_operands(type, attrs, operands, device), wanted, device)
+    return apply(type, attrs, _autocast_operands(type, attrs, operands, device), wanted, device)
 
 
 def run(type: str, attrs: Mapping[str, Any], **operands: Tensor | Outline) -> list[Tensor]:
@@ -259,7 +259,7 @@ def run(type: str, attrs: Mapping[str, Any], **operands: Tensor | Outline) -> li
     Gives the outputs in their order. Intermediate ones may follow.
     """
     listed = list(operands.items())
-    results = _apply(type, json.dumps(attrs), listed, None, _one_device(type, listed, None))
+    results = apply(type, json.dumps(attrs), listed, None, _one_device(type, listed, None))
     return list(results.values())
 
 

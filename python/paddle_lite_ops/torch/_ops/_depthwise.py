@@ -13,6 +13,7 @@ from .._admission import admit
 from .._arguments import PerAxis, Sizes, per_axis
 from .._inference import present_sizes
 from .._memory import FLOATS, Outline, is_channels_last
+from .._notes import note
 from .._operator import records_gradient
 from .._serving import ORIGINALS
 from .._strides import convolves_to_row_major, row_major
@@ -92,7 +93,9 @@ def where_faster(rank: int) -> Callable[..., Any]:
         admit(input, "input", FLOATS)
         steps, gaps = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
         if not _is_faster(input, weight, steps, gaps):
+            note(f"depthwise {name}", "PyTorch is as fast at these sizes")
             return ORIGINALS[name](input, weight, bias, *options)
+        note(f"depthwise {name}")
         if (dtype := _autocast.autocast_dtype(input.device)) is not None:
             admit(weight, "weight", FLOATS)
             input, weight = _autocast.cast(input, dtype), _autocast.cast(weight, dtype)

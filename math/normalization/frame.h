@@ -1,0 +1,100 @@
+#pragma once
+
+// The factors of normalization's passes, and where they lie in its workspace.
+
+#include <cmath>
+#include <limits>
+
+#include "math/normalization/norm.h"
+#include "math/normalization/passes.h"
+
+namespace plo::detail {
+
+// The origin is the group's center, so nothing cancels, and the unit is a power of two near the
+// inverse of its deviation, so nothing leaves the range. The normalized value, before any scale, is
+// (x * unit - origin - rest) * inverse.
+template <typename Real>
+struct Frame {
+  PLO_HOST_DEVICE Frame(const Statistic& s, bool from_running) {
+    // The center of a constant group may be far larger than any deviation, and must not overflow.
+    // Nor must an x that is far from a running mean.
+    constexpr double kMostOrigin = sizeof(Real) == 4 ? 0x1p120 : 0x1p1016;
+    const double most = from_running ? 0.5 : kMostOrigin / fmax(fabs(s.center), 1.0);
+    const double least = std::numeric_limits<Real>::min();
+    const double wanted = fmax(fmin(2 / s.deviation, most), least);
+    unit = BitCast<double>(BitCast<uint64_t>(wanted) >> 52 << 52);
+    origin = s.center * unit;
+    rest = s.rest * unit;
+    inverse = s.deviation == 0 && !from_running ? 0 : 1 / (s.deviation * unit);
+  }
+
+  double unit, origin, rest, inverse;
+};
+
+// The workspace, for sweeps that sum in that many pieces. A group's pieces are adjacent.
+template <typename Real>
+struct NormTables {
+  NormTables(const NormProblem& problem, const NormInputs& inputs, int64_t piece_count,
+             void* workspace)
+      : p(problem),
+        pieces(piece_count),
+        scale(p.by_position ? nullptr : static_cast<const Real*>(inputs.scale)),
+        bias(p.by_position ? nullptr : static_cast<const Real*>(inputs.bias)),
+        factors(static_cast<Real*>(workspace)),
+        sums(factors + kNormFactors * p.view.slots()) {}
+
+  PLO_HOST_DEVICE Real& Factor(int k, int64_t slot) const {
+    return factors[k * p.view.slots() + slot];
+  }
+  // `piece` counts through all slots.
+  PLO_HOST_DEVICE double Sum(int k, int64_t piece) const {
+    return sums[k * p.view.slots() * pieces + piece];
+  }
+
+  PLO_HOST_DEVICE int64_t ChannelOf(int64_t slot) const {
+    return slot - Quotient(slot, p.channels) * p.channels;
+  }
+  PLO_HOST_DEVICE double ScaleOf(int64_t slot) const {
+    return scale == nullptr ? 1 : scale[ChannelOf(slot)];
+  }
+
+  PLO_HOST_DEVICE void SetFactors(int64_t slot, const Frame<Real>& frame) const {
+    const double own = ScaleOf(slot), most = std::numeric_limits<Real>::max();
+    double gain = frame.inverse * own;
+    // Only a constant group's gain can overflow, and would make its framed 0 a NaN.
+    if (!p.from_running && fabs(gain) > most && fabs(own) <= most) gain = copysign(most, gain);
+    const double shift = bias == nullptr ? 0 : bias[ChannelOf(slot)];
+    Factor(kUnit, slot) = static_cast<Real>(frame.unit);
+    Factor(kOrigin, slot) = static_cast<Real>(frame.origin);
+    Factor(kGain, slot) = static_cast<Real>(gain);
+    Factor(kShift, slot) = static_cast<Real>(frame.rest == 0 ? shift : shift - frame.rest * gain);
+  }
+
+  PLO_HOST_DEVICE static void Set(void* tensor, int64_t index, double value) {
+    if (tensor != nullptr) static_cast<Real*>(tensor)[index] = static_cast<Real>(value);
+  }
+
+  NormProblem p;
+  int64_t pieces;
+  const Real *scale, *bias;
+  Real *factors, *sums;
+};
+
+// Those of a pass with that many inputs; 1 for an empty view, whose sums are never written.
+int64_t PiecesOf(Device device, const NormProblem& problem, int inputs);
+
+inline NormChain ChainOf(const NormProblem& p, const NormInputs& inputs) {
+  return {p.activation, inputs.residual != nullptr, p.by_position ? inputs.scale : nullptr,
+          p.by_position ? inputs.bias : nullptr};
+}
+
+template <typename Pass>
+void Sweep([[maybe_unused]] Target target, const SweepArgs& args, const Pass& pass) {
+  if (args.view.size() == 0) return;
+#if PLO_WITH_CUDA
+  if (target.device == Device::kCUDA) return cuda::Sweep(args, pass, target.stream);
+#endif
+  cpu::Sweep(args, pass);
+}
+
+}  // namespace plo::detail

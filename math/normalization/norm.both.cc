@@ -1,0 +1,191 @@
+// Normalization's forward pass. x is read once for its moments, about a pivot that is likely to be
+// near the mean. A group whose sums show that it was not, or that a square left the range, is
+// measured again with care.
+
+#include "math/loops/on_target.h"
+#include "math/normalization/frame.h"
+
+namespace plo::detail {
+namespace {
+
+// Before epsilon is added.
+struct Spread {
+  double center, rest, deviation;
+};
+
+template <typename T>
+struct Forward {
+  using Real = Compute<T>;
+
+  PLO_HOST_DEVICE Real Element(int64_t group, int64_t number) const {
+    return x[t.p.view.At(group * t.p.group_slots, number)];
+  }
+
+  // Tells of a group's statistic.
+  PLO_HOST_DEVICE void Publish(int64_t group, const Statistic& s) const {
+    statistics[group] = s;
+    t.Set(moments.mean, group, s.center);
+    t.Set(moments.inverse_deviation, group,
+          s.deviation == 0 && !t.p.from_running ? 0 : 1 / s.deviation);
+  }
+
+  NormTables<Real> t;
+  const T* x;
+  NormMoments moments;
+  Statistic* statistics;
+};
+
+// The median of three of the group's elements, so a constant group's distances are all 0.
+template <typename T>
+struct FindPivots {
+  using IsScalar = void;
+
+  PLO_HOST_DEVICE void operator()(int64_t slot) const {
+    const int64_t group = Quotient(slot, f.t.p.group_slots);
+    const auto size = static_cast<double>(f.t.p.group_size());
+    const auto at = [&](double part) {
+      return f.Element(group, static_cast<int64_t>(size * part));
+    };
+    const auto a = at(0.2377), b = at(0.5193), c = at(0.8031);
+    f.t.Factor(0, slot) = fmax(fmin(a, b), fmin(fmax(a, b), c));
+  }
+
+  Forward<T> f;
+};
+
+// A line holds a group's pieces.
+template <typename T>
+struct FindStatistics {
+  using Real = Compute<T>;
+
+  PLO_HOST_DEVICE void operator()(const Line& line) const {
+    const NormProblem& p = f.t.p;
+    const int64_t group = line.number();
+    const Spread spread = p.group_size() == 0 ? Spread{} : Measure(line);
+    const Statistic statistic{spread.center, spread.rest, hypot(spread.deviation, sqrt(p.epsilon))};
+    const Frame<Real> frame(statistic, false);
+    line.ForEach([&](int64_t c) {
+      if (c < p.group_slots) f.t.SetFactors(group * p.group_slots + c, frame);
+    });
+    if (!line.leads()) return;
+    f.Publish(group, statistic);
+    const auto count = static_cast<double>(p.group_size());
+    const double deviation = spread.deviation;
+    f.t.Set(f.moments.unbiased_variance, group,
+            deviation * deviation * (count > 1 ? count / (count - 1) : 1));
+    if (count == 0) return;
+    const double taken = 1 - p.momentum;
+    if (auto* mean = static_cast<Real*>(f.moments.new_running_mean))
+      f.t.Set(mean, group, mean[group] * p.momentum + (spread.center + spread.rest) * taken);
+    if (auto* variance = static_cast<Real*>(f.moments.new_running_variance))
+      f.t.Set(variance, group, variance[group] * p.momentum + deviation * taken * deviation);
+  }
+
+  PLO_HOST_DEVICE Spread Measure(const Line& line) const {
+    // Squares below this may have lost digits. At six deviations from the mean, five bits cancel.
+    constexpr double kLeastSquare = sizeof(Real) == 4 ? 0x1p-100 : 0x1p-960, kFarthest = 6 * 6;
+    // Read before the sums, whose barriers keep it from the factors that replace it.
+    const double pivot = f.t.Factor(0, line.number() * f.t.p.group_slots);
+    const auto count = static_cast<double>(f.t.p.group_size());
+    const double mean = line.Sum([&](int64_t c) { return f.t.Sum(0, line.At(c)); }) / count;
+    const double square = line.Sum([&](int64_t c) { return f.t.Sum(1, line.At(c)); }) / count;
+    const double variance = square - mean * mean;
+    if (!std::isfinite(square) || square + f.t.p.epsilon < kLeastSquare ||
+        !(mean * mean <= kFarthest * variance)) {
+      return MeasureAgain(line);
+    }
+    const double center = static_cast<Real>(pivot + mean);
+    return {center, (pivot - center) + mean, sqrt(variance)};
+  }
+
+  // In float64, on elements that are scaled to below 2.
+  PLO_HOST_DEVICE Spread MeasureAgain(const Line& line) const {
+    const int64_t group = line.number(), count = f.t.p.group_size();
+    const auto folded = [&](int64_t c, auto fold) {
+      double result = 0;
+      for (int64_t i = c; i < count; i += line.length()) result = fold(result, f.Element(group, i));
+      return result;
+    };
+    const double largest = line.Max([&](int64_t c) {
+      return folded(c, [](double most, double x) { return Larger()(most, fabs(x)); });
+    });
+    constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+    if (!std::isfinite(largest)) return {kNan, kNan, kNan};
+    const double unit = ldexp(1.0, -ilogb(fmax(largest, std::numeric_limits<double>::min())));
+    const auto mean_about = [&](double origin, double rest, bool squares) {
+      const auto add = [&](double sum, double x) {
+        const double distance = x * unit - origin - rest;
+        return sum + (squares ? distance * distance : distance);
+      };
+      return line.Sum([&](int64_t c) { return folded(c, add); }) / static_cast<double>(count);
+    };
+    const double first = f.Element(group, 0) * unit;
+    const double mean = (first + mean_about(first, 0, false)) / unit;
+    const double center = static_cast<Real>(fmin(fmax(mean, -largest), largest));
+    const double rest = mean_about(center * unit, 0, false);
+    return {center, rest / unit, sqrt(mean_about(center * unit, rest, true)) / unit};
+  }
+
+  Forward<T> f;
+};
+
+template <typename T>
+struct TakeRunning {
+  using IsScalar = void;
+  using Real = Compute<T>;
+
+  PLO_HOST_DEVICE void operator()(int64_t c) const {
+    const double variance = static_cast<const Real*>(f.moments.running_variance)[c];
+    const Statistic statistic{static_cast<const Real*>(f.moments.running_mean)[c], 0,
+                              sqrt(variance + f.t.p.epsilon)};
+    f.t.SetFactors(c, Frame<Real>(statistic, true));
+    f.Publish(c, statistic);
+  }
+
+  Forward<T> f;
+};
+
+template <typename Real>
+struct Recall {
+  using IsScalar = void;
+
+  PLO_HOST_DEVICE void operator()(int64_t c) const {
+    statistics[c] = {mean[c], 0, 1.0 / inverse_deviation[c]};
+  }
+
+  const Real *mean, *inverse_deviation;
+  Statistic* statistics;
+};
+
+}  // namespace
+
+void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
+               const NormMoments& moments, Statistic* statistics, void* y, void* workspace) {
+  const int64_t pieces = PiecesOf(target.device, p, MomentsPass::kInputs);
+  Floats::Visit(p.dtype, [&]<typename T>() {
+    const Forward<T> f{
+        {p, inputs, pieces, workspace}, static_cast<const T*>(inputs.x), moments, statistics};
+    if (p.from_running) {
+      ForEach(target, p.view.slots(), TakeRunning<T>{f}, 64);
+    } else {
+      if (p.group_size() != 0) ForEach(target, p.view.slots(), FindPivots<T>{f}, 64);
+      Sweep(target, {p.view, p.dtype, {inputs.x}, nullptr, f.t.factors, f.t.sums}, MomentsPass{});
+      ForEachLine(target, {p.groups(), p.group_slots * pieces, 1}, FindStatistics<T>{f});
+    }
+  });
+  if (y == nullptr) return;
+  Sweep(target, {p.view, p.dtype, {inputs.x, inputs.residual}, y, workspace, nullptr},
+        ResultPass{ChainOf(p, inputs)});
+}
+
+void RecallStatistics(Target target, const NormProblem& p, const void* mean,
+                      const void* inverse_deviation, Statistic* statistics) {
+  Floats::Visit(p.dtype, [&]<typename T>() {
+    using Real = Compute<T>;
+    ForEach(target, p.groups(),
+            Recall<Real>{static_cast<const Real*>(mean),
+                         static_cast<const Real*>(inverse_deviation), statistics});
+  });
+}
+
+}  // namespace plo::detail

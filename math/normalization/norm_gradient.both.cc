@@ -1,0 +1,158 @@
+// Normalization's backward pass. It computes the activation's input again, from x.
+
+#include "math/loops/on_target.h"
+#include "math/normalization/frame.h"
+
+namespace plo::detail {
+namespace {
+
+template <typename Real>
+struct Backward {
+  PLO_HOST_DEVICE Frame<Real> FrameOf(int64_t slot) const {
+    return {statistics[Quotient(slot, t.p.group_slots)], t.p.from_running};
+  }
+
+  NormTables<Real> t;
+  const Statistic* statistics;
+  NormGradients gradients;
+};
+
+template <typename Real>
+struct RecallFactors {
+  using IsScalar = void;
+
+  PLO_HOST_DEVICE void operator()(int64_t slot) const { b.t.SetFactors(slot, b.FrameOf(slot)); }
+
+  Backward<Real> b;
+};
+
+// What each element's gradient owes to the group's mean and deviation. A line holds its pieces.
+template <typename Real>
+struct FindSlopes {
+  PLO_HOST_DEVICE void operator()(const Line& line) const {
+    const NormProblem& p = b.t.p;
+    const int64_t first = line.number() * p.group_slots;
+    const auto mean_of = [&](int k) {
+      const auto term = [&](int64_t c) {
+        return b.t.Sum(k, line.At(c)) * b.t.ScaleOf(first + Quotient(c, b.t.pieces));
+      };
+      return line.Sum(term) / static_cast<double>(p.group_size());
+    };
+    const Frame<Real> frame = b.FrameOf(first);
+    const double mean = mean_of(0), inverse = frame.inverse;
+    const double slope = (mean_of(1) - frame.rest * mean) * inverse * inverse * inverse;
+    line.ForEach([&](int64_t c) {
+      if (c >= p.group_slots) return;
+      b.t.Factor(kOffset, first + c) = static_cast<Real>(mean * inverse - frame.rest * slope);
+      b.t.Factor(kSlope, first + c) = static_cast<Real>(slope);
+    });
+  }
+
+  Backward<Real> b;
+};
+
+// A line holds a channel's pieces, in every image.
+template <typename Real>
+struct SumForChannel {
+  PLO_HOST_DEVICE void operator()(const Line& line) const {
+    const int64_t channel = line.number();
+    const auto sum_of = [&](bool normalized) {
+      return line.Sum([&](int64_t c) {
+        const int64_t image = Quotient(c, b.t.pieces), slot = image * b.t.p.channels + channel;
+        const int64_t piece = (slot - image) * b.t.pieces + c;
+        if (!normalized) return b.t.Sum(0, piece);
+        const Frame<Real> frame = b.FrameOf(slot);
+        return (b.t.Sum(1, piece) - frame.rest * b.t.Sum(0, piece)) * frame.inverse;
+      });
+    };
+    const double for_bias = sum_of(false), for_scale = sum_of(true);
+    if (!line.leads()) return;
+    b.t.Set(b.gradients.bias, channel, for_bias);
+    b.t.Set(b.gradients.scale, channel, for_scale);
+    const double inverse = b.t.p.from_running ? 1 / b.statistics[channel].deviation : 0;
+    const double gain = b.t.p.from_running ? b.t.ScaleOf(channel) * inverse : 0;
+    b.t.Set(b.gradients.running_mean, channel, gain == 0 ? 0 : -for_bias * gain);
+    b.t.Set(b.gradients.running_variance, channel, gain == 0 ? 0 : -for_scale * gain * inverse / 2);
+  }
+
+  Backward<Real> b;
+};
+
+// The same where the scale goes by position, so that the rows add up.
+template <typename T>
+struct SumForPosition {
+  static constexpr int kSums = 2;
+  using Real = Compute<T>;
+
+  PLO_HOST_DEVICE std::array<Real, 2> Terms(int64_t i, int64_t position) const {
+    const int64_t row = Quotient(i - position, b.t.p.view.inner);
+    const Real framed = x[i] * b.t.Factor(kUnit, row) - b.t.Factor(kOrigin, row), g = y_grad[i];
+    return {{g, g * (framed * b.t.Factor(kGain, row) + b.t.Factor(kShift, row))}};
+  }
+
+  PLO_HOST_DEVICE void Finish(int64_t position, std::array<double, 2> sums) const {
+    b.t.Set(b.gradients.bias, position, sums[0]);
+    b.t.Set(b.gradients.scale, position, sums[1]);
+  }
+
+  Backward<Real> b;
+  const T *x, *y_grad;
+};
+
+template <typename Real>
+void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, const void* y_grad) {
+  const NormProblem& p = b.t.p;
+  const NormGradients& wanted = b.gradients;
+  const bool has_elements = p.view.size() != 0;
+  const bool for_channels =
+      !p.by_position && (wanted.scale != nullptr || wanted.bias != nullptr ||
+                         wanted.running_mean != nullptr || wanted.running_variance != nullptr);
+  const bool has_slopes = wanted.x != nullptr && !p.from_running;
+  if (p.activation.kind == NormActivation::kNone) inputs.residual = nullptr;
+  NormChain chain = ChainOf(p, inputs);
+
+  ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
+  if (for_channels || has_slopes || wanted.residual != nullptr) {
+    Sweep(target,
+          {p.view,
+           p.dtype,
+           {inputs.x, inputs.residual, y_grad},
+           wanted.residual,
+           b.t.factors,
+           b.t.sums},
+          GradientSumsPass{chain});
+  }
+  if (for_channels) {
+    const int64_t images = has_elements ? p.view.slots() / p.channels : 0;
+    ForEachLine(target, {p.channels, images * b.t.pieces, 1}, SumForChannel<Real>{b});
+  }
+  if (wanted.x == nullptr || !has_elements) return;
+  if (has_slopes)
+    ForEachLine(target, {p.groups(), p.group_slots * b.t.pieces, 1}, FindSlopes<Real>{b});
+  if (inputs.residual != nullptr) {
+    y_grad = wanted.residual;
+    chain = {};
+  }
+  Sweep(target, {p.view, p.dtype, {inputs.x, nullptr, y_grad}, wanted.x, b.t.factors, nullptr},
+        GradientPass{chain, p.from_running});
+}
+
+}  // namespace
+
+void NormalizeGrad(Target target, const NormProblem& p, const NormInputs& inputs,
+                   const Statistic* statistics, const void* y_grad, const NormGradients& gradients,
+                   void* workspace) {
+  const int64_t pieces = PiecesOf(target.device, p, GradientSumsPass::kInputs);
+  Floats::Visit(p.dtype, [&]<typename T>() {
+    const Backward<Compute<T>> b{{p, inputs, pieces, workspace}, statistics, gradients};
+    Differentiate(target, b, inputs, y_grad);
+    if (!p.by_position || (gradients.scale == nullptr && gradients.bias == nullptr)) return;
+    const AxisView view{p.view.channels, p.view.inner, 1};
+    SumAcross(target, view,
+              SumForPosition<T>{b, static_cast<const T*>(inputs.x), static_cast<const T*>(y_grad)},
+              Workspace(static_cast<std::byte*>(workspace) + p.TableSize(target.device),
+                        PiecesOfSums(view, 2) * sizeof(double)));
+  });
+}
+
+}  // namespace plo::detail

@@ -1,0 +1,50 @@
+#include "math/loops/sum_across.h"
+#include "math/normalization/frame.h"
+
+namespace plo::detail {
+
+NormProblem NormProblem::OfBatch(const Planes& p, DType dtype) {
+  const SweepView view = p.last ? SweepView{1, p.images * p.positions, p.channels, 1}
+                                : SweepView{1, p.images, p.channels, p.positions};
+  return {.view = view, .channels = p.channels, .group_slots = 1, .dtype = dtype};
+}
+
+NormProblem NormProblem::OfGroups(const Planes& p, int64_t channels_in_group, DType dtype) {
+  const SweepView view = p.last ? SweepView{p.images, p.positions, p.channels, 1}
+                                : SweepView{1, 1, p.images * p.channels, p.positions};
+  return {.view = view,
+          .channels = p.channels,
+          .group_slots = Max(channels_in_group, 1),
+          .dtype = dtype};
+}
+
+NormProblem NormProblem::OfRows(int64_t rows, int64_t length, DType dtype) {
+  return {.view = {1, 1, rows, length},
+          .channels = 1,
+          .group_slots = 1,
+          .dtype = dtype,
+          .by_position = true};
+}
+
+int64_t PiecesOf([[maybe_unused]] Device device, const NormProblem& p,
+                 [[maybe_unused]] int inputs) {
+  if (p.view.size() == 0) return 1;
+#if PLO_WITH_CUDA
+  if (device == Device::kCUDA) return cuda::PiecesOfSweep(p.view, p.dtype, inputs);
+#endif
+  return cpu::PiecesOfSweep(p.view);
+}
+
+size_t NormProblem::TableSize(Device device) const {
+  const int64_t pieces = Max(PiecesOf(device, *this, MomentsPass::kInputs),
+                             PiecesOf(device, *this, GradientSumsPass::kInputs));
+  const auto real_size = static_cast<int64_t>(SizeOf(WidenedDType(dtype)));
+  return RoundUp((kNormFactors + 2 * pieces) * view.slots() * real_size, 256);
+}
+
+size_t NormProblem::WorkspaceSize(Device device) const {
+  const int64_t columns = by_position ? PiecesOfSums({view.channels, view.inner, 1}, 2) : 0;
+  return TableSize(device) + columns * sizeof(double);
+}
+
+}  // namespace plo::detail

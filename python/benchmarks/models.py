@@ -1,0 +1,144 @@
+"""Times whole models with and without `accelerate`. See docs/performance-norms.md."""
+
+import copy
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import timm
+import torch
+from report import Row, make_parser, publish, set_up, table, with_progress
+from torch import nn
+from torchvision import models
+
+from paddle_lite_ops.torch import accelerate
+
+
+class UNet(nn.Module):  # type: ignore[misc]
+    def __init__(self, rank: int, norm: Callable[[int], Any], widths: list[int]) -> None:
+        super().__init__()
+        conv = getattr(nn, f"Conv{rank}d")
+
+        def level(before: int, after: int) -> Any:
+            layers = []
+            for channels in (before, after):
+                layers.append(conv(channels, after, 3, padding=1, bias=False))
+                layers += [norm(after), nn.LeakyReLU(inplace=True)]
+            return nn.Sequential(*layers)
+
+        self.encoder = nn.ModuleList(level(a, b) for a, b in pairwise([8, *widths]))
+        self.decoder = nn.ModuleList(level(a + b, b) for a, b in pairwise(widths[::-1]))
+        self.halve = getattr(nn, f"MaxPool{rank}d")(2)
+        self.double_ = nn.Upsample(scale_factor=2, mode="bilinear" if rank == 2 else "trilinear")
+        self.head = conv(widths[0], 8, 1)
+
+    def forward(self, x: Any) -> Any:
+        seen: list[Any] = []
+        for level in self.encoder:
+            x = level(self.halve(x) if seen else x)
+            seen.append(x)
+        for level, skip in zip(self.decoder, seen[-2::-1], strict=True):
+            x = level(torch.cat([self.double_(x), skip], 1))
+        return self.head(x)
+
+
+_PHOTO = 3, 224, 224
+# Each with its batch on a GPU.
+MODELS: dict[str, tuple[Callable[[], Any], tuple[int, ...]]] = {
+    "resnet18": (models.resnet18, (256, *_PHOTO)),
+    "resnet50": (models.resnet50, (128, *_PHOTO)),
+    "googlenet": (partial(models.googlenet, aux_logits=False, init_weights=False), (256, *_PHOTO)),
+    "vgg11_bn": (partial(models.vgg11_bn, init_weights=False), (128, *_PHOTO)),
+    "densenet121": (models.densenet121, (128, *_PHOTO)),
+    "efficientnet_b0": (partial(timm.create_model, "efficientnet_b0"), (256, *_PHOTO)),
+    "poolformer_s12": (partial(timm.create_model, "poolformer_s12"), (128, *_PHOTO)),
+    "deeplabv3": (
+        partial(models.segmentation.deeplabv3_resnet50, weights_backbone=None),
+        (16, 3, 513, 513),
+    ),
+    "unet2d": (partial(UNet, 2, nn.BatchNorm2d, [64, 128, 256, 512]), (16, 8, 256, 256)),
+    "unet3d": (
+        partial(UNet, 3, partial(nn.InstanceNorm3d, affine=True), [32, 64, 128, 256]),
+        (2, 8, 128, 128, 128),
+    ),
+}
+
+
+def shape_on_cpu(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """DeepLabV3 normalizes a pooled pixel, so it needs two images."""
+    if shape[1:] == _PHOTO:
+        return 8, *_PHOTO
+    return 1 + (name == "deeplabv3"), shape[1], *((size + 1) // 2 for size in shape[2:])
+
+
+def seconds_of(model: Any, optimizer: Any, x: Any, steps: int) -> float:
+    start = time.perf_counter()
+    for _ in range(steps):
+        optimizer.zero_grad()
+        with (
+            torch.autocast("cuda", torch.bfloat16, enabled=x.is_cuda),
+            torch.set_grad_enabled(model.training),
+        ):
+            out = model(x)
+            loss = (out["out"] if isinstance(out, dict) else out).float().square().mean()
+        if model.training:
+            loss.backward()
+            optimizer.step()
+    if not loss.isfinite():
+        raise AssertionError(f"the loss is {loss}")
+    optimizer.zero_grad()
+    return (time.perf_counter() - start) / steps
+
+
+def measure(name: str, arguments: Any) -> Row:
+    make, shape = MODELS[name]
+    on_gpu = arguments.device == "cuda"
+    order = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
+    torch.manual_seed(0)
+    with torch.device(arguments.device):
+        plain = make().to(memory_format=order).train(not arguments.infer)
+        x = torch.randn(shape if on_gpu else shape_on_cpu(name, shape)).to(memory_format=order)
+    runs = {}
+    for who, model in (("pytorch", plain), ("ours", accelerate(copy.deepcopy(plain)))):
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+        model = torch.compile(model, dynamic=False) if arguments.compiled else model
+        runs[who] = partial(seconds_of, model, optimizer, x)
+    row: Row = {"model": name}
+    for who, run in runs.items():
+        run(1)
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+            run(1)
+            row[f"{who}_bytes"] = torch.cuda.max_memory_allocated()
+    rounds = [[run(3 if on_gpu else 1) for run in runs.values()] for _ in range(3)]
+    torch._dynamo.reset()
+    return row | dict(zip(runs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def main() -> None:
+    parser = make_parser("models", __doc__)
+    parser.add_argument("--model", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--infer", action="store_true", help="evaluate, and do not train")
+    parser.add_argument("--compiled", action="store_true", help="both under torch.compile")
+    arguments = parser.parse_args()
+    hardware = set_up(parser, arguments)
+    rows = [measure(name, arguments) for name in with_progress(arguments.model)]
+    on_gpu = arguments.device == "cuda"
+    head = ["Model", "PyTorch, ms", "Accelerated", "Speed", *["Peak memory"] * on_gpu]
+    lines = [
+        [row["model"], *(f"{row[who] * 1e3:.1f}" for who in ("pytorch", "ours"))]
+        + [f"{row['pytorch'] / row['ours']:.2f}"]
+        + ([f"{row['ours_bytes'] / row['pytorch_bytes']:.0%}"] if on_gpu else [])
+        for row in rows
+    ]
+    mean = statistics.geometric_mean(row["pytorch"] / row["ours"] for row in rows)
+    lines.append(["All", "", "", f"{mean:.2f}", *[""] * on_gpu])
+    name = "models" + "-infer" * arguments.infer + "-compiled" * arguments.compiled
+    publish(arguments.output, name, hardware, table(head, lines), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""What a pending normalization takes on, as modules and as functions. Each says whether it did."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._serving import ORIGINALS
+from ._pending import Pending
+
+_Follower = Callable[..., bool]
+
+
+def _plain(name: str) -> _Follower:
+    return lambda pending, inplace=False: pending.activate(name)
+
+
+def _leaky(pending: Pending, negative_slope: Any = 0.01, inplace: Any = False) -> bool:
+    # In place, PyTorch refuses a negative slope's gradient.
+    is_usual = type(negative_slope) in (int, float) and 0 <= negative_slope < float("inf")
+    return is_usual and pending.activate("leaky_relu", negative_slope)
+
+
+def _gelu(pending: Pending, *, approximate: Any = "none") -> bool:
+    return approximate == "none" and pending.activate("gelu")
+
+
+def _of_module(name: str) -> _Follower:
+    return lambda pending, module: pending.activate(name)
+
+
+def _hardtanh(pending: Pending, module: Any) -> bool:
+    return (module.min_val, module.max_val) == (0, 6) and pending.activate("relu6")
+
+
+FUNCTIONS: dict[Any, _Follower] = {
+    **{ORIGINALS[name]: _plain(name) for name in ("relu", "relu6", "silu", "hardswish")},
+    torch.relu: lambda pending: pending.activate("relu"),
+    torch.relu_: lambda pending: pending.activate("relu"),
+    ORIGINALS["leaky_relu"]: _leaky,
+    ORIGINALS["gelu"]: _gelu,
+}
+# By the forward method, so that a subclass with one of its own is not among them.
+MODULES: dict[Any, _Follower] = {
+    nn.Identity.forward: lambda pending, module: True,
+    nn.ReLU.forward: _of_module("relu"),
+    nn.SiLU.forward: _of_module("silu"),
+    nn.Hardswish.forward: _of_module("hardswish"),
+    nn.ReLU6.forward: _hardtanh,
+    nn.LeakyReLU.forward: lambda pending, module: _leaky(pending, module.negative_slope),
+    nn.GELU.forward: lambda pending, module: _gelu(pending, approximate=module.approximate),
+}
+CONVOLUTIONS = {nn.Conv1d, nn.Conv2d, nn.Conv3d}

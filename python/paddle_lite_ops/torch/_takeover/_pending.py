@@ -1,0 +1,192 @@
+"""A normalization that waits to see whether a residual and an activation follow."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._C import _is_torch_function_mode_enabled
+
+from .. import _autocast
+from .._admission import Refusal, admit
+from .._memory import FLOATS, is_channels_last
+from .._notes import note
+from .._operator import is_recorded
+from .._ops._any_op import in_order
+from .._ops._norms import Form, in_pytorch, normalize
+from .._serving import ORIGINALS
+from .._storage import is_plain
+
+# Below so many elements our call's own cost outweighs its kernels' gain.
+FEWEST_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 22}
+_TYPES = Tensor, nn.Parameter
+
+
+def _is_ordinary(tensor: Any) -> bool:
+    return type(tensor) in _TYPES and is_plain(tensor) and not tensor.is_neg()
+
+
+@cache
+def _keeps_channels_last(norm: str, device: Any, ndim: int) -> bool:
+    """In PyTorch, which differs between devices and versions."""
+    x = torch.ones((2,) * ndim, device=device).movedim(-1, 1)
+    return is_channels_last(in_pytorch(x, norm, num_groups=1))
+
+
+class Pending:
+    """Only rewritten code holds one, and only until its next step."""
+
+    __slots__ = ("affine", "form", "input", "last", "momentum", "residual", "running", "widens")
+
+    def __init__(
+        self, form: Form, input: Tensor, affine: Any, running: Any, momentum: float | None
+    ) -> None:
+        self.form, self.input, self.affine = form, input, affine
+        self.running, self.momentum = running, momentum
+        self.residual: Tensor | None = None
+        # How PyTorch's result would be.
+        self.last = is_channels_last(input) and _keeps_channels_last(
+            form.norm, input.device, input.ndim
+        )
+        self.widens = input.itemsize == 2 and _autocast.widens(f"{form.norm}_norm", input.device)
+
+    def activate(self, name: str, negative_slope: float = 0.0) -> bool:
+        """Whether it took that on. PyTorch keeps the sum for most gradients, and we the residual."""
+        if self.form.activation is not None or (self.residual is not None and name != "relu"):
+            return False
+        self.form = self.form._replace(activation=name, negative_slope=float(negative_slope))
+        return True
+
+    def add(self, other: Any) -> bool:
+        x = self.input
+        if self.form.activation is not None or self.residual is not None or self.widens:
+            return False
+        if not _is_ordinary(other) or self.last != is_channels_last(x):
+            return False
+        if (other.shape, other.stride(), other.dtype) != (x.shape, x.stride(), x.dtype):
+            return False
+        self.residual = other if other.device == x.device else None
+        return self.residual is not None
+
+    def settle(self, convolution: Any = None) -> Tensor:
+        """With PyTorch's dtype and strides, unless only a convolution sees it and would undo them."""
+        x, last = self.input, self.last
+        if convolution is None:
+            x = x.float() if self.widens else x
+        elif (weight := convolution._parameters.get("weight")) is not None:
+            last = last or (is_channels_last(x) and is_channels_last(weight))
+        steps = [
+            f"{self.form.norm}_norm",
+            self.residual is not None and "add",
+            self.form.activation,
+        ]
+        note(" + ".join(step for step in steps if isinstance(step, str)))
+        out = normalize(self.form, x, self.affine, self.running, self.momentum, self.residual)
+        return in_order(out, last)
+
+
+def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool) -> str | None:
+    """Why PyTorch is to have the call. It then raises its own errors too."""
+    if not _is_ordinary(input) or _is_torch_function_mode_enabled() or is_recorded(()):
+        return "a tensor is not an ordinary one, or a mode is watching"
+    try:
+        admit(input, "input", FLOATS)
+    except Refusal as refusal:
+        return f"we cannot take {refusal}"
+    if input.numel() < FEWEST_ELEMENTS[input.device.type]:
+        return "the tensor is small"
+    last = input.ndim in (4, 5) and is_channels_last(input)
+    if input.ndim < 3 or not (input.movedim(1, -1) if last else input).is_contiguous():
+        return "the input is not a dense batch of images"
+    if input.shape[1] == 1 or input.numel() == input.shape[0] * input.shape[1]:
+        return "an image has one channel or one position"
+    given = [each for each in entries if each is not None]
+    if not all(
+        _is_ordinary(each) and each.shape == input.shape[1:2] and each.device == input.device
+        for each in given
+    ):
+        return "its parameters are unusual"
+    dtypes = {each.dtype for each in given}
+    if dtypes - {input.dtype} and not (mixes and input.itemsize == 2 and dtypes == {torch.float32}):
+        return "its dtypes differ"
+    return None
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < float("inf")
+
+
+def _deferring(
+    name: str, plan: Callable[..., tuple[Form, Any, Any, Any, Any] | None]
+) -> Callable[..., Any]:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        try:
+            planned = plan(*args, **kwargs)
+        except TypeError:
+            planned = None
+        reason: str | None = "its arguments are unusual"
+        if planned is not None and _is_positive(planned[0].eps):
+            form, input, affine, running, _ = planned
+            mixes = form.norm != "group" or (
+                isinstance(input, Tensor) and (input.is_cpu or _autocast.widens(name, input.device))
+            )
+            reason = _obstacle(input, (*affine, *running), mixes)
+            if reason is None and form.groups is not None and input.shape[1] % form.groups:
+                reason = "its groups do not divide the channels"
+            if reason is None:
+                return Pending(*planned)
+        note(name, reason)
+        return ORIGINALS[name](*args, **kwargs)
+
+    return function
+
+
+def _batch(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: Any = False,
+    momentum: Any = 0.1,
+    eps: Any = 1e-5,
+) -> Any:
+    running = running_mean, running_var
+    if running_mean is None or running_var is None:
+        is_usual = training is True and running_mean is running_var
+    else:
+        is_usual = not any(getattr(each, "requires_grad", True) for each in running)
+    if not is_usual or type(training) is not bool or type(momentum) not in (int, float):
+        return None
+    return Form("batch", None, eps), input, (weight, bias), running, momentum if training else None
+
+
+def _instance(
+    input: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: Any = True,
+    momentum: Any = 0.1,
+    eps: Any = 1e-5,
+) -> Any:
+    if running_mean is not None or running_var is not None or use_input_stats is not True:
+        return None
+    return Form("instance", None, eps), input, (weight, bias), (None, None), None
+
+
+def _group(
+    input: Any, num_groups: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5
+) -> Any:
+    if type(num_groups) is not int or num_groups < 1:
+        return None
+    return Form("group", num_groups, eps), input, (weight, bias), (None, None), None
+
+
+# For each of PyTorch's functions, one that may give a Pending.
+NORMS = {
+    ORIGINALS[name]: _deferring(name, plan)
+    for name, plan in (("batch_norm", _batch), ("instance_norm", _instance), ("group_norm", _group))
+}

@@ -1,0 +1,240 @@
+"""A copy of a function whose calls go through a Router.
+
+The copy runs the same statements in the same order, with the same globals, cells and line numbers.
+A routed call may give a pending value, which stands for a tensor that is not computed yet. It is
+handed on only to a routed call or an addition that comes next and is its last use. Everywhere
+else it is settled first, so no other code sees one, or runs while there is one.
+"""
+
+import ast
+import builtins
+import inspect
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+
+ROUTER = "_paddle_lite_ops_router"
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_INTROSPECTION = {"locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint"}
+_SCOPES = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp
+
+
+class Unsuitable(Exception):
+    """A function that stays as it is. The text says why."""
+
+
+def _is_simple(node: ast.AST) -> bool:
+    """Whether evaluating it only looks things up."""
+    kinds = ast.Name, ast.Attribute, ast.Constant, ast.Compare, ast.BoolOp, ast.UnaryOp, ast.Tuple
+    return all(isinstance(each, kinds) or not isinstance(each, ast.expr) for each in ast.walk(node))
+
+
+def _mentions(node: ast.AST, name: str | None) -> int:
+    return sum(isinstance(each, ast.Name) and each.id == name for each in ast.walk(node))
+
+
+def _ask(method: str, at: ast.AST, *args: ast.expr) -> ast.Call:
+    router = ast.Attribute(ast.Name(ROUTER, ast.Load()), method, ast.Load())
+    call = ast.Call(router, list(args), [])
+    for node in (call, router, router.value):
+        ast.copy_location(node, at)
+    return call
+
+
+def _assign(name: str, value: ast.expr) -> ast.stmt:
+    target = ast.copy_location(ast.Name(name, ast.Store()), value)
+    return ast.copy_location(ast.Assign([target], value), value)
+
+
+def _is_routed(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    return not (isinstance(node.func, ast.Name) and hasattr(builtins, node.func.id))
+
+
+def _follows(node: ast.expr) -> ast.expr | None:
+    """The operand that may be pending, as nothing runs between its value and the node's own work."""
+    if isinstance(node, ast.Call) and _is_routed(node) and node.args:
+        rest = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+        return node.args[0] if all(map(_is_simple, rest)) else None
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return node.left if _is_simple(node.right) and not _is_simple(node.left) else node.right
+    return None
+
+
+def _starts_with(node: ast.expr, name: str) -> bool:
+    """Whether the variable is the first thing that is worked on, and is not read again."""
+    if _mentions(node, name) != 1:
+        return False
+    while not isinstance(node, ast.Name):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            sides = node.left, node.right
+            if not _is_simple(sides[_mentions(node.left, name)]):
+                return False
+            node = sides[_mentions(node.right, name)]
+        elif isinstance(node, ast.Call) and _is_simple(node.func) and (first := _follows(node)):
+            node = first
+        else:
+            return False
+    return node.id == name
+
+
+class _Rewriter(ast.NodeTransformer):
+    """`visit` gives an expression that is never pending."""
+
+    def __init__(self, code: CodeType) -> None:
+        self._own = set(code.co_varnames) - set(code.co_cellvars)
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, _SCOPES):
+            return node
+        if isinstance(node, ast.expr) and self._may_pend(node):
+            return _ask("settle", node, self._pending(node))
+        return self.generic_visit(node)
+
+    def _may_pend(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return self._may_pend(node.left) or self._may_pend(node.right)
+        return _is_routed(node)
+
+    def _settled(self, node: ast.expr) -> ast.expr:
+        result = self.visit(node)
+        assert isinstance(result, ast.expr)
+        return result
+
+    def _pending(self, node: ast.expr, variable: str | None = None) -> ast.expr:
+        """`variable` is pending already, and the node starts with it."""
+        follows = _follows(node)
+
+        def operand(each: ast.expr) -> ast.expr:
+            if _mentions(each, variable):
+                return self._pending(each, variable)
+            return self._pending(each) if each is follows else self._settled(each)
+
+        if isinstance(node, ast.Call) and _is_routed(node):
+            call = _ask("call", node, self._settled(node.func), *map(operand, node.args))
+            call.keywords = [ast.keyword(k.arg, self._settled(k.value)) for k in node.keywords]
+            return call
+        if isinstance(node, ast.BinOp) and (_mentions(node, variable) or self._may_pend(node)):
+            if isinstance(node.op, ast.Add):
+                return _ask("add", node, operand(node.left), operand(node.right))
+        return self._settled(node)
+
+    def _target(self, statement: ast.stmt) -> str | None:
+        if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
+            return None
+        (target,) = statement.targets
+        return target.id if isinstance(target, ast.Name) and target.id in self._own else None
+
+    def block(
+        self, statements: list[ast.stmt], pending: str | None = None, keeps: str | None = None
+    ) -> list[ast.stmt]:
+        """`pending` names the variable that may be so before the block, and `keeps` after it."""
+        made: list[ast.stmt] = []
+
+        def settle(at: ast.AST) -> None:
+            if pending is not None:
+                name = ast.copy_location(ast.Name(pending, ast.Load()), at)
+                made.append(_assign(pending, _ask("settle", at, name)))
+
+        for statement in statements:
+            target, value = self._target(statement), getattr(statement, "value", None)
+            if isinstance(statement, ast.If) and _is_simple(statement.test):
+                deletes = any(isinstance(each, ast.Del) for each in ast.walk(statement))
+                if deletes or _mentions(statement.test, pending):
+                    settle(statement)
+                    pending = None
+                statement.body = self.block(statement.body, pending, pending)
+                statement.orelse = self.block(statement.orelse, pending, pending)
+            elif (
+                isinstance(statement, ast.AugAssign)
+                and isinstance(statement.op, ast.Add)
+                and isinstance(statement.target, ast.Name)
+                and statement.target.id == pending
+                and _is_simple(statement.value)
+                and _mentions(statement, pending) == 1
+            ):
+                name = ast.copy_location(ast.Name(pending, ast.Load()), statement)
+                statement = _assign(pending, _ask("add_to", statement, name, statement.value))
+            elif isinstance(statement, ast.Assign | ast.Return) and value is not None:
+                is_last_use = target == pending or isinstance(statement, ast.Return)
+                if not (pending and is_last_use and _starts_with(value, pending)):
+                    settle(statement)
+                    pending = None
+                if target is None and isinstance(statement, ast.Assign):
+                    self.generic_visit(statement)
+                else:
+                    goes_on = target is not None and (pending or self._may_pend(value))
+                    statement.value = self._pending(value, pending)
+                    pending = target if goes_on else None
+            else:
+                settle(statement)
+                pending = None
+                self._compound(statement)
+            made.append(statement)
+        if pending != keeps:
+            settle(statements[-1])
+        return made
+
+    def _compound(self, statement: ast.stmt) -> None:
+        """Within `with` and `try` code runs on the way out, so no variable is pending there."""
+        if not isinstance(statement, ast.If | ast.For | ast.While):
+            self.visit(statement)
+            return
+        body, orelse = self.block(statement.body), self.block(statement.orelse)
+        statement.body, statement.orelse = [], []
+        self.generic_visit(statement)
+        statement.body, statement.orelse = body, orelse
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _codes(constant)
+
+
+def _compile(source: str | ast.Module, file: str, flags: int = 0) -> CodeType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(source, file, "exec", flags, dont_inherit=True)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=8)
+def _codes_of(source: str, file: str) -> list[CodeType]:
+    return list(_codes(_compile(source, file)))
+
+
+def rewritten(code: CodeType, scope: dict[str, object]) -> CodeType:
+    """Its code has one more parameter, the keyword ROUTER. Its result may be pending."""
+    if code.co_flags & _SUSPENDS or code.co_name == "<lambda>":
+        raise Unsuitable("it is a lambda, a generator or a coroutine")
+    if any(_INTROSPECTION.intersection(each.co_names) for each in (code, *_codes(code))):
+        raise Unsuitable("it looks at its own frame")
+    file = code.co_filename
+    source = "".join(linecache.getlines(file, scope))
+    try:
+        is_current = code in _codes_of(source, file)
+    except (SyntaxError, ValueError):
+        is_current = False
+    if not is_current:
+        raise Unsuitable("its source is missing, or is not what runs")
+
+    def is_at(name: str, line: int) -> bool:
+        return (name, line) == (code.co_name, code.co_firstlineno)
+
+    tree = _compile(source, file, ast.PyCF_ONLY_AST)
+    assert isinstance(tree, ast.Module)
+    node = next(
+        each
+        for each in ast.walk(tree)
+        if isinstance(each, ast.FunctionDef)
+        and is_at(each.name, (*each.decorator_list, each)[0].lineno)
+    )
+    node.body = _Rewriter(code).block(node.body)
+    node.args.kwonlyargs.append(ast.arg(ROUTER))
+    node.args.kw_defaults.append(None)
+    made = _compile(ast.fix_missing_locations(tree), file)
+    return next(each for each in _codes(made) if is_at(each.co_name, each.co_firstlineno))

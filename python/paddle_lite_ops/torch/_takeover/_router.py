@@ -1,0 +1,177 @@
+"""Where the calls of rewritten code go."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from typing import Any
+
+import torch
+from torch import nn
+from torch._C import _is_tracing
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch.compiler import is_compiling
+from torch.nn.modules.module import _has_any_global_hook
+
+from .. import _vision
+from .._notes import note
+from .._patch import STAND_INS
+from .._serving import ORIGINALS
+from .._substitutes import NAMES
+from . import _followers
+from ._pending import NORMS, Pending
+from ._rewriting import ROUTER, Unsuitable, rewritten
+
+_Function = Callable[..., Any]
+
+_MODULE_CALL, _SEQUENCE = nn.Module._wrapped_call_impl, nn.Sequential.forward
+_NORM_FILES = {
+    f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
+}
+_SIGNS_OF_PYTORCH = {id(each) for each in (torch, nn, nn.functional, nn.Module, torch.Tensor)}
+_SIGNS_OF_PYTORCH |= {id(ORIGINALS[name]) for name in NAMES}
+# For each forward method that looks for a mark, the one that it replaced.
+UNWRAPPED: dict[Any, _Function] = {}
+# By identity, as code from two files may be equal. A text says why the code stays as it is.
+_codes: dict[int, tuple[CodeType, CodeType | str | None]] = {}
+
+
+def is_ours_to_rewrite(function: Any) -> bool:
+    """A model's own code, as far as its file tells, and PyTorch's normalizing modules."""
+    if type(function) is not FunctionType:
+        return False
+    file = function.__globals__.get("__name__", "")
+    if file.partition(".")[0] in ("torch", "paddle_lite_ops", *sys.stdlib_module_names):
+        return file in _NORM_FILES
+    return not _SIGNS_OF_PYTORCH.isdisjoint(map(id, list(function.__globals__.values())))
+
+
+def _code_for(function: FunctionType) -> CodeType | str | None:
+    code = function.__code__
+    if (known := _codes.get(id(code))) is None:
+        try:
+            is_wanted = is_ours_to_rewrite(function)
+            known = code, rewritten(code, function.__globals__) if is_wanted else None
+        except Unsuitable as reason:
+            known = code, str(reason)
+        _codes[id(code)] = known
+    return known[1]
+
+
+def runs_eagerly() -> bool:
+    """Tracers and compilers are shown the model's own code."""
+    if is_compiling():
+        return False
+    is_traced = _is_tracing() or nn.Module.__call__ is not _MODULE_CALL
+    return not is_traced and get_eval_frame_callback() is None
+
+
+def _only_runs_forward(module: Any) -> bool:
+    return not (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or module._compiled_call_impl is not None
+        or type(module).__call__ is not _MODULE_CALL
+        or type(module)._call_impl is not nn.Module._call_impl
+        or "forward" in module.__dict__
+        or _has_any_global_hook()
+    )
+
+
+class Router:
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._functions = NORMS | {ORIGINALS[name]: STAND_INS[name, strict] for name in NAMES}
+
+    @staticmethod
+    def settle(value: Any) -> Any:
+        return value.settle() if type(value) is Pending else value
+
+    def add(self, left: Any, right: Any) -> Any:
+        for one, other in ((left, right), (right, left)):
+            if type(one) is Pending and one.add(other):
+                return one
+        return self.settle(left) + self.settle(right)
+
+    def add_to(self, left: Any, right: Any) -> Any:
+        if type(left) is Pending and left.add(right):
+            return left
+        left = self.settle(left)
+        left += right
+        return left
+
+    def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Its first argument may be pending, and so may its result."""
+        kind = type(callee)
+        if issubclass(kind, nn.Module):
+            return self._call_module(callee, args, kwargs)
+        is_function = kind is FunctionType or kind is BuiltinFunctionType
+        if args and type(args[0]) is Pending:
+            if is_function and callee in _followers.FUNCTIONS:
+                with contextlib.suppress(TypeError):
+                    if _followers.FUNCTIONS[callee](*args, **kwargs):
+                        return args[0]
+            args = args[0].settle(), *args[1:]
+        if is_function:
+            return self._stand_in(callee)(*args, **kwargs)
+        if kind is MethodType and type(callee.__func__) is FunctionType:
+            return self._call_method(callee.__func__, callee.__self__, args, kwargs)
+        return callee(*args, **kwargs)
+
+    def _call_module(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        is_plain, forward = _only_runs_forward(module), type(module).forward
+        if args and type(args[0]) is Pending:
+            is_alone = is_plain and len(args) == 1 and not kwargs
+            follower = _followers.MODULES.get(forward) if is_alone else None
+            if follower is not None and follower(args[0], module):
+                return args[0]
+            is_convolution = is_alone and type(module) in _followers.CONVOLUTIONS
+            is_convolution = (
+                is_convolution and module.padding_mode == "zeros" and module.groups == 1
+            )
+            if not (is_alone and UNWRAPPED.get(forward) is _SEQUENCE and _mark_of(module)):
+                args = args[0].settle(module if is_convolution else None), *args[1:]
+        if is_plain and type(forward) is FunctionType and (mark := _mark_of(module)):
+            return ROUTERS[mark.strict]._call_method(forward, module, args, kwargs)
+        return module(*args, **kwargs)
+
+    def _call_method(self, function: Any, owner: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        if function in UNWRAPPED and _mark_of(owner):
+            function = UNWRAPPED[function]
+        return self.run(function, owner, *args, **kwargs)
+
+    def run(self, method: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if method is not _SEQUENCE or len(args) != 1 or kwargs:
+            return self._stand_in(method)(owner, *args, **kwargs)
+        (value,) = args
+        for module in owner:
+            value = self.call(module, value)
+        return value
+
+    def _stand_in(self, function: Any) -> Any:
+        if (served := self._functions.get(function)) is not None:
+            return served
+        if type(function) is not FunctionType or function in UNWRAPPED:
+            return function
+        if (name := function.__name__) in _vision.NAMES and _vision.is_original(function):
+            return STAND_INS[name, self._strict]
+        code = _code_for(function)
+        if not isinstance(code, CodeType):
+            if code is not None:
+                note(f"the calls within {function.__qualname__}", code)
+            return function
+        # Made for each call, as defaults can change and a nested function has new cells each time.
+        made = FunctionType(
+            code, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        made.__kwdefaults__ = {**(function.__kwdefaults__ or {}), ROUTER: self}
+        return made
+
+
+def _mark_of(module: Any) -> Any:
+    return getattr(module, "__dict__", {}).get("_paddle_lite_ops")
+
+
+ROUTERS = {strict: Router(strict) for strict in (False, True)}

@@ -1,0 +1,368 @@
+"""`accelerate` within a model's own code: functions, subclasses and chains of norms."""
+
+import copy
+import pickle
+import re
+import traceback
+import warnings
+
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.nn.functional import avg_pool2d
+from torch.utils.checkpoint import checkpoint
+
+from paddle_lite_ops.torch import accelerate, explain
+from paddle_lite_ops.torch._notes import taking_notes
+from paddle_lite_ops.torch._takeover import _pending
+
+devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+
+
+@pytest.fixture(autouse=True)
+def _small_norms_too(monkeypatch):
+    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 1, "cuda": 1})
+    torch.manual_seed(0)
+
+
+def images(device="cpu", memory_format=torch.contiguous_format, dtype=torch.float64):
+    return torch.randn(3, 4, 6, 8).to(device, dtype, memory_format=memory_format)
+
+
+def step(model, x):
+    torch.manual_seed(1)
+    leaf = x.clone().requires_grad_()
+    out = model(leaf.clone())
+    (out * torch.arange(out.numel()).cos().view(out.shape).to(out)).sum().backward()
+    return out, leaf.grad, [p.grad for p in model.parameters()], model.state_dict()
+
+
+def taken(model, x=None):
+    """What was ours, after checking all that a step gives against the plain model's."""
+    x = images() if x is None else x
+    model = model.to(x.device, x.dtype)
+    fast = accelerate(copy.deepcopy(model))
+    with taking_notes() as notes:
+        actual = step(fast, x)
+    expected = step(model, x)
+    torch.testing.assert_close(actual, expected)
+    assert actual[0].stride() == expected[0].stride()
+    return sorted(call for call, reason in notes.elements() if reason is None)
+
+
+class Running(nn.Module):
+    """A module around one of the functions below."""
+
+    def __init__(self, body):
+        super().__init__()
+        self.body, self.absent = body, None
+        self.norm, self.relu = nn.BatchNorm2d(4), nn.ReLU(inplace=True)
+        self.conv = nn.Conv2d(4, 4, 1)
+
+    def forward(self, x):
+        return self.body(self, x)
+
+
+def nested(m, x):
+    return m.conv(m.relu(m.norm(x)))
+
+
+def in_statements(m, x):
+    out = m.norm(x)
+    out = functional.leaky_relu(out, 0.2, inplace=True)
+    return out
+
+
+def with_residual(m, x):
+    out = m.norm(m.conv(x))
+    if m.absent is not None:
+        x = m.absent(x)
+    out += x
+    return torch.relu(out)
+
+
+def residual_in_front(m, x):
+    return functional.relu(x + m.norm(m.conv(x)))
+
+
+def residual_from_a_branch(m, x):
+    out = m.norm(x)
+    if m.conv is not None:
+        x = m.conv(x)
+    out += x
+    return m.relu(out)
+
+
+def residual_changed_afterwards(m, x):
+    other = x * 2
+    out = m.relu(m.norm(x) + other)
+    return out + other.add_(1)
+
+
+def residual_broadcast(m, x):
+    return m.relu(m.norm(x) + m.conv.weight[0])
+
+
+def read_twice(m, x):
+    out = m.norm(x)
+    gate = functional.relu(out)
+    return gate * out
+
+
+def read_twice_in_one_statement(m, x):
+    out = m.norm(x)
+    out = functional.silu(out) + out
+    return out
+
+
+def seen_by_a_closure(m, x):
+    def later():
+        return out
+
+    out = m.norm(x)
+    out = functional.relu(out)
+    return later()
+
+
+def asked_between(m, x):
+    out = m.norm(x)
+    if out.ndim == 4:
+        out = m.relu(out)
+    return out
+
+
+def deleted_between(m, x):
+    out = m.norm(x)
+    if m.absent is None:
+        x = out
+        del out
+    return x
+
+
+def never_used(m, x):
+    out = m.norm(x)
+    out = x * 2
+    return out
+
+
+def mode_ends_between(m, x):
+    with torch.no_grad():
+        out = m.norm(x)
+    return functional.relu(out) * x
+
+
+def in_a_loop(m, x):
+    for _ in range(2):
+        x = m.norm(x)
+        if m.training:
+            continue
+        x = x * 2
+    return x
+
+
+def checkpointed(m, x):
+    return checkpoint(nested, m, functional.max_pool2d(x, 2), use_reentrant=False)
+
+
+def pooled(m, x, *, size=3):
+    sides = [avg_pool2d(x, size, 1, 1), functional.max_pool2d(input=x, kernel_size=1)]
+    return functional.interpolate(torch.cat([side * 2 for side in sides], 1), scale_factor=2)
+
+
+def with_its_locals(m, x):
+    return functional.max_pool2d(x, len(locals()))
+
+
+CHAINS = {
+    nested: ["batch_norm + relu"],
+    in_statements: ["batch_norm + leaky_relu"],
+    with_residual: ["batch_norm + add + relu"],
+    residual_in_front: ["batch_norm + add + relu"],
+    residual_from_a_branch: ["batch_norm"],
+    residual_changed_afterwards: ["batch_norm + add + relu"],
+    residual_broadcast: ["batch_norm"],
+    read_twice: ["batch_norm"],
+    read_twice_in_one_statement: ["batch_norm"],
+    seen_by_a_closure: ["batch_norm"],
+    asked_between: ["batch_norm"],
+    deleted_between: ["batch_norm"],
+    never_used: ["batch_norm"],
+    mode_ends_between: ["batch_norm"],
+    in_a_loop: ["batch_norm"] * 2,
+    pooled: ["avg_pool2d", "interpolate", "max_pool2d"],
+    with_its_locals: [],
+}
+
+
+@devices
+@pytest.mark.parametrize("body", CHAINS, ids=lambda body: body.__name__)
+def test_only_what_nothing_else_sees_is_fused(device, body):
+    for training in (True, False):
+        for memory_format in (torch.contiguous_format, torch.channels_last):
+            model = Running(body).train(training).to(memory_format=memory_format)
+            assert taken(model, images(device, memory_format)) == CHAINS[body]
+
+
+def test_a_checkpoint_computes_again_what_it_computed():
+    assert set(taken(Running(checkpointed))) == {"batch_norm", "max_pool2d"}
+
+
+@devices
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    ("norm", "name"),
+    [
+        (nn.BatchNorm2d(4, momentum=None, affine=False), "batch_norm"),
+        (nn.InstanceNorm2d(4, affine=True), "instance_norm"),
+        (nn.GroupNorm(2, 4), "group_norm"),
+    ],
+)
+def test_a_sequence_is_fused_across_its_levels(device, memory_format, norm, name):
+    for activation in (nn.ReLU6(), nn.SiLU(), nn.GELU(), nn.LeakyReLU()):
+        for last in (nn.Identity(), nn.Conv2d(4, 2, 1)):
+            model = nn.Sequential(
+                nn.Sequential(norm), nn.Identity(), nn.Sequential(activation, last)
+            )
+            model = copy.deepcopy(model).to(memory_format=memory_format)
+            (chain,) = taken(model, images(device, memory_format))
+            assert chain.startswith(f"{name} + ")
+
+
+@devices
+@pytest.mark.parametrize("norm", [nn.BatchNorm2d(4), nn.InstanceNorm2d(4), nn.GroupNorm(2, 4)])
+def test_autocast_gives_pytorchs_dtypes(device, norm):
+    model = nn.Sequential(nn.Conv2d(4, 4, 1), copy.deepcopy(norm), nn.SiLU()).to(device)
+    x = images(device, torch.channels_last, torch.float32)
+    with torch.autocast(device, torch.bfloat16), taking_notes() as notes:
+        expected, actual = model(x), accelerate(model)(x)
+    assert [reason for _, reason in notes] == [None]
+    torch.testing.assert_close(actual, expected, check_stride=True, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize("hooked", [0, 1, "all"])
+def test_a_hook_sees_its_tensors(hooked):
+    model, seen = accelerate(nn.Sequential(nn.BatchNorm2d(4), nn.ReLU()).double()), []
+    add = nn.modules.module.register_module_forward_hook
+    add = add if hooked == "all" else model[hooked].register_forward_hook
+    with add(lambda _, inputs, output: seen.extend([*inputs, output])), taking_notes() as notes:
+        model(images())
+    assert list(notes) == [("batch_norm", None)]
+    assert seen[1 if hooked != 1 else 0].min() < 0
+
+
+class Padded(nn.MaxPool2d):
+    def forward(self, x):
+        return super().forward(self.__pad(x))
+
+    def __pad(self, x):
+        return functional.pad(x, (1, 0, 1, 0), mode="reflect")
+
+
+class Inheriting(nn.AvgPool2d):
+    pass
+
+
+class NormAndActivation(nn.BatchNorm2d):
+    def forward(self, x):
+        x = functional.batch_norm(x, None, None, self.weight, self.bias, training=True)
+        return functional.relu6(x)
+
+
+def test_subclasses_and_their_pickles():
+    model = nn.Sequential(Padded(2), NormAndActivation(4), Inheriting(2))
+    calls = ["avg_pool2d", "batch_norm + relu6", "max_pool2d", "pad"]
+    assert taken(model) == calls
+    with taking_notes() as notes:
+        model(images())
+        assert not notes
+        pickle.loads(pickle.dumps(accelerate(model)))(images())
+    assert sorted(call for call, _ in notes) == calls
+
+
+def test_a_change_after_accelerate_counts():
+    model = accelerate(Running(in_statements).double())
+    model(x := images())
+    model.norm = nn.Tanh()
+    assert torch.equal(model(x), functional.leaky_relu(x.tanh(), 0.2))
+    model = accelerate(nn.Sequential(nn.BatchNorm2d(4), nn.ReLU()).double())
+    model[1].forward = torch.neg
+    assert model(x).min() < 0
+
+
+def failing(m, x):
+    x = m.norm(x)
+    return m.conv(x[0, 0])  # The line that fails.
+
+
+def test_an_error_is_pytorchs_and_points_at_its_line():
+    with pytest.raises(RuntimeError, match="conv2d") as raised:
+        accelerate(Running(failing).double())(images())
+    assert "The line that fails" in "".join(traceback.format_tb(raised.tb))
+    with pytest.raises(ValueError, match="more than 1 value per channel"):
+        accelerate(nn.BatchNorm2d(4))(torch.ones(1, 4, 1, 1))
+    with pytest.raises(RuntimeError, match="running_mean should contain 3"):
+        accelerate(nn.BatchNorm2d(4))(torch.ones(2, 3, 2, 2))
+
+
+def test_a_file_that_changed_since_its_import_is_not_read(tmp_path):
+    source = "import torch\ndef body(m, x):\n    return torch.nn.functional.avg_pool2d(x, 2)\n"
+    (file := tmp_path / "model.py").write_text(source.replace("avg", "max"))
+    exec(compile(source, str(file), "exec"), scope := {})
+    assert taken(Running(scope["body"])) == []
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), nn.ReLU())
+
+    def forward(self, x):
+        return functional.max_pool2d(self.layers(x) + x, 2)
+
+
+@pytest.mark.parametrize("way", ["script", "trace", "fx", "export", "compile"])
+def test_tracers_see_the_models_own_code(way):
+    model, x = Block().double().eval(), images()
+    expected = model(x)
+    convert = {
+        "script": torch.jit.script,
+        "trace": lambda model: torch.jit.trace(model, x),
+        "fx": torch.fx.symbolic_trace,
+        "export": lambda model: torch.export.export(model, (x,)).module(),
+        "compile": lambda model: torch.compile(model, backend="aot_eager", fullgraph=True),
+    }[way]
+    with warnings.catch_warnings(), taking_notes() as notes:
+        warnings.filterwarnings("ignore", ".*torch.jit")
+        torch.testing.assert_close(convert(accelerate(model))(x), expected)
+    assert not any("max_pool" in call for call, reason in notes if reason is None)
+
+
+def test_a_gradient_penalty():
+    model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.InstanceNorm2d(4, affine=True), nn.LeakyReLU())
+    x, found = images().requires_grad_(), []
+    for each in (model.double(), accelerate(copy.deepcopy(model))):
+        (slope,) = torch.autograd.grad(each(x).square().sum(), x, create_graph=True)
+        found.append(torch.autograd.grad(slope.square().sum(), [x, each[1].weight]))
+    torch.testing.assert_close(*found)
+
+
+def test_explain_tells_and_changes_nothing(capsys, monkeypatch):
+    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 500})
+    model = nn.Sequential(Block(), nn.BatchNorm2d(4), nn.Dropout()).double()
+    x, before = images(), copy.deepcopy(model.state_dict())
+    state = torch.get_rng_state()
+    explain(model, x)
+    ours, left = capsys.readouterr().out.split("Left to PyTorch")
+    assert re.search(r"1  batch_norm \+ relu\n +1  max_pool2d", ours)
+    assert "1  batch_norm: the tensor is small" in left
+    assert re.search(r"Forward and backward.* ms in PyTorch, .* ms accelerated", left)
+    torch.testing.assert_close(model.state_dict(), before)
+    assert torch.equal(state, torch.get_rng_state())
+    assert all(p.grad is None for p in model.parameters())
+    with taking_notes() as notes:
+        model(x)
+    assert not notes
