@@ -249,7 +249,8 @@ def darknet_maxpool(input: Any, *, antialiasing: int = 0, **section: Any) -> Any
     """
     if antialiasing not in (0, 1, 2):
         raise ValueError(f"darknet_maxpool: antialiasing must be 0, 1 or 2, got {antialiasing!r}")
-    attrs = conventions.darknet("maxpool", **section | {"maxpool_depth": 0})
+    spatial: dict[str, Any] = section | {"maxpool_depth": 0}
+    attrs = conventions.darknet("maxpool", **spatial)
     strides = attrs.pop("strides")
     if section.get("maxpool_depth"):
         out = ops.depth_max_pool(input, **conventions.darknet("maxpool", **section))

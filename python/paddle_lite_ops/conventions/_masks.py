@@ -78,4 +78,4 @@ def convert_mask(
     if storage_order and numberings[1] == "onnx":
         position = np.ravel_multi_index(np.unravel_index(position, spatial), spatial, order="F")
     offset, step = rule(numberings[1])
-    return np.where(indices == -1, -1, np.add(offset, position * step)).astype(np.int64)
+    return np.asarray(np.where(indices == -1, -1, np.add(offset, position * step)), np.int64)

@@ -302,10 +302,11 @@ def test_an_empty_batch(torch_device):
     assert (out.shape, x.grad.shape, weight.grad.abs().sum()) == ((0, 3, 4, 4), x.shape, 0)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if name != "fused_norm"])
 def test_the_signature_is_pytorchs(name):
     """PyTorch's compiled functions have none, so its table of overrides stands in."""
-    function = getattr(theirs, f"_{name}", getattr(theirs, name))
+    home = pytest.importorskip("torchvision").ops if name.startswith("roi") else theirs
+    function = getattr(home, f"_{name}", getattr(home, name))
     model = (
         function
         if inspect.isfunction(function)

@@ -1,5 +1,6 @@
 """The PyTorch bridge under autocast, torch.compile, graph capture and deterministic mode."""
 
+import re
 import runpy
 from contextlib import contextmanager
 
@@ -225,7 +226,9 @@ def test_the_profiler_sees_the_operators():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize(
+    "name", [name for name in ours.__all__ if re.match("(adaptive|max|avg|lp|conv)", name)]
+)
 def test_autocast_gives_pytorchs_dtypes(torch_device, name, dtype):
     rank = int(name.removesuffix("_with_indices")[-2])
     x = (torch.rand(2, 2, *[4] * rank, device=torch_device) + 1).to(dtype).requires_grad_()

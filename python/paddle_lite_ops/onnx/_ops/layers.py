@@ -201,7 +201,7 @@ def arg_max(
 
 def _largest(array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     least = False if array.dtype == bool else np.iinfo(array.dtype).min
-    return np.max(array, axes, keepdims=keepdims, initial=least)
+    return array.max(axes, keepdims=keepdims, initial=least)
 
 
 def _reduction(

@@ -1,7 +1,7 @@
 """Pooling of boxes and of uneven windows: from PyTorch's and torchvision's arguments to ops."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from .._arguments import PerAxis, adaptive_size, integer, is_batched, per_axis
 from .._memory import FLOATS
 from ._any_op import in_order, like, run
 
-_Boxes = Tensor | Sequence[Tensor]
+_Boxes: TypeAlias = Tensor | Sequence[Tensor]
 
 
 def _pool_boxes(
