@@ -10,26 +10,26 @@
 
 namespace plo::detail {
 
-// The origin is the group's center, so nothing cancels, and the unit is a power of two near the
-// inverse of its deviation, so nothing leaves the range. The normalized value, before any scale, is
-// (x * unit - origin - rest) * inverse.
-template <typename Real>
-struct Frame {
-  PLO_HOST_DEVICE Frame(const Statistic& s, bool from_running) {
-    // The center of a constant group may be far larger than any deviation, and must not overflow.
-    // Nor must an x that is far from a running mean.
-    constexpr double kMostOrigin = sizeof(Real) == 4 ? 0x1p120 : 0x1p1016;
-    const double most = from_running ? 0.5 : kMostOrigin / fmax(fabs(s.center), 1.0);
-    const double least = std::numeric_limits<Real>::min();
-    const double wanted = fmax(fmin(2 / s.deviation, most), least);
-    unit = BitCast<double>(BitCast<uint64_t>(wanted) >> 52 << 52);
-    origin = s.center * unit;
-    rest = s.rest * unit;
-    inverse = s.deviation == 0 && !from_running ? 0 : 1 / (s.deviation * unit);
-  }
-
-  double unit, origin, rest, inverse;
+// A group's mean is center + rest / zoom, and its standard deviation is deviation / zoom. The zoom
+// is a power of two that keeps those two from being subnormal.
+struct Spread {
+  double center, rest, deviation, zoom = 1;
 };
+
+// The deviation includes epsilon.
+template <typename Real>
+PLO_HOST_DEVICE Statistic StatisticOf(const Spread& s, bool from_running) {
+  // The center of a constant group may be far larger than any deviation, and must not overflow.
+  // Nor must an x that is far from a running mean.
+  constexpr double kMostOrigin = sizeof(Real) == 4 ? 0x1p120 : 0x1p1016;
+  const double most = from_running ? 0.5 : kMostOrigin / fmax(fabs(s.center), 1.0);
+  const double least = std::numeric_limits<Real>::min();
+  const double wanted = fmax(fmin(2 / s.deviation * s.zoom, most), least);
+  const auto unit = BitCast<double>(BitCast<uint64_t>(wanted) >> 52 << 52);
+  const double zoomed = unit / s.zoom;
+  return {unit, s.center * unit, s.rest * zoomed,
+          s.deviation == 0 && !from_running ? 0 : 1 / (s.deviation * zoomed)};
+}
 
 // The workspace, for sweeps that sum in that many pieces. A group's pieces are adjacent.
 template <typename Real>
@@ -58,7 +58,7 @@ struct NormTables {
     return scale == nullptr ? 1 : scale[ChannelOf(slot)];
   }
 
-  PLO_HOST_DEVICE void SetFactors(int64_t slot, const Frame<Real>& frame) const {
+  PLO_HOST_DEVICE void SetFactors(int64_t slot, const Statistic& frame) const {
     const double own = ScaleOf(slot), most = std::numeric_limits<Real>::max();
     double gain = frame.inverse * own;
     // Only a constant group's gain can overflow, and would make its framed 0 a NaN.

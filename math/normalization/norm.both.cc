@@ -8,11 +8,6 @@
 namespace plo::detail {
 namespace {
 
-// Before epsilon is added.
-struct Spread {
-  double center, rest, deviation;
-};
-
 template <typename T>
 struct Forward {
   using Real = Compute<T>;
@@ -22,11 +17,10 @@ struct Forward {
   }
 
   // Tells of a group's statistic.
-  PLO_HOST_DEVICE void Publish(int64_t group, const Statistic& s) const {
+  PLO_HOST_DEVICE void Publish(int64_t group, double mean, const Statistic& s) const {
     statistics[group] = s;
-    t.Set(moments.mean, group, s.center);
-    t.Set(moments.inverse_deviation, group,
-          s.deviation == 0 && !t.p.from_running ? 0 : 1 / s.deviation);
+    t.Set(moments.mean, group, mean);
+    t.Set(moments.inverse_deviation, group, s.inverse * s.unit);
   }
 
   NormTables<Real> t;
@@ -62,21 +56,22 @@ struct FindStatistics {
     const NormProblem& p = f.t.p;
     const int64_t group = line.number();
     const Spread spread = p.group_size() == 0 ? Spread{} : Measure(line);
-    const Statistic statistic{spread.center, spread.rest, hypot(spread.deviation, sqrt(p.epsilon))};
-    const Frame<Real> frame(statistic, false);
+    Spread padded = spread;
+    padded.deviation = hypot(spread.deviation, sqrt(p.epsilon));
+    const Statistic statistic = StatisticOf<Real>(padded, false);
     line.ForEach([&](int64_t c) {
-      if (c < p.group_slots) f.t.SetFactors(group * p.group_slots + c, frame);
+      if (c < p.group_slots) f.t.SetFactors(group * p.group_slots + c, statistic);
     });
     if (!line.leads()) return;
-    f.Publish(group, statistic);
+    f.Publish(group, spread.center, statistic);
     const auto count = static_cast<double>(p.group_size());
-    const double deviation = spread.deviation;
+    const double deviation = spread.deviation / spread.zoom;
     f.t.Set(f.moments.unbiased_variance, group,
             deviation * deviation * (count > 1 ? count / (count - 1) : 1));
     if (count == 0) return;
-    const double taken = 1 - p.momentum;
+    const double taken = 1 - p.momentum, rest = spread.rest / spread.zoom;
     if (auto* mean = static_cast<Real*>(f.moments.new_running_mean))
-      f.t.Set(mean, group, mean[group] * p.momentum + (spread.center + spread.rest) * taken);
+      f.t.Set(mean, group, mean[group] * p.momentum + (spread.center + rest) * taken);
     if (auto* variance = static_cast<Real*>(f.moments.new_running_variance))
       f.t.Set(variance, group, variance[group] * p.momentum + deviation * taken * deviation);
   }
@@ -101,29 +96,36 @@ struct FindStatistics {
   // In float64, on elements that are scaled to below 2.
   PLO_HOST_DEVICE Spread MeasureAgain(const Line& line) const {
     const int64_t group = line.number(), count = f.t.p.group_size();
-    const auto folded = [&](int64_t c, auto fold) {
-      double result = 0;
-      for (int64_t i = c; i < count; i += line.length()) result = fold(result, f.Element(group, i));
-      return result;
-    };
     const double largest = line.Max([&](int64_t c) {
-      return folded(c, [](double most, double x) { return Larger()(most, fabs(x)); });
+      double most = 0;
+      for (int64_t i = c; i < count; i += line.length())
+        most = Larger()(most, fabs(static_cast<double>(f.Element(group, i))));
+      return most;
     });
     constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
     if (!std::isfinite(largest)) return {kNan, kNan, kNan};
     const double unit = ldexp(1.0, -ilogb(fmax(largest, std::numeric_limits<double>::min())));
     const auto mean_about = [&](double origin, double rest, bool squares) {
-      const auto add = [&](double sum, double x) {
-        const double distance = x * unit - origin - rest;
-        return sum + (squares ? distance * distance : distance);
+      const auto kahan_sum = [&](int64_t c) {
+        double sum = 0, excess = 0;
+        for (int64_t i = c; i < count; i += line.length()) {
+          const double distance = f.Element(group, i) * unit - origin - rest;
+          const double term = (squares ? distance * distance : distance) - excess, before = sum;
+          sum += term;
+          excess = (sum - before) - term;
+        }
+        return sum;
       };
-      return line.Sum([&](int64_t c) { return folded(c, add); }) / static_cast<double>(count);
+      return line.Sum(kahan_sum) / static_cast<double>(count);
     };
     const double first = f.Element(group, 0) * unit;
     const double mean = (first + mean_about(first, 0, false)) / unit;
     const double center = static_cast<Real>(fmin(fmax(mean, -largest), largest));
     const double rest = mean_about(center * unit, 0, false);
-    return {center, rest / unit, sqrt(mean_about(center * unit, rest, true)) / unit};
+    const double deviation = sqrt(mean_about(center * unit, rest, true));
+    // Any epsilon outweighs a deviation that needs a zoom.
+    const double zoom = f.t.p.epsilon == 0 && largest < 0x1p-900 ? 0x1p200 : 1;
+    return {center, rest / (unit / zoom), deviation / (unit / zoom), zoom};
   }
 
   Forward<T> f;
@@ -136,10 +138,10 @@ struct TakeRunning {
 
   PLO_HOST_DEVICE void operator()(int64_t c) const {
     const double variance = static_cast<const Real*>(f.moments.running_variance)[c];
-    const Statistic statistic{static_cast<const Real*>(f.moments.running_mean)[c], 0,
-                              sqrt(variance + f.t.p.epsilon)};
-    f.t.SetFactors(c, Frame<Real>(statistic, true));
-    f.Publish(c, statistic);
+    const double mean = static_cast<const Real*>(f.moments.running_mean)[c];
+    const Statistic statistic = StatisticOf<Real>({mean, 0, sqrt(variance + f.t.p.epsilon)}, true);
+    f.t.SetFactors(c, statistic);
+    f.Publish(c, mean, statistic);
   }
 
   Forward<T> f;
@@ -150,7 +152,7 @@ struct Recall {
   using IsScalar = void;
 
   PLO_HOST_DEVICE void operator()(int64_t c) const {
-    statistics[c] = {mean[c], 0, 1.0 / inverse_deviation[c]};
+    statistics[c] = StatisticOf<Real>({mean[c], 0, 1.0 / inverse_deviation[c]}, true);
   }
 
   const Real *mean, *inverse_deviation;

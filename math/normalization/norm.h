@@ -9,10 +9,12 @@
 
 namespace plo::detail {
 
-// Of the elements that are normalized together. Their mean is center + rest, where the center is a
-// number of the widened dtype. The deviation is sqrt(variance + epsilon).
+// Of the elements that are normalized together. Before any scale, x becomes
+// (x * unit - origin - rest) * inverse. The origin is a number of the widened dtype near their
+// mean, so nothing cancels. The unit is a power of two near the inverse of their deviation, so
+// nothing leaves the range.
 struct Statistic {
-  double center, rest, deviation;
+  double unit, origin, rest, inverse;
 };
 
 struct NormProblem {

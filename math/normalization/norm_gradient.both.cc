@@ -8,8 +8,8 @@ namespace {
 
 template <typename Real>
 struct Backward {
-  PLO_HOST_DEVICE Frame<Real> FrameOf(int64_t slot) const {
-    return {statistics[Quotient(slot, t.p.group_slots)], t.p.from_running};
+  PLO_HOST_DEVICE Statistic FrameOf(int64_t slot) const {
+    return statistics[Quotient(slot, t.p.group_slots)];
   }
 
   NormTables<Real> t;
@@ -38,7 +38,7 @@ struct FindSlopes {
       };
       return line.Sum(term) / static_cast<double>(p.group_size());
     };
-    const Frame<Real> frame = b.FrameOf(first);
+    const Statistic frame = b.FrameOf(first);
     const double mean = mean_of(0), inverse = frame.inverse;
     const double slope = (mean_of(1) - frame.rest * mean) * inverse * inverse * inverse;
     line.ForEach([&](int64_t c) {
@@ -61,7 +61,7 @@ struct SumForChannel {
         const int64_t image = Quotient(c, b.t.pieces), slot = image * b.t.p.channels + channel;
         const int64_t piece = (slot - image) * b.t.pieces + c;
         if (!normalized) return b.t.Sum(0, piece);
-        const Frame<Real> frame = b.FrameOf(slot);
+        const Statistic frame = b.FrameOf(slot);
         return (b.t.Sum(1, piece) - frame.rest * b.t.Sum(0, piece)) * frame.inverse;
       });
     };
@@ -69,7 +69,8 @@ struct SumForChannel {
     if (!line.leads()) return;
     b.t.Set(b.gradients.bias, channel, for_bias);
     b.t.Set(b.gradients.scale, channel, for_scale);
-    const double inverse = b.t.p.from_running ? 1 / b.statistics[channel].deviation : 0;
+    const double inverse =
+        b.t.p.from_running ? b.statistics[channel].inverse * b.statistics[channel].unit : 0;
     const double gain = b.t.p.from_running ? b.t.ScaleOf(channel) * inverse : 0;
     b.t.Set(b.gradients.running_mean, channel, gain == 0 ? 0 : -for_bias * gain);
     b.t.Set(b.gradients.running_variance, channel, gain == 0 ? 0 : -for_scale * gain * inverse / 2);
@@ -112,16 +113,11 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   NormChain chain = ChainOf(p, inputs);
 
   ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
-  if (for_channels || has_slopes || wanted.residual != nullptr) {
-    Sweep(target,
-          {p.view,
-           p.dtype,
-           {inputs.x, inputs.residual, y_grad},
-           wanted.residual,
-           b.t.factors,
-           b.t.sums},
-          GradientSumsPass{chain});
-  }
+  SweepArgs args{p.view,          p.dtype,     {inputs.x, inputs.residual},
+                 wanted.residual, b.t.factors, b.t.sums};
+  args.inputs[kNormUpstream] = y_grad;
+  if (for_channels || has_slopes || wanted.residual != nullptr)
+    Sweep(target, args, GradientSumsPass{chain});
   if (for_channels) {
     const int64_t images = has_elements ? p.view.slots() / p.channels : 0;
     ForEachLine(target, {p.channels, images * b.t.pieces, 1}, SumForChannel<Real>{b});
@@ -130,11 +126,11 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   if (has_slopes)
     ForEachLine(target, {p.groups(), p.group_slots * b.t.pieces, 1}, FindSlopes<Real>{b});
   if (inputs.residual != nullptr) {
-    y_grad = wanted.residual;
+    args.inputs = {inputs.x, nullptr, wanted.residual};
     chain = {};
   }
-  Sweep(target, {p.view, p.dtype, {inputs.x, nullptr, y_grad}, wanted.x, b.t.factors, nullptr},
-        GradientPass{chain, p.from_running});
+  args.output = wanted.x;
+  Sweep(target, args, GradientPass{chain, p.from_running});
 }
 
 }  // namespace

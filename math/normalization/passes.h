@@ -6,7 +6,7 @@
 
 namespace plo::detail {
 
-// An element x is first framed, as x * unit - origin; frame.h says why. Its normalized value is
+// An element x is first framed, as x * unit - origin; norm.h says why. Its normalized value is
 // framed * gain + shift. With g the gradient of that value, the gradient of x is
 // (g * gain - offset - framed * slope) * unit.
 enum NormFactor : uint8_t { kUnit, kOrigin, kGain, kShift, kOffset, kSlope, kNormFactors };

@@ -796,6 +796,57 @@ def fused_conv3d(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def fused_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    mean: Any = None,
+    variance: Any = None,
+    residual: Any = None,
+    *,
+    norm: str = "batch",
+    groups: int | None = None,
+    activation: str = "none",
+    alpha: float = 0.02,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    is_test: bool = False,
+    use_global_stats: bool = False,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _FusedNormGradResult(NamedTuple):
+    x_grad: Any
+    scale_grad: Any
+    bias_grad: Any
+    mean_grad: Any
+    variance_grad: Any
+    residual_grad: Any
+
+def fused_norm_grad(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    residual: Any,
+    statistics: Any,
+    y_grad: Any,
+    *,
+    norm: str = "batch",
+    groups: int | None = None,
+    activation: str = "none",
+    alpha: float = 0.02,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    is_test: bool = False,
+    use_global_stats: bool = False,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _FusedNormGradResult: ...
 def gather_from_planes(
     x: Any,
     indices: Any,
@@ -859,6 +910,92 @@ def grid_sampler_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _GridSamplerGradResult: ...
+def group_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    *,
+    groups: int,
+    epsilon: float = 1e-05,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _GroupNormGradResult(NamedTuple):
+    x_grad: Any
+    scale_grad: Any
+    bias_grad: Any
+
+def group_norm_grad(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    statistics: Any,
+    y_grad: Any,
+    *,
+    groups: int,
+    epsilon: float = 1e-05,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _GroupNormGradResult: ...
+def instance_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    *,
+    epsilon: float = 1e-05,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _InstanceNormGradResult(NamedTuple):
+    x_grad: Any
+    scale_grad: Any
+    bias_grad: Any
+
+def instance_norm_grad(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    statistics: Any,
+    y_grad: Any,
+    *,
+    epsilon: float = 1e-05,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _InstanceNormGradResult: ...
+def layer_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    *,
+    begin_norm_axis: int = 1,
+    epsilon: float = 1e-05,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _LayerNormGradResult(NamedTuple):
+    x_grad: Any
+    scale_grad: Any
+    bias_grad: Any
+
+def layer_norm_grad(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    statistics: Any,
+    y_grad: Any,
+    *,
+    begin_norm_axis: int = 1,
+    epsilon: float = 1e-05,
+    name: str | None = None,
+    stream: object = None,
+) -> _LayerNormGradResult: ...
 def leaky_relu(
     x: Any,
     *,

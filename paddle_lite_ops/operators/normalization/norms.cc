@@ -62,7 +62,8 @@ void AddBatchAttrs(OpMaker& op) {
 
 GradOpMaker& AddStatisticsAndGradient(OpMaker& op) {
   op.AddOutput("Statistics",
-               "float64 [groups, 3]: the mean in two parts, and sqrt(variance + epsilon).")
+               "float64 [groups, 4]. With a row (a, b, c, d), x is normalized to "
+               "(x * a - b - c) * d.")
       .AsIntermediate();
   return op.AddGradOp().Reads("X").Reads("Scale").Reads("Statistics").ReadsGrad("Y");
 }
@@ -97,7 +98,7 @@ Dim InferNorm(ShapeContext& c, Norm norm) {
     c.Require(channels > 0, "X", "must have channels");
     groups = images * in_image;
   }
-  c.SetOutput("Statistics", {groups, 3}, DType::kFloat64);
+  c.SetOutput("Statistics", {groups, 4}, DType::kFloat64);
   return groups;
 }
 
@@ -258,7 +259,7 @@ void DeclareLayerNorm(OpMaker& op) {
     const auto [rows, length] = RowsOf<Dim>(c, c.Input("X").shape());
     RequireEntries(c, length, {"Scale", "Bias"});
     c.SetOutputs("Y", c.Inputs("X"));
-    c.SetOutput("Statistics", {rows, 3}, DType::kFloat64);
+    c.SetOutput("Statistics", {rows, 4}, DType::kFloat64);
   });
   AddStatisticsAndGradient(op);
 }

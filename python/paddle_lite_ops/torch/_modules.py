@@ -240,8 +240,9 @@ def accelerate(model: _Model, *, strict: bool = False) -> _Model:
     warn_afresh()
     mark = functools.cache(functools.partial(_mark, bool(strict)))
     for module in model.modules():
-        if _owner_to_rewrite(type(module)):
-            vars(module)["_paddle_lite_ops"] = mark(type(module))
+        kind: Any = type(module)
+        if _owner_to_rewrite(kind):
+            vars(module)["_paddle_lite_ops"] = mark(kind)
         elif _is_served(module):
             vars(module)["_paddle_lite_ops"] = mark()
     return model

@@ -65,7 +65,7 @@ def test_a_fused_program_is_cloned_saved_and_prepared_for_inference(tmp_path):
     executor.run(startup, scope=scope)
     (expected,) = executor.run(main.clone(for_test=True), feed, [loss.name], scope)
     fused = plo.fuse_norms(main)
-    plo.save(tmp_path / "model", fused.clone(for_test=True), scope=scope)
+    plo.save(fused.clone(for_test=True), tmp_path / "model", scope=scope)
     again = plo.Scope()
     quick = plo.for_inference(main, loss, scope)
     assert "fused_norm" in types(quick[0])

@@ -77,7 +77,8 @@ def test_large_depthwise_convolutions_are_ours(torch_device, rank, padding_mode)
     )
     expected = copy.deepcopy(module).double()(x.double()).float()
     accelerate(module, strict=True)
-    assert ops_run(lambda: torch.testing.assert_close(module(x), expected)) == [f"conv{rank}d"]
+    ran = ops_run(lambda: torch.testing.assert_close(module(x), expected))
+    assert ran == ["pad"] * (padding_mode != "zeros") + [f"conv{rank}d"]
 
 
 def test_other_convolutions_stay_pytorchs():
@@ -108,12 +109,14 @@ def test_modules_keep_their_identity_hooks_and_state():
     model.load_state_dict(state)
 
 
-def test_a_subclass_is_left_alone():
+def test_a_subclass_keeps_its_own_code():
     class Doubled(nn.MaxPool2d):
         def forward(self, x):
             return 2 * super().forward(x)
 
-    assert ops_run(lambda: accelerate(Doubled(2))(torch.ones(1, 1, 2, 2))) == []
+    module, x = accelerate(Doubled(2)), torch.ones(1, 1, 2, 2)
+    assert ops_run(lambda: module(x)) == ["pool2d"]
+    assert module(x).item() == 2
     with pytest.raises(TypeError, match=r"model must be a torch\.nn\.Module, got list"):
         accelerate([])
 

@@ -80,9 +80,9 @@ def test_narrower_dtypes_are_within_their_rounding(device, norm, dtype):
         given = operands(shape, last, device, dtype)
         exact = step(composed, norm, activation, *(each.double() for each in given))
         for result, expected in zip(step(fused, norm, activation, *given), exact, strict=True):
-            assert (result - expected).abs().max() <= 8 * torch.finfo(
-                dtype
-            ).eps * expected.abs().max()
+            # The terms of a parameter's gradient may cancel, but their roundings do not.
+            size = max(expected.abs().max(), (given[0].numel() / expected.numel()) ** 0.5)
+            assert (result - expected).abs().max() <= 8 * torch.finfo(dtype).eps * size
 
 
 @devices

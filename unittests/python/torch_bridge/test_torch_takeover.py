@@ -326,10 +326,12 @@ class Block(nn.Module):
 
 @pytest.mark.parametrize("way", ["script", "trace", "fx", "export", "compile"])
 def test_tracers_see_the_models_own_code(way):
+    if way in ("script", "trace") and not hasattr(torch.jit, way):
+        pytest.skip("this PyTorch has no TorchScript")
     model, x = Block().double().eval(), images()
     expected = model(x)
     convert = {
-        "script": torch.jit.script,
+        "script": lambda model: torch.jit.script(model),
         "trace": lambda model: torch.jit.trace(model, x),
         "fx": torch.fx.symbolic_trace,
         "export": lambda model: torch.export.export(model, (x,)).module(),

@@ -64,7 +64,8 @@ class _Chains:
         if any(self._readers[name] or not self._may_vanish(name) for name in saved):
             return
         attrs = norm["attrs"] | {"norm": _NORMS[norm["type"]]}
-        op, at = norm | {"type": "fused_norm", "attrs": attrs, "outputs": outputs}, index
+        op: Description = norm | {"type": "fused_norm", "attrs": attrs, "outputs": outputs}
+        at = index
         while "activation" not in op["attrs"] and (later := self._next(at, op)) is not None:
             follower, result = self._ops[later], op["outputs"]["Y"][0]
             if (activation := _activation(follower)) is not None:

@@ -117,9 +117,9 @@ class _Rewriter(ast.NodeTransformer):
             call = _ask("call", node, self._settled(node.func), *map(operand, node.args))
             call.keywords = [ast.keyword(k.arg, self._settled(k.value)) for k in node.keywords]
             return call
-        if isinstance(node, ast.BinOp) and (_mentions(node, variable) or self._may_pend(node)):
-            if isinstance(node.op, ast.Add):
-                return _ask("add", node, operand(node.left), operand(node.right))
+        is_ours = _mentions(node, variable) or self._may_pend(node)
+        if is_ours and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return _ask("add", node, operand(node.left), operand(node.right))
         return self._settled(node)
 
     def _target(self, statement: ast.stmt) -> str | None:
