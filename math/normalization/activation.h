@@ -47,7 +47,7 @@ struct NormActivation {
       case kLeakyRelu:
         return each([slope](Real v, Real g) { return g * (v <= 0 ? slope : 1); });
       case kRelu6:
-        return each([](Real v, Real g) { return (v <= 0) | (v >= 6) ? 0 : g; });
+        return each([](Real v, Real g) { return ((v <= 0) | (v >= 6)) ? 0 : g; });
       case kSilu:
         return each([](Real v, Real g) {
           const Real sigmoid = Sigmoid(v);

@@ -80,7 +80,8 @@ struct NormTables {
   Real *factors, *sums;
 };
 
-// Those of a pass with that many inputs; 1 for an empty view, whose sums are never written.
+// Those of the summing pass with that many inputs; 1 for an empty view, whose sums are never
+// written.
 int64_t PiecesOf(Device device, const NormProblem& problem, int inputs);
 
 inline NormChain ChainOf(const NormProblem& p, const NormInputs& inputs) {

@@ -4,6 +4,7 @@
 
 #include "math/loops/on_target.h"
 #include "math/normalization/frame.h"
+#include "math/normalization/pooled.h"
 
 namespace plo::detail {
 namespace {
@@ -176,6 +177,7 @@ void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
     }
   });
   if (y == nullptr) return;
+  if (p.pool.ksize != 0) return PoolResult(target, p, inputs.x, workspace, y, inputs.winners);
   Sweep(target, {p.view, p.dtype, {inputs.x, inputs.residual}, y, workspace, nullptr},
         ResultPass{ChainOf(p, inputs)});
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Batch, instance, group and layer normalization, with a residual and an activation after it.
-// Tensors of one entry per channel have the widened dtype: float32 for the 16-bit types.
+// Batch, instance, group and layer normalization, with a residual, an activation and pooling after
+// it. Tensors of one entry per channel have the widened dtype: float32 for the 16-bit types.
 
 #include "math/loops/planes.h"
 #include "math/normalization/activation.h"
@@ -17,6 +17,23 @@ struct Statistic {
   double unit, origin, rest, inverse;
 };
 
+// Max pooling of a plane at stride 2. Every window has a tap within it.
+struct NormPool {
+  PLO_HOST_DEVICE Planes out() const {
+    return {in.images, int64_t{out_height} * out_width, in.channels, in.last};
+  }
+
+  int ksize;  // 2 or 3; 0 for no pooling.
+  int padding, height, width, out_height, out_width;
+  Planes in;
+};
+
+// For each window, the x that won and its tap, as 3 * row + column.
+struct NormWinners {
+  void* x;
+  uint8_t* taps;
+};
+
 struct NormProblem {
   static NormProblem OfBatch(const Planes& planes, DType dtype);
   // Each image's channels fall into groups of that many.
@@ -26,6 +43,8 @@ struct NormProblem {
 
   PLO_HOST_DEVICE int64_t groups() const { return view.slots() / group_slots; }
   PLO_HOST_DEVICE int64_t group_size() const { return group_slots * view.rows * view.inner; }
+  // That of y.
+  SweepView result_view() const;
   // For either pass, on the current device of that kind. The workspace begins with the tables.
   size_t TableSize(Device device) const;
   size_t WorkspaceSize(Device device) const;
@@ -39,11 +58,13 @@ struct NormProblem {
   double epsilon = 0;
   double momentum = 1;  // The share of the running statistics that stays.
   NormActivation activation = {};
+  NormPool pool = {};  // Not with a residual.
 };
 
 // Whatever is null is left out, but for x and a pass's own results.
 struct NormInputs {
   const void *x, *scale, *bias, *residual;
+  NormWinners winners;  // With pooling, the forward pass writes them for the backward one.
 };
 
 // Tensors with an entry for each group.

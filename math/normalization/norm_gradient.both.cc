@@ -2,6 +2,7 @@
 
 #include "math/loops/on_target.h"
 #include "math/normalization/frame.h"
+#include "math/normalization/pooled.h"
 
 namespace plo::detail {
 namespace {
@@ -113,8 +114,10 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   NormChain chain = ChainOf(p, inputs);
 
   ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
-  SweepArgs args{p.view,          p.dtype,     {inputs.x, inputs.residual},
-                 wanted.residual, b.t.factors, b.t.sums};
+  const bool pools = p.pool.ksize != 0;
+  SweepArgs args{
+      p.result_view(), p.dtype,     {pools ? inputs.winners.x : inputs.x, inputs.residual},
+      wanted.residual, b.t.factors, b.t.sums};
   args.inputs[kNormUpstream] = y_grad;
   if (for_channels || has_slopes || wanted.residual != nullptr)
     Sweep(target, args, GradientSumsPass{chain});
@@ -125,6 +128,8 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   if (wanted.x == nullptr || !has_elements) return;
   if (has_slopes)
     ForEachLine(target, {p.groups(), p.group_slots * b.t.pieces, 1}, FindSlopes<Real>{b});
+  if (pools)
+    return PoolGradient(target, p, inputs.x, b.t.factors, inputs.winners.taps, y_grad, wanted.x);
   if (inputs.residual != nullptr) {
     args.inputs = {inputs.x, nullptr, wanted.residual};
     chain = {};

@@ -26,13 +26,19 @@ NormProblem NormProblem::OfRows(int64_t rows, int64_t length, DType dtype) {
           .by_position = true};
 }
 
-int64_t PiecesOf([[maybe_unused]] Device device, const NormProblem& p,
-                 [[maybe_unused]] int inputs) {
-  if (p.view.size() == 0) return 1;
+SweepView NormProblem::result_view() const {
+  if (pool.ksize == 0 || view.size() == 0) return view;
+  const bool is_batch = view.slots() == channels;
+  return (is_batch ? OfBatch(pool.out(), dtype) : OfGroups(pool.out(), group_slots, dtype)).view;
+}
+
+int64_t PiecesOf([[maybe_unused]] Device device, const NormProblem& p, int inputs) {
+  const SweepView view = inputs == MomentsPass::kInputs ? p.view : p.result_view();
+  if (view.size() == 0) return 1;
 #if PLO_WITH_CUDA
-  if (device == Device::kCUDA) return cuda::PiecesOfSweep(p.view, p.dtype, inputs);
+  if (device == Device::kCUDA) return cuda::PiecesOfSweep(view, p.dtype, inputs);
 #endif
-  return cpu::PiecesOfSweep(p.view);
+  return cpu::PiecesOfSweep(view);
 }
 
 size_t NormProblem::TableSize(Device device) const {

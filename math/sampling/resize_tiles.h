@@ -144,8 +144,8 @@ class ResizeTile {
             if (weight == 0) continue;
             PLO_UNROLL
             for (int i = 0; i < kPieces * kWidth; ++i) {
-              sums[i / kWidth].values[i % kWidth] +=
-                  weight * static_cast<Real>(pieces[tap][i / kWidth].values[i % kWidth]);
+              const T value = pieces[tap][i / kWidth].values[i % kWidth];
+              sums[i / kWidth].values[i % kWidth] += weight * static_cast<Real>(value);
             }
           }
         }

@@ -47,8 +47,8 @@ def in_pytorch(case: Case, x: Any, weight: Any, bias: Any, running: Any) -> Any:
 def fused(case: Case, x: Any, weight: Any, bias: Any, running: Any) -> Any:
     options = {"running_mean": running[0], "running_var": running[1]}
     options["num_groups"] = _GROUPS if case.norm == "group" else None
-    out = ours.fused_norm(x, case.norm, weight, bias, activation=case.activation, **options)
-    return ours.max_pool2d(out, *case.window) if case.window else out
+    options |= dict(zip(("kernel_size", "stride", "padding"), case.window, strict=False))
+    return ours.fused_norm(x, case.norm, weight, bias, activation=case.activation, **options)
 
 
 def step(layer: Callable[..., Any], tensors: list[Any], running: Any, upstream: Any) -> list[Any]:

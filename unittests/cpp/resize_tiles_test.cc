@@ -56,8 +56,9 @@ void Compare(const ResizeProblem& p, const ResizeTiling& tiling, std::mt19937& r
   }
   const std::vector<T> right = expected.Read<T>(), made = actual.Read<T>();
   for (size_t i = 0; i < right.size(); ++i) {
-    const double spacing = sizeof(T) == 2 ? std::abs(right[i]) / 128.0 : 0;
-    ASSERT_NEAR(made[i], right[i], sizeof(T) == 1 ? 1 : spacing + 1e-5 * (200 + std::abs(right[i])))
+    const double size = std::abs(static_cast<double>(right[i]));
+    const double spacing = sizeof(T) == 2 ? size / 128.0 : 0;
+    ASSERT_NEAR(made[i], right[i], sizeof(T) == 1 ? 1 : spacing + 1e-5 * (200 + size))
         << "at " << i;
   }
 }

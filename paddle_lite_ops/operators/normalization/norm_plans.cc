@@ -28,7 +28,10 @@ class NormPlan : public KernelPlan {
     if (slots_ == NormOp::kFused) moments.unbiased_variance = DataOrNull(c, "UnbiasedVariance");
     void* statistics =
         slots_ == NormOp::kBatchNorm ? At(c, statistics_at_) : c.Output("Statistics").data();
-    Normalize(TargetOf(c), p_, InputsOf(c, true), moments, static_cast<Statistic*>(statistics),
+    NormInputs inputs = InputsOf(c, true);
+    if (p_.pool.ksize != 0)
+      inputs.winners = {DataOrNull(c, "Winners"), static_cast<uint8_t*>(DataOrNull(c, "Taps"))};
+    Normalize(TargetOf(c), p_, inputs, moments, static_cast<Statistic*>(statistics),
               c.Output("Y").data(), c.workspace());
   }
 
@@ -75,8 +78,13 @@ class NormGradPlan : public NormPlan {
       gradients.running_mean = DataOrNull(c, "Mean@GRAD");
       gradients.running_variance = DataOrNull(c, "Variance@GRAD");
     }
-    NormalizeGrad(TargetOf(c), p_, InputsOf(c, activates_), StatisticsOf(c),
-                  c.Input("Y@GRAD").data(), gradients, c.workspace());
+    NormInputs inputs = InputsOf(c, activates_);
+    if (p_.pool.ksize != 0) {
+      const auto read = [&](const char* slot) { return const_cast<void*>(c.Input(slot).data()); };
+      inputs.winners = {read("Winners"), static_cast<uint8_t*>(read("Taps"))};
+    }
+    NormalizeGrad(TargetOf(c), p_, inputs, StatisticsOf(c), c.Input("Y@GRAD").data(), gradients,
+                  c.workspace());
   }
 
  private:

@@ -1,5 +1,6 @@
 // Batch, instance, group and layer normalization, and the fused form of the first three.
 
+#include "math/window/axis.h"
 #include "paddle_lite_ops/operators/common/choice_attr.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/layout_attr.h"
@@ -76,21 +77,21 @@ void RequireEntries(ShapeContext& c, const Dim& count, std::initializer_list<con
   }
 }
 
-// Sets Y, and returns the channels.
-Dim InferImages(ShapeContext& c) {
+// Sets Y unless it is to be pooled, and returns the channels.
+Dim InferImages(ShapeContext& c, bool pools = false) {
   c.RequireDType("X", Floats::List());
   if (NamesChannelsLast(c, "data_layout")) c.RequireOrder("X", MemoryOrder::kRowMajor);
   const VarInfo& x = c.Input("X");
   c.Require(x.shape().size() >= 2, "X", "must have a batch axis and a channel axis");
   const Dim channels = x.shape()[ChannelAxis(c, "data_layout", x.shape().size())];
   RequireEntries(c, channels, {"Scale", "Bias"});
-  c.SetOutputs("Y", {x});
+  if (!pools) c.SetOutputs("Y", {x});
   return channels;
 }
 
 // Sets Statistics too, and returns the groups.
-Dim InferNorm(ShapeContext& c, Norm norm) {
-  const Dim channels = InferImages(c), images = c.Input("X").shape()[0];
+Dim InferNorm(ShapeContext& c, Norm norm, bool pools = false) {
+  const Dim channels = InferImages(c, pools), images = c.Input("X").shape()[0];
   Dim groups = norm == Norm::kBatch ? channels : images * channels;
   if (norm == Norm::kGroup) {
     const auto in_image = c.Attr<int64_t>("groups");
@@ -109,13 +110,18 @@ void InferUpdates(ShapeContext& c, const Dim& channels) {
   c.SetOutputs("VarianceOut", c.Inputs("Variance"));
 }
 
-NormProblem ProblemOf(const KernelRequest& request, Norm norm) {
+Planes PlanesOf(const KernelRequest& request) {
   const TensorInfo& x = request.Input("X");
   const size_t axis = ChannelAxis(request, "data_layout", x.shape().size());
   const bool last = axis != 1 || x.order() == MemoryOrder::kChannelsLast || x.shape().size() == 2;
   int64_t positions = 1;
   for (size_t i = 1; i < x.shape().size(); ++i) positions *= i == axis ? 1 : x.shape()[i];
-  const Planes planes{x.shape()[0], positions, x.shape()[axis], last};
+  return {x.shape()[0], positions, x.shape()[axis], last};
+}
+
+NormProblem ProblemOf(const KernelRequest& request, Norm norm) {
+  const TensorInfo& x = request.Input("X");
+  const Planes planes = PlanesOf(request);
   const int64_t in_group =
       norm == Norm::kGroup ? planes.channels / request.Attr<int64_t>("groups") : 1;
   NormProblem p = norm == Norm::kBatch ? NormProblem::OfBatch(planes, x.dtype())
@@ -174,6 +180,36 @@ void DeclarePerImage(OpMaker& op) {
   AddStatisticsAndGradient(op);
 }
 
+math::Window<> WindowOf(const AttrReader& attrs) {
+  const auto padding = attrs.Attr<int64_t>("pool_padding");
+  return {.ksize = attrs.Attr<int64_t>("pool_ksize"),
+          .stride = 2,
+          .pad_begin = padding,
+          .pad_end = padding,
+          .ceil_mode = attrs.Attr<bool>("ceil_mode")};
+}
+
+size_t HeightAxis(const AttrReader& attrs) {
+  return NamesChannelsLast(attrs, "data_layout") ? 1 : 2;
+}
+
+void InferPooling(ShapeContext& c) {
+  const VarInfo& x = c.Input("X");
+  c.Require(x.shape().size() == 4, "X", "must have four axes to be pooled");
+  PLO_ENFORCE(!c.HasInput("Residual"), "pool_ksize and Residual do not go together");
+  Shape shape = x.shape();
+  for (const size_t axis : {HeightAxis(c), HeightAxis(c) + 1}) {
+    const Dim size = x.shape()[axis];
+    shape[axis] = math::OutputSize(size, WindowOf(c).As<Dim>());
+    c.Require(size > 0, "X", "must not have empty planes");
+    c.Require(shape[axis] > 0, "X", "must have planes in which a window fits");
+    c.Require(size <= kMaxWindowAttribute / 2, "X", "must have sides below 2^30 to be pooled");
+  }
+  c.SetOutput("Y", shape, x.dtype(), x.order());
+  c.SetOutput("Winners", shape, x.dtype(), x.order());
+  c.SetOutput("Taps", shape, DType::kUInt8, x.order());
+}
+
 void InferFusedNorm(ShapeContext& c) {
   const Norm norm = NormAttr().Read(c);
   PLO_ENFORCE(c.HasAttr("groups") == (norm == Norm::kGroup),
@@ -181,7 +217,9 @@ void InferFusedNorm(ShapeContext& c) {
   const bool has_running = c.HasInput("Mean");
   PLO_ENFORCE(has_running == c.HasInput("Variance") && (norm == Norm::kBatch || !has_running),
               "Mean and Variance go together, and only with the norm 'batch'");
-  const Dim groups = InferNorm(c, norm);
+  const bool pools = c.HasAttr("pool_ksize");
+  const Dim groups = InferNorm(c, norm, pools);
+  if (pools) InferPooling(c);
   if (has_running) InferUpdates(c, groups);
   const VarInfo& x = c.Input("X");
   if (!has_running || FromBatch(c)) {
@@ -197,7 +235,8 @@ void InferFusedNorm(ShapeContext& c) {
 
 void DeclareFusedNorm(OpMaker& op) {
   op.AddComment(
-      "`batch_norm`, `instance_norm` or `group_norm`, then a residual, then an activation.\n\n"
+      "`batch_norm`, `instance_norm` or `group_norm`, then a residual, an activation and max "
+      "pooling.\n\n"
       "Each step is rounded as an op of its own would be, but only the last is stored: the "
       "gradient computes the others again.");
   AddImages(op);
@@ -216,19 +255,48 @@ void DeclareFusedNorm(OpMaker& op) {
   op.AddOutput("UnbiasedVariance", "Likewise its unbiased variance, which PyTorch keeps running.")
       .AsIntermediate()
       .AsDispensable();
+  op.AddOutput("Winners", "With pooling, the element of X that gave each maximum.")
+      .AsIntermediate()
+      .AsDispensable();
+  op.AddOutput("Taps", "Likewise its place in the window, as 3 * row + column, in uint8.")
+      .AsIntermediate()
+      .AsDispensable();
   NormAttr().Add(op, "Which op normalizes.");
   op.AddAttr<int64_t>("groups", "For `group_norm`.").GreaterThan(0).AsOptional();
   ActivationAttr().Add(op, "As PyTorch's of that name. gelu is the exact one.");
   op.AddAttr<double>("alpha", "The slope of leaky_relu below zero.").SetDefault(0.02);
+  op.AddAttr<int64_t>(
+        "pool_ksize",
+        "The side of the windows of 2-D max pooling, at stride 2. Not with a residual.")
+      .EqualGreaterThan(2)
+      .EqualLessThan(3)
+      .AsOptional();
+  op.AddAttr<int64_t>("pool_padding", "Its padding on every side.")
+      .EqualGreaterThan(0)
+      .EqualLessThan(1)
+      .SetDefault(0);
+  op.AddAttr<bool>("ceil_mode", "As in `pool2d`.").SetDefault(false);
   AddBatchAttrs(op);
   op.SetInferShape(InferFusedNorm);
-  AddStatisticsAndGradient(op).Reads("Bias").Reads("Residual");
+  AddStatisticsAndGradient(op).Reads("Bias").Reads("Residual").Reads("Winners").Reads("Taps");
 }
 
 NormProblem FusedProblemOf(const KernelRequest& request) {
   NormProblem p = ProblemOf(request, NormAttr().Read(request));
   p.from_running = p.from_running && request.HasInput("Mean");
   p.activation = {ActivationAttr().Read(request), request.Attr<double>("alpha")};
+  if (!request.HasAttr("pool_ksize")) return p;
+  const math::Window<> window = WindowOf(request);
+  const auto& shape = request.Input("X").shape();
+  const int64_t height = shape[HeightAxis(request)], width = shape[HeightAxis(request) + 1];
+  const auto narrow = [](int64_t size) { return static_cast<int>(size); };
+  p.pool = {narrow(window.ksize),
+            narrow(window.pad_begin),
+            narrow(height),
+            narrow(width),
+            narrow(math::OutputSize(height, window)),
+            narrow(math::OutputSize(width, window)),
+            PlanesOf(request)};
   return p;
 }
 

@@ -322,12 +322,12 @@ pad = served("pad", _sampling.pad)
 grid_sample = served("grid_sample", _sampling.grid_sample)
 affine_grid = served("affine_grid", _sampling.affine_grid)
 fused_norm = served("fused_norm", _norms.fused_norm)
-fused_norm.__doc__ = """Batch, instance or group normalization, then a residual, then an activation.
+fused_norm.__doc__ = """Batch, instance or group normalization, then a residual, an activation and max pooling.
 
 The arguments are those of PyTorch's three functions. Only the norm "batch" takes running
 statistics, and without them it uses the batch's. The activation is the name of one of PyTorch's:
-relu, leaky_relu, relu6, silu, gelu or hardswish. The result has the dtype and the memory format of
-the input, under autocast too.
+relu, leaky_relu, relu6, silu, gelu or hardswish. There is pooling if kernel_size is given. The result
+has the dtype and the memory format of the input, under autocast too.
 """
 
 __all__ = [

@@ -54,6 +54,32 @@ def test_training_is_the_same_with_fewer_ops(place):
         np.testing.assert_allclose(scope[name], values[name], 1e-10, 1e-12)
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("window", "fuses"),
+    [
+        ({"ksize": 3, "strides": 2, "paddings": 1}, True),
+        ({"ksize": 2, "strides": 2, "ceil_mode": True}, True),
+        ({"ksize": 3, "strides": 1}, False),
+        ({"ksize": 3, "strides": 2, "paddings": [1, 0]}, False),
+        ({"ksize": 2, "strides": 2, "pooling_type": "avg"}, False),
+    ],
+)
+def test_max_pooling_at_stride_two_ends_a_chain(place, layout, window, fuses):
+    def pooling():
+        main, startup = plo.Program(), plo.Program()
+        with plo.program_guard(main, startup):
+            x = layers.conv2d(plo.data("x", [None, 4, 5, 6], "float64"), 4, 1)
+            y = ops.leaky_relu(layers.batch_norm(x, data_layout=layout))
+            return main, startup, ops.mean(ops.pool2d(y, data_format=layout, **window))
+
+    main, startup, loss = pooling()
+    fused = plo.fuse_norms(main)
+    assert ("pool2d" not in types(fused)) == fuses
+    losses = [trained(place, *each)[0] for each in (pooling(), (fused, startup, loss))]
+    np.testing.assert_allclose(*losses, 1e-12)
+
+
 def test_a_fetch_is_not_fused_away():
     main, _, _, first = network()
     assert "leaky_relu" in types(plo.fuse_norms(main, first))

@@ -133,6 +133,7 @@ def built_in_cases():
     yield "group_norm", [images, noise(4), -noise(4)], {"groups": 2}
     yield "layer_norm", [noise(5, 2, 6), noise(12), -noise(12)], {}
     yield "fused_norm", [images, noise(4), -noise(4)], {"activation": "silu"}
+    yield "fused_norm", [noise(2, 4, 5, 6), noise(4)], {"pool_ksize": 3, "pool_padding": 1}
     yield "softmax_with_cross_entropy", [noise(3, 40), np.array([7, -100, 39])], {}
     yield "softmax_with_cross_entropy", [images, abs(images)], {"soft_label": True, "axis": 1}
     yield "fill_constant", [], {"shape": [3, 5], "value": 2}

@@ -101,6 +101,67 @@ def test_fusing_changes_no_bit_of_the_result_or_of_the_residuals_gradient(
         assert all(map(torch.equal, together, step(fused, "batch", activation, *given)))
 
 
+WINDOWS = [(3, 1, False), (3, 0, True), (3, 0, False), (2, 0, False), (2, 0, True), (2, 1, True)]
+
+
+@devices
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("norm", "activation"), [("batch", "relu"), ("group", "silu"), ("instance", None)]
+)
+def test_fused_pooling_picks_the_winners_of_separate_pooling(device, dtype, norm, activation):
+    """The scales have both signs, and the inputs are coarse so that they tie."""
+    attrs = {"norm": norm, "activation": activation or "none"}
+    attrs |= {"groups": 2} if norm == "group" else {}
+    shapes = [(2, 6, 7, 5), (3, 32, 22, 37), (1, 4, 3, 4)]
+    for shape, last, (size, cells, ceil) in itertools.product(shapes, (False, True), WINDOWS):
+
+        def together(x, _, w, b, *__, size=size, cells=cells, ceil=ceil):
+            return ops.fused_norm(
+                x, w, b, pool_ksize=size, pool_padding=cells, ceil_mode=ceil, **attrs
+            )
+
+        def apart(x, _, w, b, *__, size=size, cells=cells, ceil=ceil):
+            return functional.max_pool2d(ops.fused_norm(x, w, b, **attrs), size, 2, cells, 1, ceil)
+
+        x, weight, bias, _, _ = operands(shape, last, device, dtype)
+        x.mul_(4).round_()
+        upstream = torch.randint_like(apart(x, norm, weight, bias), -8, 8)
+        given = norm, activation, x, weight, bias, None, upstream
+        (out, *gradients), (expected, *wanted) = step(together, *given), step(apart, *given)
+        assert torch.equal(out, expected)
+        for result, other in zip(gradients, wanted, strict=True):
+            size = max(other.abs().max(), 8 * (x.numel() / other.numel()) ** 0.5)
+            assert (result - other).abs().max() <= 4 * torch.finfo(result.dtype).eps * size
+
+
+@devices
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("window", [(3, 2, 1), (2,), (3, 1, 1), ((2, 3), 2)])
+@pytest.mark.parametrize("compiles", [False, True])
+def test_pooling_of_any_window_follows(device, training, window, compiles):
+    x, weight, bias, _, _ = operands((2, 32, 9, 8), True, device, torch.float32)
+    x[0, 0, 3, 3] = 0 if training else torch.nan
+    kept = {"running_mean": x.new_zeros(32), "running_var": x.new_ones(32), "training": training}
+    options = kept | dict(zip(("kernel_size", "stride", "padding"), window, strict=False))
+
+    def with_ours(x, norm, weight, bias, *_):
+        return ours.fused_norm(x, norm, weight, bias, activation="leaky_relu", **options)
+
+    def with_theirs(x, _, weight, bias, *__):
+        out = functional.batch_norm(x, weight=weight, bias=bias, **kept)
+        return functional.max_pool2d(functional.leaky_relu(out), *window)
+
+    upstream = torch.randn_like(with_theirs(x, None, weight, bias))
+    upstream[0, 0] = 0
+    if compiles:
+        torch.compiler.reset()
+        with_ours = torch.compile(with_ours, backend="aot_eager", fullgraph=True)
+    given = "batch", None, x, weight, bias, None, upstream
+    results = [step(each, *given) for each in (with_ours, with_theirs)]
+    torch.testing.assert_close(*results, equal_nan=True, rtol=1e-4, atol=1e-4)
+
+
 @devices
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("compiles", [False, True])

@@ -41,7 +41,7 @@ def step(model, x):
     return out, leaf.grad, [p.grad for p in model.parameters()], model.state_dict()
 
 
-def taken(model, x=None):
+def taken(model, x=None, **tolerances):
     """What was ours, after checking all that a step gives against the plain model's."""
     x = images() if x is None else x
     model = model.to(x.device, x.dtype)
@@ -49,7 +49,7 @@ def taken(model, x=None):
     with taking_notes() as notes:
         actual = step(fast, x)
     expected = step(model, x)
-    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(actual, expected, **tolerances)
     assert actual[0].stride() == expected[0].stride()
     return sorted(call for call, reason in notes.elements() if reason is None)
 
@@ -230,6 +230,24 @@ def test_a_sequence_is_fused_across_its_levels(device, memory_format, norm, name
             model = copy.deepcopy(model).to(memory_format=memory_format)
             (chain,) = taken(model, images(device, memory_format))
             assert chain.startswith(f"{name} + ")
+
+
+def then_pooled(m, x):
+    return functional.relu(functional.max_pool2d(m.relu(m.norm(x)), 3, 2, ceil_mode=True))
+
+
+@devices
+def test_max_pooling_ends_a_chain(device):
+    x = torch.randn(2, 32, 9, 8).to(device, memory_format=torch.channels_last) / 8
+    calling = Running(then_pooled)
+    calling.norm = nn.BatchNorm2d(32)
+    chain = "batch_norm + relu + max_pool2d"
+    for model, expected in (
+        (calling, [chain]),
+        (nn.Sequential(nn.BatchNorm2d(32), nn.ReLU(), nn.MaxPool2d(2), nn.ReLU()), [chain]),
+        (nn.Sequential(nn.BatchNorm2d(32), nn.MaxPool2d(3, 1)), ["batch_norm", "max_pool2d"]),
+    ):
+        assert taken(model, x, rtol=1e-4, atol=1e-4) == expected
 
 
 @devices

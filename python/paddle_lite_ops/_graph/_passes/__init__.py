@@ -27,7 +27,7 @@ def _names_of(program: Program, fetch_list: _Fetches, caller: str) -> list[str]:
 
 
 def fuse_norms(program: Program, fetch_list: _Fetches = None) -> Program:
-    """A program in which each normalization, with its residual and activation, is one `fused_norm`.
+    """A program in which each normalization, with what follows it, is one `fused_norm`.
 
     It has the same parameters and gives the same results, and the program given stays as it is.
     Append the gradients and the optimizer to the new one.

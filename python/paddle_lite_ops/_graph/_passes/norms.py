@@ -1,4 +1,4 @@
-"""Joins a normalization with the residual and the activation after it."""
+"""Joins a normalization with the residual, the activation and the max pooling after it."""
 
 from collections import defaultdict
 from typing import Any
@@ -24,6 +24,24 @@ def _residual(graph: Graph, op: Description, name: str) -> str | None:
         return None
     other = terms[terms[0] == name]
     return other if op["type"] == "sum" or graph.same_shape(name, other) else None
+
+
+def _pooling(op: Description, data_layout: str) -> dict[str, Any] | None:
+    attrs = op["attrs"]
+    if op["type"] != "pool2d" or (attrs["data_format"] == "NHWC") != (data_layout == "NHWC"):
+        return None
+    usual = {"pooling_type": "max", "nan_policy": "propagate", "padding_algorithm": "EXPLICIT"}
+    usual |= dict.fromkeys(("keep_last_window", "global_pooling", "adaptive"), False)
+    if any(attrs[name] != value for name, value in usual.items()):
+        return None
+    size, *others = (set(attrs[name]) for name in ("ksize", "paddings", "strides", "dilations"))
+    if size not in ({2}, {3}) or others not in ([{0}, {2}, {1}], [{1}, {2}, {1}]):
+        return None
+    return {
+        "pool_ksize": min(size),
+        "pool_padding": min(others[0]),
+        "ceil_mode": attrs["ceil_mode"],
+    }
 
 
 class _Chains:
@@ -66,9 +84,15 @@ class _Chains:
         attrs = norm["attrs"] | {"norm": _NORMS[norm["type"]]}
         op: Description = norm | {"type": "fused_norm", "attrs": attrs, "outputs": outputs}
         at = index
-        while "activation" not in op["attrs"] and (later := self._next(at, op)) is not None:
+        while "pool_ksize" not in op["attrs"] and (later := self._next(at, op)) is not None:
             follower, result = self._ops[later], op["outputs"]["Y"][0]
-            if (activation := _activation(follower)) is not None:
+            if "Residual" not in op["inputs"] and (
+                pool := _pooling(follower, attrs["data_layout"])
+            ):
+                op = op | {"attrs": op["attrs"] | pool}
+            elif "activation" in op["attrs"]:
+                break
+            elif (activation := _activation(follower)) is not None:
                 op = op | {"attrs": op["attrs"] | activation}
             elif "Residual" not in op["inputs"] and (
                 residual := _residual(self._graph, follower, result)
@@ -77,14 +101,16 @@ class _Chains:
             else:
                 break
             op["outputs"] = op["outputs"] | {"Y": follower["outputs"]["Out"]}
+            saved += follower["outputs"].get("Offsets", ())
             del self._ops[at], self._graph.variables[result]
             self._ops[at := later] = op
         if at == index:
             return
         for name in saved:
             del self._graph.variables[name]
-        if "Statistics" not in op["outputs"]:
-            op["outputs"]["Statistics"] = [self._graph.add_value(f"{only(op, 'X')}.statistics")]
+        for slot in ("Statistics", *("Winners", "Taps") * ("pool_ksize" in op["attrs"])):
+            if slot not in op["outputs"]:
+                op["outputs"][slot] = [self._graph.add_value(f"{only(op, 'X')}.{slot.lower()}")]
 
 
 def fuse_norm_chains(graph: Graph) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,12 +10,14 @@ from torch import Tensor
 from torch._C import _are_functorch_transforms_active
 from torch.autograd import forward_ad
 
+from .. import _arguments
 from .._admission import Refusal, admit
+from .._arguments import PerAxis
 from .._memory import FLOATS, dense, is_channels_last
 from .._operator import is_recorded, records_gradient, saved_tensors
 from .._serving import ORIGINALS
 from .._storage import is_plain, require_memory
-from . import _any_op
+from . import _any_op, _pooling
 from ._call import Call
 
 # By PyTorch's names, the op's.
@@ -23,6 +25,7 @@ ACTIVATIONS = {name: name for name in ("relu", "leaky_relu", "relu6", "silu", "g
 ACTIVATIONS["hardswish"] = "hard_swish"
 _SLOTS = "X", "Scale", "Bias", "Mean", "Variance", "Residual"
 _MOMENTS = ("SavedMean", 0), ("UnbiasedVariance", 0)
+_WINNERS = "Winners", "Taps"
 
 
 class Form(NamedTuple):
@@ -31,15 +34,35 @@ class Form(NamedTuple):
     eps: float
     activation: str | None = None
     negative_slope: float = 0.0
+    pool: tuple[int, int, bool] | None = None  # The window's side, its padding and ceil_mode.
 
     def attrs(self, from_running: bool) -> dict[str, Any]:
-        return {
-            "norm": self.norm,
-            "epsilon": self.eps,
-            "is_test": from_running,
-            "activation": "none" if self.activation is None else ACTIVATIONS[self.activation],
-            "alpha": self.negative_slope,
-        } | ({} if self.groups is None else {"groups": self.groups})
+        pool = zip(("pool_ksize", "pool_padding", "ceil_mode"), self.pool or (), strict=False)
+        return (
+            dict(pool)
+            | {
+                "norm": self.norm,
+                "epsilon": self.eps,
+                "is_test": from_running,
+                "activation": "none" if self.activation is None else ACTIVATIONS[self.activation],
+                "alpha": self.negative_slope,
+            }
+            | ({} if self.groups is None else {"groups": self.groups})
+        )
+
+
+def fusable_pool(input: Tensor, *arguments: Any) -> tuple[int, int, bool] | None:
+    """Form.pool for max_pool2d's arguments from kernel_size to ceil_mode, if fusing it pays."""
+    if input.ndim != 4 or min(input.shape[2:]) < 5:
+        return None
+    if input.is_cpu and not (
+        is_channels_last(input) and input.dtype is torch.float32 and input.shape[1] % 32 == 0
+    ):
+        return None
+    size, stride, padding, dilation, ceil_mode, _ = _arguments.window(2, *arguments)
+    if size not in ((2, 2), (3, 3)) or (stride, dilation) != ((2, 2), (1, 1)):
+        return None
+    return (size[0], padding[0], bool(ceil_mode)) if padding[0] == padding[1] else None
 
 
 def in_pytorch(
@@ -57,6 +80,10 @@ def in_pytorch(
     residual: Tensor | None = None,
     activation: str | None = None,
     negative_slope: float = 0.01,
+    kernel_size: PerAxis | None = None,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
 ) -> Tensor:
     """`fused_norm`, by PyTorch's own functions."""
     if norm == "group":
@@ -68,9 +95,11 @@ def in_pytorch(
             input, running_mean, running_var, weight, bias, own, momentum, eps
         )
     out = out if residual is None else out + residual
-    if activation == "leaky_relu":
-        return ORIGINALS[activation](out, negative_slope)
-    return out if activation is None else ORIGINALS[activation](out)
+    if activation is not None:
+        out = ORIGINALS[activation](out, *[negative_slope] * (activation == "leaky_relu"))
+    if kernel_size is None:
+        return out
+    return ORIGINALS[f"max_pool{out.ndim - 2}d"](out, kernel_size, stride, padding, 1, ceil_mode)
 
 
 ORIGINALS["fused_norm"] = in_pytorch
@@ -81,14 +110,18 @@ def _slots(given: tuple[bool, ...]) -> list[str]:
 
 
 @lru_cache(maxsize=1024)
-def _forward(form: Form, given: tuple[bool, ...], with_moments: bool) -> Callable[..., Any]:
-    outputs = [("Y", 0), ("Statistics", 0), *(_MOMENTS if with_moments else ())]
+def _forward(
+    form: Form, given: tuple[bool, ...], with_moments: bool, for_gradient: bool
+) -> Callable[..., Any]:
+    """It gives the result, the moments, and what the gradient needs."""
+    kept = ["Statistics", *(_WINNERS if form.pool and for_gradient else ())]
+    outputs = [("Y", 0), *(_MOMENTS if with_moments else ()), *((slot, 0) for slot in kept)]
     return Call("fused_norm", form.attrs(given[3]), _slots(given), outputs).run
 
 
 @lru_cache(maxsize=1024)
 def _backward(form: Form, given: tuple[bool, ...], wanted: tuple[bool, ...]) -> Callable[..., Any]:
-    slots = [*_slots(given), "Statistics", "Y@GRAD"]
+    slots = [*_slots(given), "Statistics", *(_WINNERS if form.pool else ()), "Y@GRAD"]
     outputs = [(f"{slot}@GRAD", 0) for slot in _slots(wanted)]
     return Call("fused_norm_grad", form.attrs(given[3]), slots, outputs).run
 
@@ -97,9 +130,18 @@ def _dense(operands: tuple[Any, ...], last: bool) -> tuple[Tensor, ...]:
     return tuple(dense(each, last and each.ndim > 1) for each in operands if each is not None)
 
 
-def _compute(form: Form, last: bool, with_moments: bool, operands: tuple[Any, ...]) -> Any:
-    run = _forward(form, tuple(each is not None for each in operands), with_moments)
-    return run(_dense(operands, last), last, -1)
+def _compute(
+    form: Form, last: bool, moments: Any, operands: tuple[Any, ...], for_gradient: bool
+) -> Any:
+    """The result, and what the gradient needs. The moments are added to that list, if it is one."""
+    given = tuple(each is not None for each in operands)
+    out, *kept = _forward(form, given, moments is not None, for_gradient)(
+        _dense(operands, last), last, -1
+    )
+    if moments is None:
+        return out, kept
+    moments += kept[:2]
+    return out, kept[2:]
 
 
 def _differentiate_in_pytorch(
@@ -125,6 +167,8 @@ def _differentiate_in_pytorch(
             activation=form.activation,
             negative_slope=form.negative_slope,
         )
+        if form.pool is not None:
+            out = ORIGINALS["max_pool2d"](out, form.pool[0], 2, form.pool[1], 1, form.pool[2])
     leaves = zip((x, weight, bias, None, None, residual), wanted, strict=True)
     leaves_wanted = [leaf for leaf, is_wanted in leaves if is_wanted]
     return torch.autograd.grad(out, leaves_wanted, grad, create_graph=torch.is_grad_enabled())
@@ -135,19 +179,18 @@ class FusedNorm(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, form: Form, last: bool, moments: Any, *operands: Any) -> Tensor:
-        out, statistics, *found = _compute(form, last, moments is not None, operands)
-        if moments is not None:
-            moments += found
+        out, kept = _compute(form, last, moments, operands, True)
         ctx.form, ctx.last = form, last
         ctx.splits = operands[5] is not None and form.activation in (None, "relu")
         if ctx.splits:
             operands = (*operands[:5], None if form.activation is None else out)
-        ctx.save_for_backward(statistics, *operands)
+        ctx.save_for_backward(*operands, *kept)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        statistics, *saved = saved_tensors(ctx, "fused_norm")
+        saved = list(saved_tensors(ctx, "fused_norm"))
+        saved, (statistics, *winners) = saved[:6], saved[6:]
         require_memory(grad, "fused_norm: the result's gradient")
         form, wanted = ctx.form, ctx.needs_input_grad[3:]
         if ctx.splits:
@@ -162,8 +205,8 @@ class FusedNorm(torch.autograd.Function):  # type: ignore[misc]
             found = _differentiate_in_pytorch(form, operands, wanted, grad)
         else:
             run = _backward(form, tuple(each is not None for each in operands), wanted)
-            values = *_dense(operands, ctx.last), statistics.contiguous(), dense(grad, ctx.last)
-            found = run(values, ctx.last, -1)
+            values = *_dense(operands, ctx.last), statistics.contiguous()
+            found = run(values + _dense((*winners, grad), ctx.last), ctx.last, -1)
         remaining = iter(found)
         results = [next(remaining) if is_wanted else None for is_wanted in wanted]
         if ctx.splits and ctx.needs_input_grad[8]:
@@ -202,7 +245,7 @@ def normalize(
         if records_gradient(operands):
             out = _record(form, last, moments if updates else None, *operands)
         else:
-            out, _, *moments = _compute(form, last, updates, operands)
+            out, _ = _compute(form, last, moments if updates else None, operands, False)
         if updates:
             # As in PyTorch, an earlier call that saved them for its gradient does not notice.
             running = running[0].data, running[1].data
@@ -227,6 +270,10 @@ def fused_norm(
     residual: Tensor | None = None,
     activation: str | None = None,
     negative_slope: float = 0.01,
+    kernel_size: PerAxis | None = None,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
 ) -> Tensor:
     if norm not in ("batch", "instance", "group"):
         raise ValueError(f"norm must be batch, instance or group, got {norm!r}")
@@ -258,4 +305,24 @@ def fused_norm(
         raise TypeError(f"residual must have the dtype {input.dtype}, got {residual.dtype}")
     form = Form(norm, num_groups, float(eps), activation, float(negative_slope))
     moves = float(momentum) if training else None
-    return normalize(form, input, (weight, bias), (running_mean, running_var), moves, residual)
+    run = partial(
+        normalize,
+        input=input,
+        affine=(weight, bias),
+        running=(running_mean, running_var),
+        momentum=moves,
+        residual=residual,
+    )
+    if kernel_size is None:
+        return run(form)
+    if input.ndim not in (3, 4, 5):
+        raise ValueError(f"input must have one to three axes to pool, got {list(input.shape)}")
+    arguments = kernel_size, stride, padding, 1, ceil_mode
+    window = _arguments.window(input.ndim - 2, *arguments)
+    if residual is None and (pool := fusable_pool(input, *arguments)):
+        return run(form._replace(pool=pool))
+    out = run(form)
+    pooled: Tensor = _pooling.max_pool(
+        out, is_channels_last(out), False, records_gradient((out,)), window
+    )[0]
+    return pooled

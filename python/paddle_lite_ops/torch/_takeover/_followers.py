@@ -34,12 +34,31 @@ def _hardtanh(pending: Pending, module: Any) -> bool:
     return (module.min_val, module.max_val) == (0, 6) and pending.activate("relu6")
 
 
+def _max_pool(
+    pending: Pending,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: Any = False,
+    return_indices: Any = False,
+) -> bool:
+    is_usual = return_indices is False and type(ceil_mode) is bool
+    return is_usual and pending.pool(kernel_size, stride, padding, dilation, ceil_mode)
+
+
+def max_pool_module(pending: Pending, module: Any) -> bool:
+    window = module.kernel_size, module.stride, module.padding, module.dilation
+    return _max_pool(pending, *window, module.ceil_mode, module.return_indices)
+
+
 FUNCTIONS: dict[Any, _Follower] = {
     **{ORIGINALS[name]: _plain(name) for name in ("relu", "relu6", "silu", "hardswish")},
     torch.relu: lambda pending: pending.activate("relu"),
     torch.relu_: lambda pending: pending.activate("relu"),
     ORIGINALS["leaky_relu"]: _leaky,
     ORIGINALS["gelu"]: _gelu,
+    ORIGINALS["max_pool2d"]: _max_pool,
 }
 # By the forward method, so that a subclass with one of its own is not among them.
 MODULES: dict[Any, _Follower] = {

@@ -1,4 +1,4 @@
-"""A normalization that waits to see whether a residual and an activation follow."""
+"""A normalization that waits to see whether a residual, an activation and pooling follow."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +14,7 @@ from .._memory import FLOATS, is_channels_last
 from .._notes import note
 from .._operator import is_recorded
 from .._ops._any_op import in_order
-from .._ops._norms import Form, in_pytorch, normalize
+from .._ops._norms import Form, fusable_pool, in_pytorch, normalize
 from .._serving import ORIGINALS
 from .._storage import is_plain
 
@@ -53,14 +53,14 @@ class Pending:
 
     def activate(self, name: str, negative_slope: float = 0.0) -> bool:
         """Whether it took that on. PyTorch keeps the sum for most gradients, and we the residual."""
-        if self.form.activation is not None or (self.residual is not None and name != "relu"):
+        if self.form.activation or self.form.pool or (self.residual is not None and name != "relu"):
             return False
         self.form = self.form._replace(activation=name, negative_slope=float(negative_slope))
         return True
 
     def add(self, other: Any) -> bool:
         x = self.input
-        if self.form.activation is not None or self.residual is not None or self.widens:
+        if self.form.activation or self.form.pool or self.residual is not None or self.widens:
             return False
         if not _is_ordinary(other) or self.last != is_channels_last(x):
             return False
@@ -68,6 +68,16 @@ class Pending:
             return False
         self.residual = other if other.device == x.device else None
         return self.residual is not None
+
+    def pool(self, *arguments: Any) -> bool:
+        """Takes max_pool2d's, from kernel_size to ceil_mode. A widened result would tie less."""
+        if self.form.pool or self.residual is not None or self.widens:
+            return False
+        try:
+            self.form = self.form._replace(pool=fusable_pool(self.input, *arguments))
+        except (TypeError, ValueError):
+            return False
+        return self.form.pool is not None
 
     def settle(self, convolution: Any = None) -> Tensor:
         """With PyTorch's dtype and strides, unless only a convolution sees it and would undo them."""
@@ -80,6 +90,7 @@ class Pending:
             f"{self.form.norm}_norm",
             self.residual is not None and "add",
             self.form.activation,
+            self.form.pool and "max_pool2d",
         ]
         note(" + ".join(step for step in steps if isinstance(step, str)))
         out = normalize(self.form, x, self.affine, self.running, self.momentum, self.residual)

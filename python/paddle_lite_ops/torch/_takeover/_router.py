@@ -125,6 +125,8 @@ class Router:
         if args and type(args[0]) is Pending:
             is_alone = is_plain and len(args) == 1 and not kwargs
             follower = _followers.MODULES.get(forward) if is_alone else None
+            if is_alone and forward is nn.MaxPool2d.forward and _mark_of(module):
+                follower = _followers.max_pool_module
             if follower is not None and follower(args[0], module):
                 return args[0]
             is_convolution = is_alone and type(module) in _followers.CONVOLUTIONS
