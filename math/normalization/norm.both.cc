@@ -177,7 +177,8 @@ void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
     }
   });
   if (y == nullptr) return;
-  if (p.pool.ksize != 0) return PoolResult(target, p, inputs.x, workspace, y, inputs.winners);
+  if (p.pool.ksize != 0)
+    return SweepPooled(target, p, {inputs.x, workspace, inputs.winners, nullptr, y});
   Sweep(target, {p.view, p.dtype, {inputs.x, inputs.residual}, y, workspace, nullptr},
         ResultPass{ChainOf(p, inputs)});
 }

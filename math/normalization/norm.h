@@ -17,7 +17,8 @@ struct Statistic {
   double unit, origin, rest, inverse;
 };
 
-// Max pooling of a plane at stride 2. Every window has a tap within it.
+// Max pooling of a plane at stride 2. Every window has a tap within it, and an image at most 2^30
+// elements.
 struct NormPool {
   PLO_HOST_DEVICE Planes out() const {
     return {in.images, int64_t{out_height} * out_width, in.channels, in.last};

@@ -129,7 +129,7 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   if (has_slopes)
     ForEachLine(target, {p.groups(), p.group_slots * b.t.pieces, 1}, FindSlopes<Real>{b});
   if (pools)
-    return PoolGradient(target, p, inputs.x, b.t.factors, inputs.winners.taps, y_grad, wanted.x);
+    return SweepPooled(target, p, {inputs.x, b.t.factors, inputs.winners, y_grad, wanted.x});
   if (inputs.residual != nullptr) {
     args.inputs = {inputs.x, nullptr, wanted.residual};
     chain = {};

@@ -35,7 +35,7 @@ struct NormChain {
 #ifdef __CUDA_ARCH__
     return fma(a, b, c);  // So that nvcc has no choice, and every pass gets the same bits.
 #else
-    return a * b + c;
+    return cpu::Fused(a, b, c);
 #endif
   }
 

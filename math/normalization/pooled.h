@@ -8,11 +8,28 @@
 
 namespace plo::detail {
 
-// `factors` are a sweep's. Both members of `winners` may be null.
-void PoolResult(Target target, const NormProblem& problem, const void* x, const void* factors,
-                void* y, const NormWinners& winners);
+struct PooledArgs {
+  const void *x, *factors;  // The factors are a sweep's.
+  NormWinners winners;      // In the forward pass, either member may be null.
+  const void* y_grad;       // Null in the forward pass.
+  void* output;             // y, or the gradient of x.
+};
 
-void PoolGradient(Target target, const NormProblem& problem, const void* x, const void* factors,
-                  const uint8_t* taps, const void* y_grad, void* x_grad);
+// x must not be empty.
+namespace cpu {
+void SweepPooled(const NormProblem& problem, const PooledArgs& args);
+}
+namespace cuda {
+void SweepPooled(const NormProblem& problem, const PooledArgs& args, Stream stream);
+}
+
+inline void SweepPooled([[maybe_unused]] Target target, const NormProblem& p,
+                        const PooledArgs& args) {
+  if (p.view.size() == 0) return;
+#if PLO_WITH_CUDA
+  if (target.device == Device::kCUDA) return cuda::SweepPooled(p, args, target.stream);
+#endif
+  cpu::SweepPooled(p, args);
+}
 
 }  // namespace plo::detail

@@ -50,6 +50,9 @@ namespace cpu {
 int64_t PiecesOfSweep(const SweepView& view);
 template <typename Pass>
 void Sweep(const SweepArgs& args, const Pass& pass);
+// For a part of a tensor, whose factors lie `factor_step` apart.
+template <typename Pass>
+void SweepOnThisThread(const SweepArgs& args, const Pass& pass, int64_t factor_step);
 }  // namespace cpu
 
 namespace cuda {

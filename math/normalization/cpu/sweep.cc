@@ -11,7 +11,8 @@ namespace plo::detail::cpu {
 namespace {
 
 // A pass takes several steps over a chunk, which stays in the L1 cache with its factors and sums.
-constexpr int kChunk = 256;
+// A row of channels is split only if it is far longer, as that leaves gaps in what is read.
+constexpr int kUsualChunk = 256, kChunk = 1024;
 
 // Where the inner axis is 1, a chunk is some whole rows, or one of the tiles of a long row.
 // Otherwise it is one of the tiles of a slot's inner axis. A task takes a piece of the chunks of
@@ -19,9 +20,9 @@ constexpr int kChunk = 256;
 struct Tiling {
   explicit Tiling(const SweepView& v) : across(v.inner == 1) {
     const int64_t length = across ? v.channels : v.inner;
-    tiles = CeilDiv(length, kChunk);
+    tiles = CeilDiv(length, across ? kChunk : kUsualChunk);
     width = Min(RoundUp(CeilDiv(length, tiles), 16), length);
-    rows = across && tiles == 1 ? kChunk / width : 1;
+    rows = across && tiles == 1 ? Max(kUsualChunk / width, 1) : 1;
     chunks = across ? CeilDiv(v.rows, rows) : v.rows * tiles;
     lines = across ? v.samples * tiles : v.slots();
     // Many tasks for the threads; but few pieces to add up, and short sums in float32.
@@ -42,9 +43,9 @@ class Chunk {
       : args_(args), conversions_(SizeOf(args.dtype) == 2 ? &WidestConversions() : nullptr) {}
 
   // Each run of `period` elements has the same slots, which follow each other if kAcross.
-  void Start(int64_t slot, int period, int elements) {
+  void Start(int64_t slot, int period, int elements, int64_t factor_step) {
     for (int k = 0; k < Pass::kFactors; ++k) {
-      const Real* first = static_cast<const Real*>(args_.factors) + k * args_.view.slots() + slot;
+      const Real* first = static_cast<const Real*>(args_.factors) + k * factor_step + slot;
       if (!kAcross) factors_[k][0] = *first;
       for (int i = 0; kAcross && i < elements; i += period)
         std::copy_n(first, period, &factors_[k][i]);
@@ -111,6 +112,8 @@ class Chunk {
   }
 
  private:
+  // So that the buffers do not all begin in the same sets of the cache.
+  static constexpr int kSpaced = kChunk + 80;
   static constexpr bool kIsFloat = std::is_same_v<Real, float>;
 
   const Real* Read(const void* tensor, int64_t start, Real* staged) const {
@@ -124,10 +127,10 @@ class Chunk {
     return static_cast<const Real*>(tensor) + start;
   }
 
-  alignas(64) Real staged_[Pass::kInputs][kChunk];
-  alignas(64) Real results_[kChunk];
-  alignas(64) Real sums_[2][kChunk];
-  alignas(64) Real factors_[Pass::kFactors][kAcross ? kChunk : 1];
+  alignas(64) Real staged_[Pass::kInputs][kSpaced];
+  alignas(64) Real results_[kSpaced];
+  alignas(64) Real sums_[2][kSpaced];
+  alignas(64) Real factors_[Pass::kFactors][kAcross ? kSpaced : 1];
   const SweepArgs& args_;
   const Conversions* conversions_;
   const Real* in_[Pass::kInputs] = {};
@@ -137,7 +140,8 @@ class Chunk {
 };
 
 template <typename Real, bool kAcross, typename Pass>
-void RunTasks(const SweepArgs& args, const Pass pass, const Tiling& t, int64_t begin, int64_t end) {
+void RunTasks(const SweepArgs& args, const Pass pass, const Tiling& t, int64_t begin, int64_t end,
+              int64_t factor_step) {
   const SweepView& v = args.view;
   Chunk<Real, kAcross, Pass> chunk(args);
   // In the order of memory, as far as a task's own goes.
@@ -149,7 +153,7 @@ void RunTasks(const SweepArgs& args, const Pass pass, const Tiling& t, int64_t b
         kAcross ? outer * v.channels + side * t.width : outer * side_by_side + side;
     const int period = kAcross ? static_cast<int>(Min(t.width, v.channels - side * t.width)) : 1;
     const auto elements = static_cast<int>(kAcross ? period * Min(t.rows, v.rows) : t.width);
-    chunk.Start(slot, period, elements);
+    chunk.Start(slot, period, elements, factor_step);
     const int64_t origin = v.At(slot, 0), first = piece * t.piece;
     int64_t row = kAcross ? first * t.rows : Quotient(first, t.tiles);
     int64_t position = kAcross ? 0 : (first - row * t.tiles) * t.width;
@@ -167,6 +171,16 @@ void RunTasks(const SweepArgs& args, const Pass pass, const Tiling& t, int64_t b
   }
 }
 
+template <typename Pass>
+void Run(const SweepArgs& args, const Pass& pass, const Tiling& t, int64_t begin, int64_t end,
+         int64_t factor_step) {
+  VisitBool(t.across, [&]<bool kAcross>() {
+    if (args.dtype == DType::kFloat64)
+      return RunTasks<double, kAcross>(args, pass, t, begin, end, factor_step);
+    WithWidestVectors([&] { RunTasks<float, kAcross>(args, pass, t, begin, end, factor_step); });
+  });
+}
+
 }  // namespace
 
 int64_t PiecesOfSweep(const SweepView& view) { return Tiling(view).pieces; }
@@ -176,14 +190,18 @@ void Sweep(const SweepArgs& args, const Pass& pass) {
   const Tiling t(args.view);
   const int threads = ThreadsFor(static_cast<double>(args.view.size()));
   ParallelFor(t.lines * t.pieces, threads, [&](int64_t begin, int64_t end, int) {
-    VisitBool(t.across, [&]<bool kAcross>() {
-      if (args.dtype == DType::kFloat64)
-        return RunTasks<double, kAcross>(args, pass, t, begin, end);
-      WithWidestVectors([&] { RunTasks<float, kAcross>(args, pass, t, begin, end); });
-    });
+    Run(args, pass, t, begin, end, args.view.slots());
   });
 }
 
+template <typename Pass>
+void SweepOnThisThread(const SweepArgs& args, const Pass& pass, int64_t factor_step) {
+  const Tiling t(args.view);
+  Run(args, pass, t, 0, t.lines * t.pieces, factor_step);
+}
+
+template void SweepOnThisThread(const SweepArgs&, const ResultPass&, int64_t);
+template void SweepOnThisThread(const SweepArgs&, const GradientPass&, int64_t);
 template void Sweep(const SweepArgs&, const MomentsPass&);
 template void Sweep(const SweepArgs&, const ResultPass&);
 template void Sweep(const SweepArgs&, const GradientSumsPass&);

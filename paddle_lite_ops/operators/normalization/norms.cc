@@ -1,6 +1,6 @@
 // Batch, instance, group and layer normalization, and the fused form of the first three.
 
-#include "math/window/axis.h"
+#include "math/window/output_size.h"
 #include "paddle_lite_ops/operators/common/choice_attr.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/layout_attr.h"
@@ -203,8 +203,9 @@ void InferPooling(ShapeContext& c) {
     shape[axis] = math::OutputSize(size, WindowOf(c).As<Dim>());
     c.Require(size > 0, "X", "must not have empty planes");
     c.Require(shape[axis] > 0, "X", "must have planes in which a window fits");
-    c.Require(size <= kMaxWindowAttribute / 2, "X", "must have sides below 2^30 to be pooled");
   }
+  c.Require(x.shape()[1] * x.shape()[2] * x.shape()[3] <= 1 << 30, "X",
+            "must have at most 2^30 elements in an image to be pooled");
   c.SetOutput("Y", shape, x.dtype(), x.order());
   c.SetOutput("Winners", shape, x.dtype(), x.order());
   c.SetOutput("Taps", shape, DType::kUInt8, x.order());

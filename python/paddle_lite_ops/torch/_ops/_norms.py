@@ -1,6 +1,7 @@
 """Batch, instance and group normalization with what follows it, by the op fused_norm."""
 
 import json
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -53,11 +54,9 @@ class Form(NamedTuple):
 
 def fusable_pool(input: Tensor, *arguments: Any) -> tuple[int, int, bool] | None:
     """Form.pool for max_pool2d's arguments from kernel_size to ceil_mode, if fusing it pays."""
-    if input.ndim != 4 or min(input.shape[2:]) < 5:
+    if input.ndim != 4 or min(input.shape[2:]) < 5 or math.prod(input.shape[1:]) > 1 << 30:
         return None
-    if input.is_cpu and not (
-        is_channels_last(input) and input.dtype is torch.float32 and input.shape[1] % 32 == 0
-    ):
+    if input.is_cpu and input.dtype is not torch.float32:
         return None
     size, stride, padding, dilation, ceil_mode, _ = _arguments.window(2, *arguments)
     if size not in ((2, 2), (3, 3)) or (stride, dilation) != ((2, 2), (1, 1)):
