@@ -104,14 +104,18 @@ def report(rows: list[Row]) -> str:
 def main() -> None:
     parser = make_parser("convolution", __doc__)
     add_filters(parser, PASSES)
+    parser.add_argument(
+        "--multiplier", action="store_true", help="depthwise layers with a channel multiplier"
+    )
     parser.add_argument("--tf32", action="store_true", help="allow TF32, in both")
     parser.add_argument(
         "--autotune", action="store_true", help="time all algorithms, deterministic or not, in both"
     )
     arguments = parser.parse_args()
     hardware = set_up(parser, arguments)
+    listed = "convolution" + "-multiplier" * arguments.multiplier
     try:
-        layers = load_layers("convolution.json", arguments.layer, arguments.device)
+        layers = load_layers(f"{listed}.json", arguments.layer, arguments.device)
     except ValueError as error:
         parser.error(str(error))
     plo.set_flags(allow_tf32=arguments.tf32, autotune=arguments.autotune)
@@ -123,7 +127,9 @@ def main() -> None:
         measure(layer, layout, name, arguments.device, arguments.tf32)
         for layer, layout, name in with_progress(cases)
     ]
-    name = f"convolution-{arguments.device}{'-tf32' * arguments.tf32}{'-autotune' * arguments.autotune}"
+    name = (
+        f"{listed}-{arguments.device}{'-tf32' * arguments.tf32}{'-autotune' * arguments.autotune}"
+    )
     publish(arguments.output, name, hardware, report(rows), rows)
 
 
