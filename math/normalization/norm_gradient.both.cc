@@ -80,7 +80,18 @@ struct SumForChannel {
   Backward<Real> b;
 };
 
-// The same where the scale goes by position, so that the rows add up.
+// Both in one launch, where a channel is a group. A small tensor's time is mostly in its launches.
+template <typename Real>
+struct FinishChannel {
+  PLO_HOST_DEVICE void operator()(const Line& line) const {
+    SumForChannel<Real>{b}(line);
+    FindSlopes<Real>{b}(line);
+  }
+
+  Backward<Real> b;
+};
+
+// As SumForChannel, where the scale goes by position, so that the rows add up.
 template <typename T>
 struct SumForPosition {
   static constexpr int kSums = 2;
@@ -121,12 +132,16 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   args.inputs[kNormUpstream] = y_grad;
   if (for_channels || has_slopes || wanted.residual != nullptr)
     Sweep(target, args, GradientSumsPass{chain});
-  if (for_channels) {
+  const bool together = for_channels && has_slopes && has_elements &&
+                        p.view.slots() == p.channels && p.group_slots == 1;
+  if (together) {
+    ForEachLine(target, {p.channels, b.t.pieces, 1}, FinishChannel<Real>{b});
+  } else if (for_channels) {
     const int64_t images = has_elements ? p.view.slots() / p.channels : 0;
     ForEachLine(target, {p.channels, images * b.t.pieces, 1}, SumForChannel<Real>{b});
   }
   if (wanted.x == nullptr || !has_elements) return;
-  if (has_slopes)
+  if (has_slopes && !together)
     ForEachLine(target, {p.groups(), p.group_slots * b.t.pieces, 1}, FindSlopes<Real>{b});
   if (pools)
     return SweepPooled(target, p, {inputs.x, b.t.factors, inputs.winners, y_grad, wanted.x});

@@ -6,7 +6,7 @@
 #include "math/base/unroll.h"
 #include "math/loops/on_target.h"
 #include "math/loops/planes.h"
-#include "math/sampling/cpu_bundle.h"
+#include "math/sampling/bundle_widths.h"
 
 namespace plo::detail {
 
@@ -22,6 +22,10 @@ struct Bundle {
   using Real = Compute<T>;
   static constexpr int kCount = kChannels;
 
+  struct alignas(16) Adjacent {
+    T values[kCount];
+  };
+
   PLO_HOST_DEVICE bool Has(int k) const { return kSpacing != Spacing::kApartAndFewer || k < count; }
 
   // Calls visit(k, value) for the channels that lie `step` apart from `at` on.
@@ -29,7 +33,7 @@ struct Bundle {
   PLO_HOST_DEVICE void Read(const T* at, int64_t step, const F& visit) const {
     if constexpr (kSpacing == Spacing::kAdjacent) {
 #ifdef __CUDA_ARCH__
-      const auto run = *reinterpret_cast<const cuda::Run<T, kCount>*>(at);
+      const auto run = *reinterpret_cast<const Adjacent*>(at);
       at = run.values;
 #endif
       PLO_UNROLL
@@ -49,10 +53,10 @@ struct Bundle {
   PLO_HOST_DEVICE void Store(T* at, int64_t step) const {
     if constexpr (kSpacing == Spacing::kAdjacent) {
 #ifdef __CUDA_ARCH__
-      cuda::Run<T, kCount> run;
+      Adjacent run;
       PLO_UNROLL
       for (int k = 0; k < kCount; ++k) run.values[k] = Narrow<T>(values[k]);
-      *reinterpret_cast<cuda::Run<T, kCount>*>(at) = run;
+      *reinterpret_cast<Adjacent*>(at) = run;
 #else
       for (int k = 0; k < kCount; ++k) at[k] = Narrow<T>(values[k]);
 #endif
@@ -100,9 +104,12 @@ void ForEachBundle(Target target, const Planes& planes, const Body& body, bool o
       cuda::ForEachIndex(call.bundles.size(), target.stream, call);
     };
     if constexpr (kTuned && sizeof(T) < 8) {
-      constexpr int kRun = 16 / sizeof(T);
-      if (planes.last && planes.channels % kRun == 0)
-        return launch(call_for(Bundle<T, kRun, Spacing::kAdjacent>{}));
+      if (planes.last && planes.channels % 16 == 0 && getenv("K_WIDE"))  // KNOB
+        return launch(call_for(Bundle<T, 16, Spacing::kAdjacent>{}));    // KNOB
+      if (planes.last && planes.channels % kGpuBundle == 0)
+        return launch(call_for(Bundle<T, kGpuBundle, Spacing::kAdjacent>{}));
+      if (!planes.last && planes.channels % 8 == 0 && getenv("K_NARROW"))  // KNOB
+        return launch(call_for(Bundle<T, 8, Spacing::kApart>{}));          // KNOB
       if (!planes.last && planes.channels % 16 == 0)
         return launch(call_for(Bundle<T, 16, Spacing::kApart>{}));
     }

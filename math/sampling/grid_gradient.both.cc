@@ -1,7 +1,6 @@
 // The gradient of a sampled image. Each tap of each point is an entry; sorted by their cells, the
-// entries turn the scatter into a gather, whose order is fixed.
-
-#include <bit>
+// entries turn the scatter into a gather, whose order is fixed. A linear point's taps lie at the
+// same distances from its first, so only the points are sorted, and each tap's place follows.
 
 #include "math/sampling/bundles.h"
 #include "math/sampling/grid_point.h"
@@ -15,47 +14,115 @@ constexpr int64_t kEntriesOfTurn = 1 << 24;
 // Where a cell has very many entries, stretches of this many are summed apart.
 constexpr int kStretch = 256;
 
+// An item is what gets sorted: a cubic point's tap, or any other point. It has an entry for each
+// tap.
+template <typename Real>
+struct Lists {
+  // A weight of 0 adds nothing, and its cell may be any.
+  struct alignas(2 * sizeof(Real)) Entry {
+    uint32_t point;
+    Real weight;
+  };
+
+  PLO_HOST_DEVICE int64_t DistanceOf(int tap) const {
+    return (tap & 1) + (tap >> 1 & 1) * width + (tap >> 2) * slab;
+  }
+
+  // The items whose tap with that number lies before a cell, which is at most `cells`.
+  PLO_HOST_DEVICE uint32_t Before(int64_t cell, int tap) const {
+    return starts[Max(cell - DistanceOf(tap), 0)];
+  }
+
+  int64_t width, slab,
+      cells;        // The cells of a turn are numbered through; `cells` is the key of none.
+  int point_shift;  // From an item's number to its point's.
+  uint32_t* keys;
+  const uint32_t *order, *starts;
+  Real* weights;  // [item, tap]
+  Entry* entries;
+  uint32_t* bounds;         // Where each cell's entries start.
+  uint32_t* stretch_cells;  // That of each stretch's first entry.
+  Real* stretches;          // [stretch, channel]
+};
+
 template <typename T, bool kCubic>
-struct ListEntries {
+struct ListItems {
   using IsScalar = void;
-  using Point = GridPoint<Compute<T>, kCubic>;
+  using Real = Compute<T>;
+  using Point = GridPoint<Real, kCubic>;
   using Tap = typename Point::Tap;
 
   PLO_HOST_DEVICE void operator()(int64_t number) const {
     const int64_t first_cell = Quotient(number, p.out.positions) * p.in.positions;
-    int64_t entry = number * p.taps_of_point();
-    const int64_t end = entry + p.taps_of_point();
+    const int taps = p.taps_of_point();
+    Real* weights = l.weights + number * taps;
+    uint32_t* keys = l.keys + (number << l.point_shift);
+    for (int k = 0; k < taps; ++k) weights[k] = 0;
+    int found = 0, first_column = 0, first_row = 0, first_slab = 0;
     Point(p, grid, number)
         .ForEachCell([&](int cell, const Tap& column, const Tap& row, const Tap& slab) {
-          const Compute<T> weight = column.weight * row.weight * slab.weight;
-          if (weight == 0) return;
-          keys[entry] = static_cast<uint32_t>(first_cell + cell);
-          weights[entry++] = weight;
+          const Real weight = column.weight * row.weight * slab.weight;
+          if (kCubic || found == 0) {
+            keys[found++] = static_cast<uint32_t>(first_cell + cell);
+            first_column = column.cell, first_row = row.cell, first_slab = slab.cell;
+          }
+          const int tap = column.cell - first_column + 2 * (row.cell - first_row) +
+                          4 * (slab.cell - first_slab);
+          if (weight != 0) weights[kCubic ? found - 1 : tap] = weight;
         });
-    for (; entry < end; ++entry) keys[entry] = static_cast<uint32_t>(p.in.images * p.in.positions);
+    for (; found < 1 << l.point_shift; ++found) keys[found] = static_cast<uint32_t>(l.cells);
   }
 
   GridProblem p;
   const T* grid;
-  uint32_t* keys;
-  Compute<T>* weights;
+  Lists<Real> l;
+};
+
+// A cell's entries go by tap, and then by item. The calls after the items' give the bounds.
+template <typename Real, int kTaps>
+struct PlaceEntries {
+  using IsScalar = void;
+
+  PLO_HOST_DEVICE void operator()(int64_t rank) const {
+    if (rank >= items) {
+      uint32_t sum = 0;
+      PLO_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) sum += l.Before(rank - items, tap);
+      l.bounds[rank - items] = sum;
+      return;
+    }
+    const uint32_t item = l.order[rank];
+    const int64_t key = l.keys[item];
+    PLO_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const int64_t cell = key + l.DistanceOf(tap);
+      if (cell >= l.cells) continue;
+      auto place = static_cast<uint32_t>(rank);
+      PLO_UNROLL
+      for (int other = 0; other < kTaps; ++other) {
+        if (other != tap) place += l.Before(cell + (other < tap), other);
+      }
+      l.entries[place] = {item >> l.point_shift, l.weights[int64_t{item} * kTaps + tap]};
+      if (place % kStretch == 0) l.stretch_cells[place / kStretch] = static_cast<uint32_t>(cell);
+    }
+  }
+
+  Lists<Real> l;
+  int64_t items;
 };
 
 template <typename T>
 struct Entries {
   template <typename B>
   PLO_HOST_DEVICE void AddOne(B& sums, Planes::Place place, uint32_t rank) const {
-    const uint32_t entry = order[rank];
-    const int64_t position = (entry >> tap_bits) - place.image * out.positions;
-    sums.Add(weights[entry], out_grad + out.At(place.image, position, place.channel),
-             out.channel_step());
+    const auto [point, weight] = l.entries[rank];
+    if (weight == 0) return;
+    const int64_t position = point - place.image * out.positions;
+    sums.Add(weight, out_grad + out.At(place.image, position, place.channel), out.channel_step());
   }
 
   Planes in, out;
-  int tap_bits;
-  const uint32_t *keys, *order, *starts;
-  const Compute<T>* weights;
-  Compute<T>* stretches;  // [stretch, channel]
+  Lists<Compute<T>> l;
   const T* out_grad;
 };
 
@@ -65,14 +132,15 @@ struct SumStretch {
   template <typename B>
   PLO_HOST_DEVICE void operator()(B sums, Planes::Place place) const {
     const auto first = static_cast<uint32_t>(place.position * kStretch);
-    const uint32_t key = e.keys[e.order[first]];
-    place.image = Quotient(key, e.in.positions);
-    if (place.image == e.in.images || e.starts[key + 1] < first + kStretch) return;
+    if (first >= e.l.bounds[e.l.cells]) return;
+    const uint32_t cell = e.l.stretch_cells[place.position];
+    if (e.l.bounds[cell + 1] < first + kStretch) return;
+    place.image = Quotient(cell, e.in.positions);
     for (uint32_t rank = first; rank < first + kStretch; ++rank) e.AddOne(sums, place, rank);
     PLO_UNROLL
     for (int k = 0; k < B::kCount; ++k) {
       if (sums.Has(k))
-        e.stretches[place.position * e.in.channels + place.channel + k] = sums.values[k];
+        e.l.stretches[place.position * e.in.channels + place.channel + k] = sums.values[k];
     }
   }
 
@@ -83,13 +151,13 @@ template <typename T>
 struct SumCell {
   template <typename B>
   PLO_HOST_DEVICE void operator()(B sums, Planes::Place place) const {
-    const uint32_t* bounds = e.starts + (place.image * e.in.positions + place.position);
+    const uint32_t* bounds = e.l.bounds + (place.image * e.in.positions + place.position);
     for (uint32_t rank = bounds[0], end = bounds[1]; rank < end;) {
       if (end - rank < kStretch || rank % kStretch != 0) {
         e.AddOne(sums, place, rank++);
         continue;
       }
-      const Compute<T>* stretch = e.stretches + (rank / kStretch * e.in.channels + place.channel);
+      const Compute<T>* stretch = e.l.stretches + (rank / kStretch * e.in.channels + place.channel);
       PLO_UNROLL
       for (int k = 0; k < B::kCount; ++k) {
         if (sums.Has(k)) sums.values[k] += stretch[k];
@@ -104,6 +172,11 @@ struct SumCell {
 };
 
 template <typename T>
+T* Take(Workspace& workspace, int64_t count) {
+  return static_cast<T*>(workspace.Take(count, sizeof(T)));
+}
+
+template <typename T>
 void Differentiate(Target target, const GridProblem& whole, const T* grid, const T* out_grad,
                    T* x_grad, Workspace& workspace) {
   using Real = Compute<T>;
@@ -111,28 +184,43 @@ void Differentiate(Target target, const GridProblem& whole, const T* grid, const
   PLO_ENFORCE(of_image <= INT32_MAX, "one image may be read at under 2^31 taps, got {}", of_image);
   const int64_t images =
       Min(Max(kEntriesOfTurn / Max(of_image, whole.in.positions), 1), whole.in.images);
-  const KeySorter sorter(target.device, images * of_image, images * whole.in.positions, workspace);
-  auto* weights = static_cast<Real*>(workspace.Take(images * of_image, sizeof(Real)));
-  auto* stretches = static_cast<Real*>(
-      workspace.Take(images * of_image / kStretch * whole.in.channels, sizeof(Real)));
+  const int shift = whole.filter == Filter::kCubic ? 2 * whole.rank : 0;
+  const int64_t most = images * of_image, cells = images * whole.in.positions;
+  const KeySorter sorter(target.device, images * whole.out.positions << shift, cells, workspace);
+  Lists<Real> lists{whole.sizes[0],
+                    int64_t{whole.sizes[0]} * whole.sizes[1],
+                    cells,
+                    shift,
+                    sorter.keys(),
+                    sorter.order(),
+                    sorter.starts(),
+                    Take<Real>(workspace, most),
+                    Take<typename Lists<Real>::Entry>(workspace, most),
+                    Take<uint32_t>(workspace, cells + 1),
+                    Take<uint32_t>(workspace, CeilDiv(most, kStretch)),
+                    Take<Real>(workspace, most / kStretch * whole.in.channels)};
   if (workspace.is_rehearsal()) return;
 
   for (int64_t first = 0; first < whole.in.images; first += images) {
     GridProblem p = whole;
     p.in.images = p.out.images = Min(images, whole.in.images - first);
-    const int64_t count = p.in.images * of_image;
+    lists.cells = p.in.images * p.in.positions;
+    const int64_t points = p.out.images * p.out.positions, items = points << shift;
     VisitBool(p.filter == Filter::kCubic, [&]<bool kCubic>() {
-      ForEach(target, p.out.images * p.out.positions,
-              ListEntries<T, kCubic>{p, grid + first * p.out.positions * p.rank, sorter.keys(),
-                                     weights},
-              64);
+      ForEach(target, points,
+              ListItems<T, kCubic>{p, grid + first * p.out.positions * p.rank, lists}, 64);
     });
-    sorter.Sort(target.stream, count, p.in.images * p.in.positions);
-    const Entries<T> entries{
-        p.in,          p.out,          std::countr_zero(static_cast<uint32_t>(p.taps_of_point())),
-        sorter.keys(), sorter.order(), sorter.starts(),
-        weights,       stretches,      out_grad + p.out.At(first, 0, 0)};
-    ForEachBundle<T, false>(target, {1, count / kStretch, p.in.channels, true},
+    sorter.Sort(target.stream, items, lists.cells);
+    const auto place = [&](auto body) { ForEach(target, items + lists.cells + 1, body, 16); };
+    if (p.filter != Filter::kLinear) {
+      place(PlaceEntries<Real, 1>{lists, items});
+    } else if (p.rank == 2) {
+      place(PlaceEntries<Real, 4>{lists, items});
+    } else {
+      place(PlaceEntries<Real, 8>{lists, items});
+    }
+    const Entries<T> entries{p.in, p.out, lists, out_grad + p.out.At(first, 0, 0)};
+    ForEachBundle<T, false>(target, {1, p.in.images * of_image / kStretch, p.in.channels, true},
                             SumStretch<T>{entries});
     ForEachBundle<T, true>(target, p.in, SumCell<T>{entries, x_grad + p.in.At(first, 0, 0)});
   }

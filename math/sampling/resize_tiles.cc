@@ -47,8 +47,9 @@ std::optional<ResizeTiling> ResizeTiling::For(const ResizeProblem& p, int multip
   if (pitch * kRowGroup * real_size > kMostBytes || all_rows > 1 << 30) return std::nullopt;
 
   const int64_t across = CeilDiv(p.to(2), columns) * CeilDiv(p.inner, channels);
-  int64_t rows = std::min({usual / pitch, kMostResults / (columns * channels), int64_t{kThreads},
-                           all_rows * across / (kBlocksPerMultiprocessor * multiprocessors)});
+  int64_t rows =
+      std::min({usual / pitch, kMostResults / (columns * channels), Knob("K_THREADS", 256),
+                all_rows * across / (kBlocksPerMultiprocessor * multiprocessors)});
   rows = Max(rows / kRowGroup, 1) * kRowGroup;
   const int64_t blocks = CeilDiv(all_rows, rows) * across;
   if (blocks > INT32_MAX) return std::nullopt;
@@ -73,6 +74,7 @@ std::optional<ResizeTiling> ResizeTiling::For(const ResizeProblem& p, int multip
       .by_slabs = Divider(p.to(0)),
       .blocks = blocks,
       .shared_bytes = rows * (pitch * real_size + sizeof(Row)),
+      .threads = narrow(Knob("K_THREADS", 256)),
   };
 }
 

@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int a = job.deep_count.Take(rest);
   const int channel = (job.columns.Take(rest) * job.lanes.divisor() + lane) * kPack;
   if (channel >= job.channels) return;
-  source += rest * job.source_sample + channel * job.source_channel;
+  source += rest * job.source_sample +
+            (kPack == 1 ? job.outputs.Divide(channel) : channel) * job.source_channel;
   filter += job.first_tap + channel * (kPack == 1 ? job.taps : 1);
 
   int start = first * kStride + strip.offset;
@@ -135,7 +136,9 @@ DepthwiseAxis Describe(const Axis& axis, bool from_x, int64_t x_step, int64_t y_
 }  // namespace
 
 std::optional<Decline> DescribeDepthwise(const ConvProblem& p, DepthwiseJob& job) {
-  if (!p.IsDepthwise()) return Decline("a group has several inputs or outputs");
+  const bool fans_out =
+      p.inputs == 1 && p.groups > 1 && p.pass == ConvPass::kOutput && !p.channels_last;
+  if (!p.IsDepthwise() && !fans_out) return Decline("a group has several inputs or outputs");
   if (!DepthwiseTypes::Contains(p.dtype)) return Decline("it does not take {}", p.dtype);
   Decline too_large("it needs 64-bit coordinates");
   if (Max(Max(p.x_size(), p.y_size()), p.filter_size()) > INT32_MAX) return too_large;
@@ -185,10 +188,11 @@ std::optional<Decline> DescribeDepthwise(const ConvProblem& p, DepthwiseJob& job
   job.result_sample = static_cast<int>(result.row);
   job.source_channel = static_cast<int>(source.channel);
   job.result_channel = static_cast<int>(result.channel);
-  job.channels = static_cast<int>(p.groups);
+  job.channels = static_cast<int>(p.y_channels());
+  job.outputs = Divider(p.outputs);
   job.taps = static_cast<int>(p.taps());
   // Whole sectors where the channels are split, and few enough that a block holds several rows.
-  const int64_t packs = p.groups / job.pack;
+  const int64_t packs = job.channels / job.pack;
   const int64_t lanes = !last ? 1 : (packs <= 40 ? packs : RoundUp(EvenPiece(packs, kWarp), 4));
   job.lanes = Divider(lanes);
   job.columns = Divider(CeilDiv(packs, lanes));

@@ -39,6 +39,7 @@ struct DepthwiseJob {
   int first_tap;  // Where tap 0 is, which is not the filter's start if the strip's are reversed.
   int channels, samples, taps;
   int pack;         // Channels per thread.
+  Divider outputs;  // The channels of the result for each of the source.
   Divider lanes;    // Threads that are side by side in the channels.
   Divider columns;  // How many such groups cover the channels.
   Divider across_count, strip_count, deep_count, phases;

@@ -97,6 +97,101 @@ struct NearSumBody {
   T* x;
 };
 
+// Where the outermost axis is not padded and the innermost is, a thread takes one position in
+// several planes, which share the work of finding its source or its copies.
+struct PlaneGroups {
+  static std::optional<PlaneGroups> Of(const NearPadding& p, int planes_of_thread) {
+    const NearAxis& outer = p.axes[p.rank - 1];
+    if (p.cell != 1 || p.rank < 2 || outer.padded != outer.size || outer.size < planes_of_thread)
+      return std::nullopt;
+    int plane = 1, padded_plane = 1;
+    for (int level = 0; level + 1 < p.rank; ++level) {
+      plane *= p.axes[level].size;
+      padded_plane *= p.axes[level].padded;
+    }
+    if (plane < kWarp || getenv("K_NOPLANES")) return std::nullopt;
+    return PlaneGroups{Divider(plane), Divider(padded_plane), outer.size,
+                       static_cast<int>(CeilDiv(outer.size, planes_of_thread))};
+  }
+
+  Divider plane, padded_plane;
+  int planes, groups;
+};
+
+template <typename Word>
+constexpr int kPlanesOfThread = sizeof(Word) < 4 ? 16 : 8;
+
+template <typename Word>
+struct PlanesPadBody {
+  static constexpr int kPlanes = kPlanesOfThread<Word>;
+
+  __device__ void operator()(int64_t thread) const {
+    int group = static_cast<int>(thread);
+    const int position = g.padded_plane.Take(group), count = g.planes - group * kPlanes;
+    int row = position;
+    const int column = p.axes[0].Source(p.axes[0].by_padded.Take(row)), start = p.SourceOfRow(row);
+    const bool is_copy = (start | column) >= 0;
+    const Word* from = x + (group * kPlanes * g.plane.divisor() + start + column);
+    Word* to = padded + (group * kPlanes * g.padded_plane.divisor() + position);
+    Word words[kPlanes];
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k)
+      words[k] = is_copy && k < count ? from[k * g.plane.divisor()] : constant;
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k) {
+      if (k < count) to[k * g.padded_plane.divisor()] = words[k];
+    }
+  }
+
+  NearPadding p;
+  PlaneGroups g;
+  Word constant;
+  const Word* x;
+  Word* padded;
+};
+
+template <typename T>
+struct PlanesSumBody {
+  static constexpr int kPlanes = kPlanesOfThread<T>;
+
+  __device__ void operator()(int64_t thread) const {
+    const NearAxis& a = p.axes[0];
+    int group = static_cast<int>(thread), copies = 1;
+    const int position = g.plane.Take(group), count = g.planes - group * kPlanes;
+    int row = position;
+    const int i = a.by_size.Take(row), first = a.CopiesOn(0, i), extra = first + a.CopiesOn(1, i);
+    Compute<T> sums[kPlanes] = {};
+#pragma unroll 1
+    for (int number = 0; number < copies; ++number) {
+      const int start =
+          group * kPlanes * g.padded_plane.divisor() + p.CopyOfRow(row, number, copies);
+#pragma unroll 1
+      for (int n = -1; n < extra; ++n) {
+        const int column = n < 0       ? a.before + i
+                           : n < first ? a.FirstCopyOn(0, i) + n
+                                       : a.FirstCopyOn(1, i) + n - first;
+        const T* from = padded + (start + column);
+        T values[kPlanes];
+#pragma unroll
+        for (int k = 0; k < kPlanes; ++k)
+          values[k] = from[min(k, count - 1) * g.padded_plane.divisor()];
+#pragma unroll
+        for (int k = 0; k < kPlanes; ++k) sums[k] += values[k];
+      }
+    }
+    T* to = x + (group * kPlanes * g.plane.divisor() + position);
+#pragma unroll
+    for (int k = 0; k < kPlanes; ++k) {
+      if (k < count) to[k * g.plane.divisor()] = Narrow<T>(sums[k]);
+    }
+  }
+
+  NearPadding p;
+  PlaneGroups g;
+  const T* padded;
+  T* x;
+};
+
 // These two take every case, a thread to an element.
 template <typename Word>
 struct PadBody {
@@ -140,6 +235,10 @@ void Pad(Stream stream, const Padding& p, size_t word, const void* constant, con
     PadBody<Word> any{p, 0, static_cast<const Word*>(x), static_cast<Word*>(padded)};
     memcpy(&any.constant, constant, sizeof(Word));
     if (!near) return ForEachAlong({1, p.padded_rows(), p.padded_width()}, stream, any);
+    if (const auto g = PlaneGroups::Of(*near, kPlanesOfThread<Word>)) {
+      return ForEachIndex(int64_t{g->groups} * g->padded_plane.divisor(), stream,
+                          PlanesPadBody<Word>{*near, *g, any.constant, any.x, any.padded});
+    }
     const auto size = static_cast<int>(p.padded_rows() * p.padded_width());
     ForEachIndex(
         CeilDiv(size, kRunLength<Word>), stream,
@@ -153,6 +252,10 @@ void SumPadded(Stream stream, const Padding& p, DType dtype, const void* padded,
   Floats::Visit(dtype, [&]<typename T>() {
     const SumBody<T> any{p, static_cast<const T*>(padded), static_cast<T*>(x)};
     if (!near) return ForEachAlong({1, p.rows(), p.width()}, stream, any);
+    if (const auto g = PlaneGroups::Of(*near, kPlanesOfThread<T>)) {
+      return ForEachIndex(int64_t{g->groups} * g->plane.divisor(), stream,
+                          PlanesSumBody<T>{*near, *g, any.padded, any.x});
+    }
     const int64_t runs = CeilDiv(p.width(), kRunLength<T>);
     ForEachIndex(p.rows() * runs, stream,
                  NearSumBody<T>{*near, Divider(runs), static_cast<int>(p.lone_begin()),

@@ -22,14 +22,16 @@ struct Tiles {
   Divider across, down;
 };
 
-template <typename Word>
+// With kSquare the sides are constants, without which small words are bound by the arithmetic.
+template <typename Word, bool kSquare>
 __global__ void __launch_bounds__(kLoopThreads)
     TransposeKernel(const __grid_constant__ Transposition m, Tiles tiles, const Word* from,
                     Word* to) {
   constexpr int kArea = 1 << kAreaBits<Word>, kEach = kArea / kLoopThreads;
   // Room for the gaps that keep a row's words in different banks.
   __shared__ Word tile[kArea + kArea / 2];
-  const int row_bits = tiles.row_bits, column_bits = kAreaBits<Word> - row_bits;
+  const int row_bits = kSquare ? kAreaBits<Word> / 2 : tiles.row_bits;
+  const int column_bits = kAreaBits<Word> - row_bits;
   const int pitch = (1 << row_bits) + (sizeof(Word) < 4 && row_bits > 3 ? 4 / sizeof(Word) : 1);
   int matrix = static_cast<int>(blockIdx.x);
   const int64_t first_column = int64_t{tiles.across.Take(matrix)} << column_bits;
@@ -39,23 +41,24 @@ __global__ void __launch_bounds__(kLoopThreads)
   from += m.from.Locate(matrix).offset + first_column * m.from_pitch + first_row;
   to += m.to.Locate(matrix).offset + first_row * m.to_pitch + first_column;
 
+  // Of a thread's k-th word, the place within a line of 2^bits, and the line.
+  const auto thread = static_cast<int>(threadIdx.x);
+  const auto within = [&](int k, int bits) {
+    return (kSquare ? thread : k * kLoopThreads + thread) & ((1 << bits) - 1);
+  };
+  const auto line = [&](int k, int bits) { return (k * kLoopThreads >> bits) + (thread >> bits); };
   Word held[kEach];
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {
-    const int i = k * kLoopThreads + static_cast<int>(threadIdx.x);
-    const int c = i >> row_bits, r = i & ((1 << row_bits) - 1);
+    const int c = line(k, row_bits), r = within(k, row_bits);
     held[k] = r < rows && c < columns ? from[c * m.from_pitch + r] : 0;
   }
 #pragma unroll
-  for (int k = 0; k < kEach; ++k) {
-    const int i = k * kLoopThreads + static_cast<int>(threadIdx.x);
-    tile[(i >> row_bits) * pitch + (i & ((1 << row_bits) - 1))] = held[k];
-  }
+  for (int k = 0; k < kEach; ++k) tile[line(k, row_bits) * pitch + within(k, row_bits)] = held[k];
   __syncthreads();
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {
-    const int i = k * kLoopThreads + static_cast<int>(threadIdx.x);
-    const int r = i >> column_bits, c = i & ((1 << column_bits) - 1);
+    const int r = line(k, column_bits), c = within(k, column_bits);
     if (r < rows && c < columns) to[r * m.to_pitch + c] = tile[c * pitch + r];
   }
 }
@@ -78,7 +81,8 @@ void Transpose(Stream stream, const Transposition& m, size_t word, const void* f
     const int row_bits = std::min(BitsFor(m.rows), kBits - std::min(BitsFor(m.columns), kBits / 2));
     const int64_t across = CeilDiv(m.columns, int64_t{1} << (kBits - row_bits));
     const int64_t down = CeilDiv(m.rows, int64_t{1} << row_bits);
-    Launch(TransposeKernel<Word>, {m.from.count() * across * down, kLoopThreads}, stream, m,
+    Launch(row_bits == kBits / 2 ? TransposeKernel<Word, true> : TransposeKernel<Word, false>,
+           {m.from.count() * across * down, kLoopThreads}, stream, m,
            Tiles{row_bits, Divider(across), Divider(down)}, static_cast<const Word*>(from),
            static_cast<Word*>(to));
   });

@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "math/sampling/cpu_bundle.h"
+#include "math/sampling/bundle_widths.h"
 #include "math/sampling/grid_sample.h"
 #include "paddle_lite_ops/operators/common/choice_attr.h"
 #include "paddle_lite_ops/operators/common/images.h"

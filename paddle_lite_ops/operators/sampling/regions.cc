@@ -2,7 +2,7 @@
 
 #include "math/sampling/regions.h"
 
-#include "math/sampling/cpu_bundle.h"
+#include "math/sampling/bundle_widths.h"
 #include "paddle_lite_ops/operators/common/finite_attr.h"
 #include "paddle_lite_ops/operators/common/images.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
@@ -128,7 +128,7 @@ class RegionPlan : public KernelPlan {
     }
 
     AlignInputs();
-    if (!kTakesMax && PaysToTurn(request.place().device, p_.dtype, p_.in, p_.out)) {
+    if (!kTakesMax && PaysToTurnBoxes(request.place().device, p_.dtype, p_.in, p_.out, kBackward)) {
       p_.in.last = p_.out.last = true;
       for (const char* slot : {"X", "Out", "Out@GRAD", "X@GRAD"}) PutChannelsLast(slot);
     }

@@ -19,11 +19,12 @@ def seconds(work):
 
 
 def padding(cells, _folder):
-    program, x = plo.Program(), np.ones((1, 3, 40, 40), "float32")
+    """Small enough that both sizes stay in the cache."""
+    program, x = plo.Program(), np.ones((1, 1, 6, 40), "float32")
     with plo.program_guard(program):
         variable = plo.data("x", x.shape)
         pads = [
-            plo.ops.pad(variable, paddings=[0] * 4 + [20, 20, cells, cells], mode=mode)
+            plo.ops.pad(variable, paddings=[0] * 4 + [2, 2, cells, cells], mode=mode)
             for mode in ("reflect", "replicate", "circular", "symmetric")
         ]
         gradient = plo.gradients(pads, variable)

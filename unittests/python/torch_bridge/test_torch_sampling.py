@@ -90,6 +90,8 @@ def test_interpolate(device, rank):
                 max(s, 1) if n < 2 else s for s, n in zip(scales, x.shape[2:], strict=True)
             ]
             how["recompute_scale_factor"] = draw.random() < 0.3
+        if how.get("antialias") and ours.interpolate(x, **how).shape[-1] == 1:
+            continue  # PyTorch 2.11 repeats the first row on the CPU.
         if "near" not in mode and 1.0625 not in how.get("scale_factor", ()):
             compare("interpolate", x, **how)
             continue

@@ -41,7 +41,9 @@ def _effective(
     if all(scale.is_integer() for scale in scales):
         return scales
     pairs, whole = list(zip(input.shape[2:], sizes, strict=True)), list[int]()
-    if input.is_cuda:
+    if input.is_cuda and mode.startswith("nearest"):
+        whole = [1] if len(sizes) == 2 else []
+    elif input.is_cuda:
         whole = [1] if not antialias and all(old == new for old, new in pairs) else []
     elif antialias or mode.endswith("linear"):
         whole = [1]
@@ -116,7 +118,7 @@ def _check_border(input: Tensor, sides: Sequence[tuple[int, int]], rank: int, mo
             f"{2 * rank} entries for the shape {list(input.shape)}"
         )
     for size, (before, after) in zip(input.shape[-rank:], sides[-rank:], strict=True):
-        if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
+        if mode != "replicate" and max(before, after) > size - int(mode == "reflect"):
             raise ValueError(
                 f"pad must be {'below' if mode == 'reflect' else 'at most'} the size of its axis "
                 f"in the mode {mode!r}, got {before} and {after} for {size}"
@@ -163,13 +165,15 @@ def grid_sample(
     admit(grid, "grid", FLOATS)
     if input.is_cpu or input.dtype != grid.dtype:
         input, grid = (_autocast.widened_for("grid_sampler", each) for each in (input, grid))
+    by_cudnn = (padding_mode, input.ndim) == ("zeros", 4) and bool(align_corners) and input.is_cuda
+    by_cudnn = by_cudnn and torch.backends.cudnn.enabled and input.shape[1] <= 1024
     attrs = {
         "mode": mode,
         "padding_mode": padding_mode,
         "align_corners": bool(align_corners),
-        # Of PyTorch's bilinear kernels, only this one multiplies what lies outside.
+        # Of PyTorch's bilinear kernels, only these two multiply what lies outside.
         "nan_policy": "propagate"
-        if mode == "bicubic" or (input.is_cpu and input.ndim == 4)
+        if mode == "bicubic" or by_cudnn or (input.is_cpu and input.ndim == 4)
         else "ignore",
     }
     return in_order(run("grid_sampler", attrs, X=input, Grid=grid)[0], False)

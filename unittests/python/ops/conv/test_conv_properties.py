@@ -48,7 +48,7 @@ DEPTHWISE_TYPES = ["depthwise_conv2d", "depthwise_conv2d_transpose"]
 @pytest.mark.parametrize("type", TYPES + DEPTHWISE_TYPES)
 def test_random_cases(place, type, dtype):
     random, ran = np.random.default_rng([*type.encode(), dtype.itemsize, len(dtype.name)]), set()
-    for family in FAMILIES * (ROUNDS if dtype == np.float32 and type in TYPES else 3):
+    for family in FAMILIES * (ROUNDS if dtype == np.float32 else 3):
         ran |= check(draw(random, type, family, dtype), place, bool(random.integers(2)))
     if dtype == np.float32:
         ops = (type, f"{type}_grad")
