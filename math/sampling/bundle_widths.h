@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdlib>  // KNOB
-
 #include "math/base/device.h"
 #include "math/base/dtype.h"
 #include "math/loops/planes.h"
@@ -20,14 +18,14 @@ inline bool PaysToTurn(Device device, DType dtype, const Planes& in, const Plane
 }
 
 // The same for roi_align. On a GPU, threads that are side by side in the channels take the same
-// turns, and those side by side in a plane do not. Going forward they differ only if the bins are
-// much larger than the cells, as few bins are.
+// turns, and those side by side in a plane do not. Going forward that matters only if a box has few
+// bins, which then lie far apart.
 inline bool PaysToTurnBoxes(Device device, DType dtype, const Planes& in, const Planes& out,
                             bool backward) {
   if (device == Device::kCPU) return PaysToTurn(device, dtype, in, out);
   const bool fills_warps = in.channels % kGpuBundle == 0 && in.channels >= 8 * kGpuBundle;
   return dtype != DType::kFloat64 && !in.last && fills_warps && out.size() >= in.size() / 4 &&
-         (backward || out.positions <= 64 || getenv("K_TURN"));
+         (backward || out.positions <= 64);
 }
 
 }  // namespace plo::detail

@@ -104,12 +104,8 @@ void ForEachBundle(Target target, const Planes& planes, const Body& body, bool o
       cuda::ForEachIndex(call.bundles.size(), target.stream, call);
     };
     if constexpr (kTuned && sizeof(T) < 8) {
-      if (planes.last && planes.channels % 16 == 0 && getenv("K_WIDE"))  // KNOB
-        return launch(call_for(Bundle<T, 16, Spacing::kAdjacent>{}));    // KNOB
       if (planes.last && planes.channels % kGpuBundle == 0)
         return launch(call_for(Bundle<T, kGpuBundle, Spacing::kAdjacent>{}));
-      if (!planes.last && planes.channels % 8 == 0 && getenv("K_NARROW"))  // KNOB
-        return launch(call_for(Bundle<T, 8, Spacing::kApart>{}));          // KNOB
       if (!planes.last && planes.channels % 16 == 0)
         return launch(call_for(Bundle<T, 16, Spacing::kApart>{}));
     }

@@ -1,20 +1,16 @@
 #include "math/sampling/resize_tiles.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace plo::detail {
 namespace {
 
-int64_t Knob(const char* name, int64_t value) {      // KNOB
-  return getenv(name) ? atoi(getenv(name)) : value;  // KNOB
-}  // KNOB
 // Several blocks share a multiprocessor, and leave it a cache for the rows that they read twice.
-#define kUsualBytes Knob("K_BYTES", 24 << 10)
+constexpr int64_t kUsualBytes = 24 << 10;
 constexpr int64_t kMostBytes = 40 << 10;
 // The channels of a tile, where a pixel has many more.
-#define kChannelBytes Knob("K_CHANNEL", 128)
-#define kMostResults Knob("K_RESULTS", 16384)
+constexpr int64_t kChannelBytes = 128;
+constexpr int64_t kMostResults = 16384;
 constexpr int64_t kBlocksPerMultiprocessor = 8;
 
 }  // namespace
@@ -47,9 +43,8 @@ std::optional<ResizeTiling> ResizeTiling::For(const ResizeProblem& p, int multip
   if (pitch * kRowGroup * real_size > kMostBytes || all_rows > 1 << 30) return std::nullopt;
 
   const int64_t across = CeilDiv(p.to(2), columns) * CeilDiv(p.inner, channels);
-  int64_t rows =
-      std::min({usual / pitch, kMostResults / (columns * channels), Knob("K_THREADS", 256),
-                all_rows * across / (kBlocksPerMultiprocessor * multiprocessors)});
+  int64_t rows = std::min({usual / pitch, kMostResults / (columns * channels), int64_t{kThreads},
+                           all_rows * across / (kBlocksPerMultiprocessor * multiprocessors)});
   rows = Max(rows / kRowGroup, 1) * kRowGroup;
   const int64_t blocks = CeilDiv(all_rows, rows) * across;
   if (blocks > INT32_MAX) return std::nullopt;
@@ -74,7 +69,6 @@ std::optional<ResizeTiling> ResizeTiling::For(const ResizeProblem& p, int multip
       .by_slabs = Divider(p.to(0)),
       .blocks = blocks,
       .shared_bytes = rows * (pitch * real_size + sizeof(Row)),
-      .threads = narrow(Knob("K_THREADS", 256)),
   };
 }
 

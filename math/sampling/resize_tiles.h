@@ -38,7 +38,6 @@ struct ResizeTiling {
   Divider channel_tiles, column_tiles, by_channels, by_reads, by_writes, by_rows, by_slabs;
   int64_t blocks;
   size_t shared_bytes;
-  int threads;
 };
 
 template <typename T>
@@ -111,7 +110,7 @@ class ResizeTile {
     constexpr int kTaps = 4;
     using Piece = Adjacent<T, kWidth>;
     const int reads = t_.by_reads.divisor(), pitch = t_.from[2] * t_.inner;
-    for (int unit = thread; unit < row_count_ * reads; unit += t_.threads) {
+    for (int unit = thread; unit < row_count_ * reads; unit += ResizeTiling::kThreads) {
       int r = unit;
       const int position = t_.by_reads.Take(r) * kWidth;
       if (position >= length_) continue;
@@ -166,7 +165,7 @@ class ResizeTile {
     const Band& band = bands_[2];
     const int units = (row_count_ + kGroup - 1) / kGroup * t_.by_writes.divisor();
     const int pitch = band.rows * t_.inner;
-    for (int unit = thread; unit < units; unit += t_.threads) {
+    for (int unit = thread; unit < units; unit += ResizeTiling::kThreads) {
       int group = unit, x = t_.by_writes.Take(group) * kWidth;
       const int channel = t_.by_channels.Take(x), r = group * kGroup;
       if (x >= column_count_ || channel_ + channel >= t_.inner) continue;

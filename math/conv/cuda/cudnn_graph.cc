@@ -242,24 +242,6 @@ std::shared_ptr<const ConvEngine> Build(const Descriptor& graph, const Descripto
       std::ranges::any_of(notes, IsTransform) || MayTransform(p, bytes));
 }
 
-// KNOB {
-void Tell(const Descriptor& configuration, const Notes& notes, const ConvProblem& p, size_t bytes) {
-  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  void* handle = engine.handle();
-  configuration.Get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &handle, 1);
-  int64_t index = -1;
-  engine.Get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, &index, 1);
-  printf(
-      "ENGINE pass %d index %ld bytes %zu last %d groups %ld in %ld out %ld x %ld y %ld f %ld "
-      "notes",
-      (int)p.pass, index, bytes, p.channels_last, p.groups, p.inputs, p.outputs, p.x_size(),
-      p.y_size(), p.filter_size());
-  for (auto n : notes) printf(" %d", (int)n);
-  printf("\n");
-  fflush(stdout);
-}
-// KNOB }
-
 // Times engines on tensors and a stream of its own.
 class Stopwatch {
  public:
@@ -330,8 +312,6 @@ std::shared_ptr<const ConvEngine> ConvEngine::Find(const ConvProblem& p, bool ac
       if (!notes || !IsAllowed(*notes, p)) continue;
       if (auto engine = Build(*graph, configuration, *notes, p))
         engines.push_back(std::move(engine));
-      if (getenv("K_ENGINE") && !engines.empty())
-        Tell(configuration, *notes, p, engines.back()->workspace_size());  // KNOB
     }
   }
   if (engines.size() <= 1) return engines.empty() ? nullptr : engines[0];

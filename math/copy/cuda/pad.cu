@@ -109,7 +109,7 @@ struct PlaneGroups {
       plane *= p.axes[level].size;
       padded_plane *= p.axes[level].padded;
     }
-    if (plane < kWarp || getenv("K_NOPLANES")) return std::nullopt;
+    if (plane < kWarp) return std::nullopt;
     return PlaneGroups{Divider(plane), Divider(padded_plane), outer.size,
                        static_cast<int>(CeilDiv(outer.size, planes_of_thread))};
   }

@@ -4,8 +4,8 @@
 namespace plo::detail::cuda {
 namespace {
 
-template <typename T, int kBlocks = 4>
-__global__ void __launch_bounds__(ResizeTiling::kThreads, sizeof(T) == 8 ? 2 : kBlocks)
+template <typename T>
+__global__ void __launch_bounds__(ResizeTiling::kThreads, sizeof(T) == 8 ? 2 : 4)
     ResizeKernel(const __grid_constant__ ResizeTiling tiling, const __grid_constant__ Bands bands,
                  const T* __restrict__ from, T* __restrict__ to) {
   extern __shared__ uint4 shared[];
@@ -28,9 +28,8 @@ PlanOr<ResizePlan> PlanResize(const ResizeProblem& p) {
       [t = *tiling, layout, dtype = p.dtype](const ResizeArgs& args) {
         const Bands bands = layout.Fill({Device::kCUDA, args.stream}, args.workspace);
         ResizedTypes::Visit(dtype, [&]<typename T>() {
-          Launch(getenv("K_FIVE") ? ResizeKernel<T, 5> : ResizeKernel<T>,
-                 {t.blocks, t.threads, t.shared_bytes}, args.stream, t, bands,
-                 static_cast<const T*>(args.from), static_cast<T*>(args.to));
+          Launch(ResizeKernel<T>, {t.blocks, ResizeTiling::kThreads, t.shared_bytes}, args.stream,
+                 t, bands, static_cast<const T*>(args.from), static_cast<T*>(args.to));
         });
       },
       layout.bytes());

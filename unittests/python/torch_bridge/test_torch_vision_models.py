@@ -24,7 +24,8 @@ OPS = {"resize", "pad", "grid_sampler", "affine_grid", "roi_align", "fractional_
 
 
 def ops_run(function):
-    return {op for op, _ in kernels_run(function)}
+    with torch.autograd.set_multithreading_enabled(False):  # A trace sees only its own thread.
+        return {op for op, _ in kernels_run(function)}
 
 
 def network(x, theta, boxes, library=functional, vision=torchvision.ops):
