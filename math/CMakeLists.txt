@@ -8,6 +8,8 @@ foreach(name cublas cudnn onednn)
 endforeach()
 plo_take(cuda_sources sources "(^|/)cuda/|\\.cu$")
 plo_take(both_sources sources "\\.both\\.cc$")
+plo_join(sources)
+plo_join(both_sources)
 
 add_library(plo_math SHARED ${sources} ${both_sources})
 target_include_directories(plo_math PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>

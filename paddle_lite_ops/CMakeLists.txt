@@ -1,20 +1,19 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     platform/*.cc framework/*.cc operators/*.cc)
 if(PLO_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "platform/cuda_absent.cc$")
 else()
   list(FILTER sources EXCLUDE REGEX "platform/cuda_(device|keeping|memory|streams).cc$")
 endif()
 
-add_library(paddle_lite_ops SHARED ${sources})
-# Small files that share most of their templates compile far faster together, so private names must
-# differ within these two folders. Op families stay apart, and spend their time in math's functors.
-set_target_properties(paddle_lite_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder platform framework)
-  file(GLOB group CONFIGURE_DEPENDS ${folder}/*.cc)
-  set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
-file(GLOB_RECURSE operators CONFIGURE_DEPENDS operators/*.cc)
+plo_take(operators sources "^operators/")
 plo_take(bodies operators "\\.body\\.cc$")
+foreach(name sources operators bodies)
+  plo_join(${name})
+endforeach()
+
+add_library(paddle_lite_ops SHARED ${sources} ${operators} ${bodies})
+# They spend their time in math's functors.
 set_source_files_properties(${operators} PROPERTIES COMPILE_OPTIONS -O1)
 plo_add_bodies(paddle_lite_ops ${bodies})
 target_compile_definitions(paddle_lite_ops PRIVATE PLO_BUILDING_FRAMEWORK)

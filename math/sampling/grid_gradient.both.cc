@@ -5,6 +5,7 @@
 #include "math/sampling/bundles.h"
 #include "math/sampling/grid_point.h"
 #include "math/sampling/sort_keys.h"
+#include "math/sampling/take.h"
 
 namespace plo::detail {
 namespace {
@@ -170,11 +171,6 @@ struct SumCell {
   Entries<T> e;
   T* x_grad;
 };
-
-template <typename T>
-T* Take(Workspace& workspace, int64_t count) {
-  return static_cast<T*>(workspace.Take(count, sizeof(T)));
-}
 
 template <typename T>
 void Differentiate(Target target, const GridProblem& whole, const T* grid, const T* out_grad,

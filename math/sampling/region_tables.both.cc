@@ -4,6 +4,7 @@
 
 #include "math/base/deferred_error.h"
 #include "math/loops/on_target.h"
+#include "math/sampling/take.h"
 
 namespace plo::detail {
 namespace {
@@ -183,11 +184,6 @@ struct FindWords {
 
   ReaderTables r;
 };
-
-template <typename T>
-T* Take(Workspace& workspace, int64_t rows, int64_t columns = 1) {
-  return static_cast<T*>(workspace.Take(CountElements({rows, columns}), sizeof(T)));
-}
 
 }  // namespace
 

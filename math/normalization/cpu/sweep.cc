@@ -30,6 +30,8 @@ struct Tiling {
     pieces = CeilDiv(chunks, piece);
   }
 
+  int64_t tasks() const { return lines * pieces; }
+
   bool across;
   int64_t tiles, width, rows, chunks, lines, piece, pieces;
 };
@@ -187,17 +189,18 @@ int64_t PiecesOfSweep(const SweepView& view) { return Tiling(view).pieces; }
 
 template <typename Pass>
 void Sweep(const SweepArgs& args, const Pass& pass) {
-  const Tiling t(args.view);
   const int threads = ThreadsFor(static_cast<double>(args.view.size()));
-  ParallelFor(t.lines * t.pieces, threads, [&](int64_t begin, int64_t end, int) {
-    Run(args, pass, t, begin, end, args.view.slots());
+  ParallelFor(Tiling(args.view).tasks(), threads, [&](int64_t begin, int64_t end, int) {
+    Run(args, pass, Tiling(args.view), begin, end, args.view.slots());
   });
 }
 
+// Its callers inline all that they can, once for each instruction set.
 template <typename Pass>
-void SweepOnThisThread(const SweepArgs& args, const Pass& pass, int64_t factor_step) {
+[[gnu::noinline]] void SweepOnThisThread(const SweepArgs& args, const Pass& pass,
+                                         int64_t factor_step) {
   const Tiling t(args.view);
-  Run(args, pass, t, 0, t.lines * t.pieces, factor_step);
+  Run(args, pass, t, 0, t.tasks(), factor_step);
 }
 
 template void SweepOnThisThread(const SweepArgs&, const ResultPass&, int64_t);

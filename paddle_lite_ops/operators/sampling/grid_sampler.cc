@@ -9,7 +9,7 @@
 namespace plo::detail {
 namespace {
 
-ChoiceAttr<Filter> Mode() { return {"mode", {"nearest", "bilinear", "bicubic"}}; }
+ChoiceAttr<Filter> GridMode() { return {"mode", {"nearest", "bilinear", "bicubic"}}; }
 ChoiceAttr<GridPadding> PaddingMode() {
   return {"padding_mode", {"zeros", "border", "reflection"}};
 }
@@ -22,7 +22,7 @@ void DeclareGridSampler(OpMaker& op) {
               "[batch, the spatial sizes of Output, 2 or 3], in the dtype of X. A point is (x, y) "
               "or (x, y, z), where -1 and 1 are the ends of each axis.");
   op.AddOutput("Output", "The samples, in the memory order of X.");
-  Mode().Add(op, "The filter, for volumes too. nearest rounds half to even.", Filter::kLinear);
+  GridMode().Add(op, "The filter, for volumes too. nearest rounds half to even.", Filter::kLinear);
   PaddingMode().Add(op, "What lies beyond the ends.");
   op.AddAttr<bool>("align_corners", "The ends are the outer cells' centres, and not their edges.")
       .SetDefault(true);
@@ -88,7 +88,7 @@ class GridSamplerPlan : public KernelPlan {
     const auto [in, out] =
         PlanesOf(x, kBackward ? request.Input("Output@GRAD") : request.Output("Output"), last);
     const auto sizes = SpatialSizes<int64_t>(x.shape(), last);
-    const Filter filter = Mode().Read(request);
+    const Filter filter = GridMode().Read(request);
     const bool gives_nan =
         filter != Filter::kNearest && request.Attr<std::string>("nan_policy") == "propagate";
     GridProblem p{.in = in,
