@@ -52,8 +52,14 @@ bool CutOnce(const DepthwiseJob& job, Tiling& tiling, int64_t lanes, double leas
 
 }  // namespace
 
-PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& p, Isa isa) {
-  if (!p.IsDepthwise()) return Decline("a group has several inputs or outputs");
+PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& given, Isa isa) {
+  const bool fans_out = given.inputs == 1 && given.groups > 1 && given.pass != ConvPass::kInput;
+  if (!given.IsDepthwise() && !fans_out) return Decline("a group has several inputs or outputs");
+  if (given.pass == ConvPass::kOutput && given.outputs % 8 == 0)
+    return Decline("a group's outputs fill whole vectors, so a dense kernel loads far less");
+  ConvProblem p = given;
+  p.groups = given.y_channels();
+  p.outputs = 1;
   if (p.dtype == DType::kFloat64) return Decline("it does not take float64");
   double window = 1, stride = 1;
   for (const Axis& axis : {p.d, p.h, p.w}) {
@@ -67,7 +73,11 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& p, Isa isa) {
 
   const bool of_x = p.pass == ConvPass::kInput, of_filter = p.pass == ConvPass::kFilter;
   const int64_t lanes = VectorBytes(isa) / static_cast<int64_t>(sizeof(float));
-  DepthwiseJob job{p, p.channels_last && p.groups > 1, SideOf(p.d, of_x), SideOf(p.h, of_x),
+  DepthwiseJob job{p,
+                   given.outputs,
+                   p.channels_last && p.groups > 1,
+                   SideOf(p.d, of_x),
+                   SideOf(p.h, of_x),
                    SideOf(p.w, of_x)};
   const auto whole = [](const DepthwiseJob::Side& side) {
     return Tiling::Cut{side.results, Min(side.results, 4096)};

@@ -141,23 +141,37 @@ class TileWork {
 
   // The element at which a row of this tile's channels starts.
   int64_t RowOf(int64_t Side::* size, int64_t d, int64_t h) const {
-    const int64_t sample = tile_.outer.begin, channel = tile_.inner.begin;
-    const int64_t plane = job_.along_channels ? sample : sample * p_.groups + channel;
+    return RowOf(size, d, h, tile_.inner.begin, p_.groups);
+  }
+  int64_t RowOf(int64_t Side::* size, int64_t d, int64_t h, int64_t channel,
+                int64_t channels) const {
+    const int64_t sample = tile_.outer.begin;
+    const int64_t plane = job_.along_channels ? sample : sample * channels + channel;
     const int64_t position = ((plane * job_.d.*size + d) * job_.h.*size + h) * job_.w.*size;
-    return job_.along_channels ? position * p_.groups + channel : position;
+    return job_.along_channels ? position * channels + channel : position;
   }
 
   void CopyImage() const {
     const bool of_x = p_.pass == ConvPass::kInput;
     const auto* data = static_cast<const T*>(of_x ? args_.y : args_.x);
-    const Reader<T> source(data, of_x ? p_.y_size() : p_.x_size());
+    const Reader<T> source(data, of_x ? p_.y_size() : p_.x_size() / job_.repeats);
     const Overlap ds(job_.d, tile_.d), hs(job_.h, tile_.h), ws(job_.w, tile_.w);
-    const int64_t stride = job_.w.stride, channels = p_.groups;
+    const int64_t stride = job_.w.stride, repeats = job_.repeats;
+    const int64_t channels = p_.groups / repeats, channel = tile_.inner.begin / repeats;
+    Vector<int32_t> lanes{};
+    for (int i = 0; repeats != 1 && job_.along_channels && i < kWidth; ++i)
+      lanes[i] = static_cast<int32_t>((tile_.inner.begin + i) / repeats - channel);
     for (int64_t d = ds.begin; d < ds.end; ++d) {
       for (int64_t h = hs.begin; h < hs.end; ++h) {
         float* to = image_ + ds.InImage(d) * job_.d.step + hs.InImage(h) * job_.h.step;
-        const int64_t row = RowOf(&Side::sources, d, h);
-        if (job_.along_channels) {
+        const int64_t row = RowOf(&Side::sources, d, h, channel, channels);
+        if (job_.along_channels && repeats != 1) {
+          for (int64_t w = ws.begin; w < ws.end; ++w) {
+            Store(to + ws.InImage(w) * kWidth, Permute(source.Read(row + w * channels), lanes),
+                  kWidth);
+            source.Prefetch(row + w * channels + kWidth);
+          }
+        } else if (job_.along_channels) {
           for (int64_t w = ws.begin; w < ws.end; ++w) {
             Store(to + ws.InImage(w) * kWidth, source.Read(row + w * channels), kWidth);
             source.Prefetch(row + w * channels + kWidth);

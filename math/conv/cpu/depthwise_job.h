@@ -38,6 +38,7 @@ struct DepthwiseJob {
   static constexpr int kGroup = 8;
 
   ConvProblem problem;
+  int64_t repeats;  // So many of its channels in a row are one channel of the real x.
   bool along_channels;
   Side d, h, w;
   int64_t phase_step;  // Channels-first, between the parts of a row.
