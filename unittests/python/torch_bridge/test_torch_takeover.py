@@ -44,7 +44,7 @@ def step(model, x):
 def taken(model, x=None, **tolerances):
     """What was ours, after checking all that a step gives against the plain model's.
 
-    That runs on the CPU: on a GPU, PyTorch 2.11 gets a padded channels-last average's gradient wrong.
+    That runs on the CPU: a padded channels-last average's gradient differs on PyTorch 2.11's GPU.
     """
     x = images() if x is None else x
     model = model.to(x.device, x.dtype)
@@ -98,6 +98,16 @@ def residual_from_a_branch(m, x):
         x = m.conv(x)
     out += x
     return m.relu(out)
+
+
+def from_either_branch(m, x):
+    gate = m.norm(x)
+    if m.training:  # noqa: SIM108
+        x = m.norm(x.cos())
+    else:
+        x = m.norm(x.sin())
+    x = m.relu(x)
+    return x * gate
 
 
 def residual_changed_afterwards(m, x):
@@ -186,6 +196,7 @@ CHAINS = {
     with_residual: ["batch_norm + add + relu"],
     residual_in_front: ["batch_norm + add + relu"],
     residual_from_a_branch: ["batch_norm"],
+    from_either_branch: ["batch_norm", "batch_norm + relu"],
     residual_changed_afterwards: ["batch_norm + add + relu"],
     residual_broadcast: ["batch_norm"],
     read_twice: ["batch_norm"],

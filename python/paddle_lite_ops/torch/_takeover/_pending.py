@@ -19,7 +19,7 @@ from .._serving import ORIGINALS
 from .._storage import is_plain
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
-FEWEST_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 22}
+FEWEST_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 23}
 _TYPES = Tensor, nn.Parameter
 
 

@@ -146,8 +146,13 @@ class _Rewriter(ast.NodeTransformer):
                 if deletes or _mentions(statement.test, pending):
                     settle(statement)
                     pending = None
-                statement.body = self.block(statement.body, pending, pending)
-                statement.orelse = self.block(statement.orelse, pending, pending)
+                branches = statement.body, statement.orelse
+                ends = {self._target(each[-1]) if each else None for each in branches}
+                after = (ends.pop() if len(ends) == 1 else None) or pending
+                statement.body, statement.orelse = (
+                    self.block(each, pending, after) for each in branches
+                )
+                pending = after
             elif (
                 isinstance(statement, ast.AugAssign)
                 and isinstance(statement.op, ast.Add)
