@@ -19,7 +19,7 @@ from .._serving import ORIGINALS
 from .._storage import is_plain
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
-FEWEST_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 23}
+FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 23}
 _TYPES = Tensor, nn.Parameter
 
 
@@ -105,8 +105,6 @@ def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool) -> str | None:
         admit(input, "input", FLOATS)
     except Refusal as refusal:
         return f"we cannot take {refusal}"
-    if input.numel() < FEWEST_ELEMENTS[input.device.type]:
-        return "the tensor is small"
     last = input.ndim in (4, 5) and is_channels_last(input)
     if input.ndim < 3 or not (input.movedim(1, -1) if last else input).is_contiguous():
         return "the input is not a dense batch of images"
@@ -132,6 +130,10 @@ def _deferring(
     name: str, plan: Callable[..., tuple[Form, Any, Any, Any, Any] | None]
 ) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
+        x: Any = args[0] if args else kwargs.get("input")
+        if type(x) in _TYPES and x.numel() < FEWEST_ELEMENTS["cuda" if x.is_cuda else "cpu"]:
+            note(name, "the tensor is small")
+            return ORIGINALS[name](*args, **kwargs)
         try:
             planned = plan(*args, **kwargs)
         except TypeError:
