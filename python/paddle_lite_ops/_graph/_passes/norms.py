@@ -30,7 +30,11 @@ def _pooling(op: Description, data_layout: str) -> dict[str, Any] | None:
     attrs = op["attrs"]
     if op["type"] != "pool2d" or (attrs["data_format"] == "NHWC") != (data_layout == "NHWC"):
         return None
-    usual = {"pooling_type": "max", "nan_policy": "propagate", "padding_algorithm": "EXPLICIT"}
+    usual: dict[str, Any] = {
+        "pooling_type": "max",
+        "nan_policy": "propagate",
+        "padding_algorithm": "EXPLICIT",
+    }
     usual |= dict.fromkeys(("keep_last_window", "global_pooling", "adaptive"), False)
     if any(attrs[name] != value for name, value in usual.items()):
         return None
