@@ -28,8 +28,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("output"), help="the picture's folder")
     folder = parser.parse_args().output
-    small = np.float32(
-        [[0.9, 0.1, 0.1, 0.5], [0.1, 0.9, 0.5, 0.1], [0.1, 0.1, 0.9, 0.1], [0.5, 0.1, 0.1, 0.9]]
+    small = np.array(
+        [[0.9, 0.1, 0.1, 0.5], [0.1, 0.9, 0.5, 0.1], [0.1, 0.1, 0.9, 0.1], [0.5, 0.1, 0.1, 0.9]],
+        np.float32,
     )
     rings = 0.5 + 0.4 * np.cos(np.sum((np.indices((96, 96)) - 47.5) ** 2, 0) / 60)
     shrinking = calls("bilinear", 24)
