@@ -188,7 +188,7 @@ struct FindMaxima {
           } else {
             Steps<kWidth>([&](int i) {
               const Real z = chunk.results[b * kWidth + i];
-              offer(i, (z > best[i]) | (z != z));
+              offer(i, (z > best[i]) | isnan(z));
             });
           }
         }

@@ -30,9 +30,27 @@ std::optional<Decline> CheckDisjoint(const PoolingProblem& p, Isa isa) {
   return CheckFast(p);
 }
 
+// A NaN costs its tile once more, so a large tensor has many.
+void LimitRedoing(const PoolingProblem& p, Tiling& tiling) {
+  const int64_t wanted = Min(p.input_size() >> 15, 32);
+  const auto cut = [&](Tiling::Cut& axis, int64_t least) {
+    while (tiling.count() < wanted && axis.piece >= 2 * least) axis.piece = CeilDiv(axis.piece, 2);
+  };
+  // A cut reads again the rows that the windows on its two sides share.
+  const auto rows = [](const Axis& axis) {
+    return Max(24 * (axis.span() - axis.stride) / axis.stride, 1);
+  };
+  cut(tiling.outer, 1);
+  cut(tiling.d, rows(p.d));
+  cut(tiling.h, rows(p.h));
+  while (tiling.count() < wanted && tiling.w.piece >= 2 * Max(rows(p.w), 64))
+    tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), 64);
+}
+
 PlanOr<ForwardPlan> PlanForward(const QuickJob& job, Isa isa, QuickForward kernel, Tiling tiling,
                                 bool cut_channels, int64_t scratch = 0) {
   ShareOut(tiling, ThreadsOf(job.problem), cut_channels);
+  if (job.problem.type == PoolingType::kMax) LimitRedoing(job.problem, tiling);
   return PlanOrRedo(job.problem, isa, tiling, scratch,
                     [job, kernel](const auto& args, const Tile& tile, void* memory) {
                       return kernel(job, args, tile, {}, memory);

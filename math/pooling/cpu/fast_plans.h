@@ -2,9 +2,7 @@
 
 // What the planners of the fast kernels share.
 
-#include <atomic>
-
-#include "math/pooling/cpu/tiles.h"
+#include "math/pooling/cpu/exact_forward.h"
 
 namespace plo::detail::cpu {
 
@@ -19,22 +17,18 @@ inline int64_t MostColumns(const PoolingProblem& p, bool backward) {
   return backward ? Min(kMaxTileColumns, kMaxColumnReadings / p.w.MaxWindows()) : kMaxTileColumns;
 }
 
-// Runs kernel(args, tile, scratch) on the tiles, and the general plan instead if any returns false.
+// Runs kernel(args, tile, scratch) on the tiles, and the exact kernel on any for which that returns
+// false.
 template <typename Kernel>
 PlanOr<ForwardPlan> PlanOrRedo(const PoolingProblem& p, Isa isa, const Tiling& tiling,
                                int64_t scratch, Kernel kernel) {
-  PlanOr<ForwardPlan> general = PlanGeneralForward(p, isa);
-  if (!general.plan()) return general;
-  const TileRunner runner(tiling, ThreadsOf(p), scratch);
-  const auto run = [=](const PoolingForwardArgs& args) {
-    std::atomic<bool> ordinary = true;
-    runner.Run(args.workspace, [&](const Tile& tile, void* memory) {
-      if (ordinary.load(std::memory_order_relaxed) && !kernel(args, tile, memory)) ordinary = false;
-    });
-    if (!ordinary) general.plan()->run(args);
-  };
-  return OwnPlan<ForwardPlan>(p, run,
-                              std::max(runner.workspace_size(), general.plan()->workspace_size));
+  if (auto decline = CheckExactForward(p)) return *decline;
+  const ExactForward exact(p, isa);
+  return PlanTiles<PoolingForwardArgs>(
+      p, tiling, ThreadsOf(p), Max(scratch, exact.scratch),
+      [exact, kernel](const PoolingForwardArgs& args, const Tile& tile, void* memory) {
+        if (!kernel(args, tile, memory)) exact.Run(args, tile, memory);
+      });
 }
 
 }  // namespace plo::detail::cpu

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "math/pooling/cpu/tiles.h"
+#include "math/pooling/cpu/exact_forward.h"
 #include "math/pooling/norm_gradient.h"
 #include "math/pooling/reference.h"
 
@@ -32,40 +32,6 @@ bool IsWorthSeparating(const PoolingProblem& p, Lanes lanes) {
   const double separable =
       rows_per_output * static_cast<double>(p.w.ksize + 1) + static_cast<double>(rows);
   return separable * (lanes == Lanes::kChannels ? 1.4 : 1.0) < static_cast<double>(p.taps());
-}
-
-PlanOr<ForwardPlan> PlanExact(ForwardJob job, Isa isa) {
-  const PoolingProblem& p = job.problem;
-  Tiling tiling = WholeOf(p, &Axis::output);
-  tiling.w.piece = Min(p.w.output, kMaxTileColumns);
-  const bool separable = IsWorthSeparating(p, job.lanes);
-  const int64_t lanes = VectorBytes(isa) / LaneBytes(p.dtype);
-  const auto row_bytes = [&] {
-    const int64_t vectors = p.inner > 1 ? tiling.w.piece * CeilDiv(tiling.inner.piece, lanes)
-                                        : CeilDiv(tiling.w.piece, lanes);
-    return vectors * VectorBytes(isa) * (p.wants_index() ? 2 : 1);
-  };
-  if (separable) {
-    // Within one slab a ring as tall as a window does; with several, each holds a whole tile.
-    job.cached_depth = Min(p.d.ksize, p.d.input);
-    if (job.cached_depth > 1) tiling.h.piece = EvenPiece(p.h.output, Max(16, 4 * p.h.ksize));
-    job.cached_rows = p.h.Extent(job.cached_depth > 1 ? tiling.h.piece : 1);
-    const auto too_big = [&] {
-      return job.cached_depth * job.cached_rows * row_bytes() > kTileBytes;
-    };
-    while (too_big() && tiling.inner.piece > 64) {
-      tiling.inner.piece = RoundUp(CeilDiv(tiling.inner.piece, 2), 64);
-    }
-    while (too_big() && tiling.w.piece > 32) {
-      tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), p.inner > 1 ? 1 : 16);
-    }
-  }
-  const int threads = ThreadsOf(p);
-  ShareOut(tiling, threads, true);
-  return PlanTiles<PoolingForwardArgs>(
-      p, tiling, threads, job.cached_depth * job.cached_rows * row_bytes(),
-      [job, kernel = KernelsFor<PoolingKernels>(isa).forward](
-          const auto& args, const Tile& tile, void* memory) { kernel(job, args, tile, memory); });
 }
 
 PlanOr<BackwardPlan> PlanScatter(const PoolingProblem& p, Isa isa) {
@@ -140,15 +106,73 @@ std::optional<Decline> CheckLimits(const PoolingProblem& p) {
   return std::nullopt;
 }
 
-PlanOr<ForwardPlan> PlanGeneralForward(const PoolingProblem& p, Isa isa) {
-  if (auto decline = CheckLimits(p)) return *decline;
+std::optional<Decline> CheckExactForward(const PoolingProblem& p) {
+  if (auto decline = CheckLimits(p)) return decline;
   if (p.wants_index() && p.taps() > 65535 && p.taps() != p.w.ksize) {
     return Decline("a window of several rows has over 65535 taps");
   }
-  const ForwardJob job{.problem = p, .lanes = ChooseLanes(p)};
-  if (job.lanes == Lanes::kColumns && p.w.IsMostlyPadding())
+  if (ChooseLanes(p) == Lanes::kColumns && p.w.IsMostlyPadding())
     return Decline("the window is mostly padding");
-  return PlanExact(job, isa);
+  return std::nullopt;
+}
+
+ExactForward::ExactForward(const PoolingProblem& p, Isa isa)
+    : job{.problem = p, .lanes = ChooseLanes(p)},
+      tiling(WholeOf(p, &Axis::output)),
+      kernels(&KernelsFor<PoolingKernels>(isa)) {
+  tiling.w.piece = Min(p.w.output, kMaxTileColumns);
+  const bool separable = IsWorthSeparating(p, job.lanes);
+  const int64_t lanes = VectorBytes(isa) / LaneBytes(p.dtype);
+  const auto row_bytes = [&] {
+    const int64_t vectors = p.inner > 1 ? tiling.w.piece * CeilDiv(tiling.inner.piece, lanes)
+                                        : CeilDiv(tiling.w.piece, lanes);
+    return vectors * VectorBytes(isa) * (p.wants_index() ? 2 : 1);
+  };
+  if (separable) {
+    // Within one slab a ring as tall as a window does; with several, each holds a whole tile.
+    job.cached_depth = Min(p.d.ksize, p.d.input);
+    if (job.cached_depth > 1) tiling.h.piece = EvenPiece(p.h.output, Max(16, 4 * p.h.ksize));
+    job.cached_rows = p.h.Extent(job.cached_depth > 1 ? tiling.h.piece : 1);
+    const auto too_big = [&] {
+      return job.cached_depth * job.cached_rows * row_bytes() > kTileBytes;
+    };
+    while (too_big() && tiling.inner.piece > 64) {
+      tiling.inner.piece = RoundUp(CeilDiv(tiling.inner.piece, 2), 64);
+    }
+    while (too_big() && tiling.w.piece > 32) {
+      tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), p.inner > 1 ? 1 : 16);
+    }
+  }
+  scratch = job.cached_depth * job.cached_rows * row_bytes();
+}
+
+void ExactForward::Run(const PoolingForwardArgs& args, const Tile& box, void* memory) const {
+  const Tiling parts{{1, 1},
+                     {1, 1},
+                     {box.h.size(), tiling.h.piece},
+                     {box.w.size(), tiling.w.piece},
+                     {box.inner.size(), tiling.inner.piece}};
+  const auto within = [](Range whole, Range part) {
+    return Range{whole.begin + part.begin, whole.begin + part.end};
+  };
+  for (int64_t i = 0; i < parts.count(); ++i) {
+    const Tile part = parts[i];
+    kernels->forward(job, args,
+                     {box.outer, box.d, within(box.h, part.h), within(box.w, part.w),
+                      within(box.inner, part.inner)},
+                     memory);
+  }
+}
+
+PlanOr<ForwardPlan> PlanGeneralForward(const PoolingProblem& p, Isa isa) {
+  if (auto decline = CheckExactForward(p)) return *decline;
+  const ExactForward exact(p, isa);
+  Tiling tiling = exact.tiling;
+  ShareOut(tiling, ThreadsOf(p), true);
+  return PlanTiles<PoolingForwardArgs>(p, tiling, ThreadsOf(p), exact.scratch,
+                                       [exact](const auto& args, const Tile& tile, void* memory) {
+                                         exact.kernels->forward(exact.job, args, tile, memory);
+                                       });
 }
 
 PlanOr<BackwardPlan> PlanGeneralBackward(const PoolingProblem& p, Isa isa) {

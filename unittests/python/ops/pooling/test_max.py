@@ -28,6 +28,28 @@ def test_random_cases(place, rank):
     assert ran == registered - only_averages
 
 
+@pytest.mark.parametrize("layout", ["first", "strided"])
+@pytest.mark.parametrize(
+    "shape", [(1, 3, 150, 1100), (1, 200, 40, 41), (24, 20, 19, 22), (1, 9, 9, 3001)]
+)
+@pytest.mark.parametrize(("ksize", "strides"), [(2, 2), (3, 2), (7, 1)])
+def test_a_few_rare_values_in_a_large_tensor(threads, layout, shape, ksize, strides):
+    """On the CPU, only their tiles are computed again."""
+    random = np.random.default_rng(0)
+    x = random.standard_normal(shape).astype(np.float32)
+    x.flat[random.integers(x.size, size=3)] = np.nan
+    x[-1, -1, :9, -9:] = -np.inf
+    type, place = "max_pool2d_with_index", plo.CPUPlace()
+    x = samples.Sample(shape, {}, layout).place_in(x)
+    run = runner(type, place, x, {"ksize": ksize, "strides": strides})
+    for count in (1, 3):
+        threads(count)
+        found = dict(under_each_kernel(type, place, run))
+        for kernel, results in found.items():
+            for actual, expected in zip(results, found["reference"], strict=True):
+                assert_same_bits(actual, expected, kernel)
+
+
 @pytest.mark.parametrize("layout", ["first", "last"])
 @pytest.mark.parametrize(
     ("shape", "attrs"),
