@@ -33,6 +33,9 @@ void JoinRows(Stream stream, int64_t rows, int64_t pitch, const std::vector<Join
               void* out);
 void Pad(Stream stream, const Padding& padding, size_t word, const void* constant, const void* x,
          void* padded);
+bool CanPadTurning(const Padding& padding, size_t word, int64_t channels);
+void PadTurning(Stream stream, const Padding& padding, size_t word, int64_t images,
+                const void* constant, const void* x, void* padded);
 void SumPadded(Stream stream, const Padding& padding, DType dtype, const void* padded, void* x);
 
 }  // namespace cuda

@@ -206,6 +206,20 @@ void Padding::Pad([[maybe_unused]] Target target, size_t element_size, const voi
   });
 }
 
+#if PLO_WITH_CUDA
+bool Padding::CanTurn(Device device, size_t element_size, int64_t channels) const {
+  return device == Device::kCUDA && cuda::CanPadTurning(*this, element_size, channels);
+}
+
+void Padding::PadTurning(Target target, size_t element_size, int64_t images, const void* constant,
+                         const void* x, void* padded) const {
+  cuda::PadTurning(target.stream, *this, element_size, images, constant, x, padded);
+}
+#else
+bool Padding::CanTurn(Device, size_t, int64_t) const { return false; }
+void Padding::PadTurning(Target, size_t, int64_t, const void*, const void*, void*) const {}
+#endif
+
 void Padding::SumCopies([[maybe_unused]] Target target, DType dtype, const void* padded,
                         void* x) const {
   if (rows_ * width() == 0) return;

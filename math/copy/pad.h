@@ -31,7 +31,13 @@ class Padding {
   void Pad(Target target, size_t element_size, const void* constant, const void* x,
            void* padded) const;
 
-  // The transpose of that, at steps of 1: each element of x is the sum of its copies.
+  // Whether the device can pad channels-last images into a row-major result of so many channels.
+  bool CanTurn(Device device, size_t element_size, int64_t channels) const;
+  // If so, for a result of that many images. x is aligned to 16 bytes.
+  void PadTurning(Target target, size_t element_size, int64_t images, const void* constant,
+                  const void* x, void* padded) const;
+
+  // The transpose of Pad, at steps of 1: each element of x is the sum of its copies.
   void SumCopies(Target target, DType dtype, const void* padded, void* x) const;
 
   // The rest is for the kernels. A row runs along the innermost axis that is not copied whole, and

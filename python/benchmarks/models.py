@@ -1,6 +1,6 @@
 """Times whole models with and without `accelerate`. See docs/performance-norms.md."""
 
-import copy
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -65,6 +65,15 @@ MODELS: dict[str, tuple[Callable[[], Any], tuple[int, ...]]] = {
         (2, 8, 128, 128, 128),
     ),
 }
+# By the first pattern that a kernel's name has.
+_KINDS = {
+    "Ours": "plo::",
+    "Inductor's": "^triton_",
+    "PyTorch's norms": "batch_norm|bn_fw|bn_bw|batchnorm|GroupNorm|RowwiseMoments|ComputeInternalGrad",
+    "cuDNN, cuBLAS": "cudnn|cublas|conv|gemm|xmma|cutlass|wgrad|dgrad|nvjet|nhwcAddPadding",
+    "Copies": "copy|CatArray|Memcpy|Memset",
+    "PyTorch's others": "",
+}
 
 
 def shape_on_cpu(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -93,40 +102,51 @@ def seconds_of(model: Any, optimizer: Any, x: Any, steps: int) -> float:
     return (time.perf_counter() - start) / steps
 
 
-def measure(name: str, arguments: Any) -> Row:
+def stepper(name: str, who: str, arguments: Any) -> Callable[[int], float]:
+    """It takes so many steps, and gives the seconds of one."""
     make, shape = MODELS[name]
-    on_gpu = arguments.device == "cuda"
     order = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
     torch.manual_seed(0)
     with torch.device(arguments.device):
-        plain = make().to(memory_format=order).train(not arguments.infer)
-        x = torch.randn(shape if on_gpu else shape_on_cpu(name, shape)).to(memory_format=order)
-    runs = {}
-    for who, model in (("pytorch", plain), ("ours", accelerate(copy.deepcopy(plain)))):
-        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-        model = torch.compile(model, dynamic=False) if arguments.compiled else model
-        runs[who] = partial(seconds_of, model, optimizer, x)
+        model = make().to(memory_format=order).train(not arguments.infer)
+        x = torch.randn(shape if arguments.device == "cuda" else shape_on_cpu(name, shape))
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+    model = accelerate(model) if who == "ours" else model
+    model = torch.compile(model, dynamic=False) if arguments.compiled else model
+    return partial(seconds_of, model, optimizer, x.to(memory_format=order))
+
+
+def peak_bytes(run: Callable[[int], float]) -> int:
+    torch.cuda.reset_peak_memory_stats()
+    run(1)
+    return int(torch.cuda.max_memory_allocated())
+
+
+def seconds_by_kernel(run: Callable[[int], float]) -> dict[str, float]:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        run(1)
+    return {event.key: event.device_time_total / 1e6 for event in profile.key_averages()}
+
+
+def measure(name: str, arguments: Any) -> Row:
+    runs, on_gpu = (
+        {who: stepper(name, who, arguments) for who in ("pytorch", "ours")},
+        arguments.device == "cuda",
+    )
     row: Row = {"model": name}
     for who, run in runs.items():
-        run(1)
+        run(2)
         if on_gpu:
-            torch.cuda.reset_peak_memory_stats()
-            run(1)
-            row[f"{who}_bytes"] = torch.cuda.max_memory_allocated()
+            row[f"{who}_bytes"] = peak_bytes(run)
     rounds = [[run(3 if on_gpu else 1) for run in runs.values()] for _ in range(3)]
+    if arguments.kinds:
+        row["kernels"] = seconds_by_kernel(runs["ours"])
     torch._dynamo.reset()
     return row | dict(zip(runs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
-def main() -> None:
-    parser = make_parser("models", __doc__)
-    parser.add_argument("--model", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--infer", action="store_true", help="evaluate, and do not train")
-    parser.add_argument("--compiled", action="store_true", help="both under torch.compile")
-    arguments = parser.parse_args()
-    hardware = set_up(parser, arguments)
-    rows = [measure(name, arguments) for name in with_progress(arguments.model)]
-    on_gpu = arguments.device == "cuda"
+def speed_table(rows: list[Row]) -> str:
+    on_gpu = "ours_bytes" in rows[0]
     head = ["Model", "PyTorch, ms", "Accelerated", "Speed", *["Peak memory"] * on_gpu]
     lines = [
         [row["model"], *(f"{row[who] * 1e3:.1f}" for who in ("pytorch", "ours"))]
@@ -135,9 +155,38 @@ def main() -> None:
         for row in rows
     ]
     mean = statistics.geometric_mean(row["pytorch"] / row["ours"] for row in rows)
-    lines.append(["All", "", "", f"{mean:.2f}", *[""] * on_gpu])
-    name = "models" + "-infer" * arguments.infer + "-compiled" * arguments.compiled
-    publish(arguments.output, name, hardware, table(head, lines), rows)
+    return table(head, [*lines, ["All", "", "", f"{mean:.2f}", *[""] * on_gpu]])
+
+
+def kinds_table(rows: list[Row]) -> str:
+    lines = []
+    for row in rows:
+        spent = dict.fromkeys(_KINDS, 0.0)
+        for kernel, seconds in row["kernels"].items():
+            spent[next(k for k, words in _KINDS.items() if re.search(words, kernel))] += seconds
+        lines.append([row["model"], *(f"{seconds * 1e3:.1f}" for seconds in spent.values())])
+    return table(["Model, ms", *_KINDS], lines)
+
+
+def main() -> None:
+    parser = make_parser("models", __doc__)
+    parser.add_argument("--model", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--infer", action="store_true", help="evaluate, and do not train")
+    parser.add_argument("--compiled", action="store_true", help="both under torch.compile")
+    parser.add_argument(
+        "--kinds",
+        action="store_true",
+        help="give the accelerated step's time by kind of GPU kernel, and not its speed",
+    )
+    arguments = parser.parse_args()
+    if arguments.kinds and arguments.device != "cuda":
+        parser.error("--kinds needs a GPU")
+    hardware = set_up(parser, arguments)
+    rows = [measure(name, arguments) for name in with_progress(arguments.model)]
+    name = "-".join(["models", *(w for w in ("infer", "compiled", "kinds") if vars(arguments)[w])])
+    # The profiler slows every later launch.
+    report = kinds_table(rows) if arguments.kinds else speed_table(rows)
+    publish(arguments.output, name, hardware, report, rows)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ struct AnyAxes {
     return {"mode", {"constant", "replicate", "reflect", "circular", "symmetric"}};
   }
   static List Paddings(const AttrReader& attrs) { return attrs.Attr<List>("paddings"); }
+  static bool IsRowMajor(const AttrReader& attrs) { return attrs.Attr<bool>("row_major"); }
 };
 
 struct TwoAxes {
@@ -27,6 +28,7 @@ struct TwoAxes {
                       paddings.begin() + (NamesChannelsLast(attrs, "data_format") ? 2 : 4));
     return paddings;
   }
+  static bool IsRowMajor(const AttrReader& /*attrs*/) { return false; }
 };
 
 template <typename Kind>
@@ -43,7 +45,7 @@ void InferPad(ShapeContext& c) {
               "must have something to repeat on axis {}", i);
     shape[i] += cells;
   }
-  c.SetOutput("Out", shape, x.dtype(), x.order());
+  c.SetOutput("Out", shape, x.dtype(), Kind::IsRowMajor(c) ? MemoryOrder::kRowMajor : x.order());
 }
 
 template <typename Kind>
@@ -72,6 +74,8 @@ void DeclarePad(OpMaker& op) {
                       "What the cells hold: pad_value, the nearest element, the mirror image about "
                       "that element, the axis over again, or the mirror image about its end.");
   AddPadValue(op);
+  op.AddAttr<bool>("row_major", "Out is row-major, whatever the memory order of X.")
+      .SetDefault(false);
   op.SetInferShape(InferPad<AnyAxes>);
 }
 
@@ -95,12 +99,22 @@ class PadPlan : public KernelPlan {
  public:
   explicit PadPlan(const KernelRequest& request)
       : padding_(Locate(request)),
-        constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {}
+        constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {
+    const TensorInfo& x = request.Input("X");
+    if (!Kind::IsRowMajor(request) || x.order() == MemoryOrder::kRowMajor) return;
+    const int64_t channels = x.shape()[1];
+    turns_ = !kGradient && request.Output("Out").shape()[1] == channels &&
+             padding_.CanTurn(request.place().device, SizeOf(x.dtype()), channels);
+    turns_ ? AlignInputs() : PutChannelsLast(kGradient ? "Out@GRAD" : "Out");
+  }
 
   void Run(const KernelContext& c) const override {
     const DType dtype = c.Input("X").dtype();
     if constexpr (kGradient) {
       padding_.SumCopies(TargetOf(c), dtype, c.Input("Out@GRAD").data(), c.Output("X@GRAD").data());
+    } else if (turns_) {
+      padding_.PadTurning(TargetOf(c), SizeOf(dtype), c.Output("Out").shape()[0], &constant_,
+                          c.Input("X").data(), c.Output("Out").data());
     } else {
       padding_.Pad(TargetOf(c), SizeOf(dtype), &constant_, c.Input("X").data(),
                    c.Output("Out").data());
@@ -120,6 +134,7 @@ class PadPlan : public KernelPlan {
 
   Padding padding_;
   uint64_t constant_;
+  bool turns_ = false;
 };
 
 REGISTER_OP(pad, DeclarePad);

@@ -22,6 +22,7 @@ from torch.nn.modules.instancenorm import _InstanceNorm
 from . import _vision
 from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
+from ._takeover import _graph_pass
 from ._takeover._router import ROUTERS, UNWRAPPED, is_ours_to_rewrite, runs_eagerly
 
 _Model = TypeVar("_Model")
@@ -142,10 +143,15 @@ _lock = threading.Lock()
 
 
 def _switch(original: _Method, ours: _Method) -> _Method:
+    # Cells, as the method gets other globals.
+    is_compiling, accelerated = torch.compiler.is_dynamo_compiling, _graph_pass.accelerated
+
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         mark = self._paddle_lite_ops
         if mark is None:
             return original(self, *args, **kwargs)
+        if is_compiling():
+            accelerated(mark.strict)
         return ours(self, mark.strict, *args, **kwargs)
 
     # TorchScript reads the source of `__wrapped__`, but looks its names up in this one's globals.

@@ -193,6 +193,28 @@ def test_pads_of_wide_rows_and_wide_borders(place, mode, numpy_mode, dtype):
         np.testing.assert_array_equal(gradient, sums.reshape(shape).astype(dtype))
 
 
+@every_float
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular", "symmetric"])
+def test_a_pad_that_turns_its_result(place, mode, dtype):
+    random = np.random.default_rng(dtype.num)
+    for shape, cells in [
+        ((2, 64, 13, 21), [0, 0, 0, 0, 1, 2, 3, 0]),
+        ((3, 200, 3, 5, 4), [0, 0, 0, 0, 1, 1, 0, 0, 2, 2]),
+        ((2, 32, 40, 7), [1, 0, 0, 0, 0, 0, 0, 5]),
+        ((2, 40, 9, 6), [0, 0, 0, 0, 2, 2, 0, 0]),
+        ((2, 48, 4, 4), [0, 0, 8, 0, 1, 1, 1, 1]),
+        ((2, 33, 4, 4), [0, 0, 0, 0, 1, 1, 9, 9]),
+    ]:
+        x = np.moveaxis(small_integers(random, (shape[0], *shape[2:], shape[1]), dtype), -1, 1)
+        attrs = {"paddings": cells, "mode": mode, "pad_value": -3}
+        upstream = small_integers(random, np.add(shape, np.reshape(cells, (-1, 2)).sum(1)), dtype)
+        turned = runner("pad", place, x, attrs | {"row_major": True}, upstream)()
+        expected = runner("pad", CPU, np.ascontiguousarray(x), attrs, upstream)()
+        assert turned[0].flags.c_contiguous
+        for actual, wanted in zip(turned, expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted)
+
+
 def every_magnitude():
     spread = np.arange(0, 2**32, 4099, np.uint64).astype(np.uint32).view(np.float32)
     special = [0, -0.0, np.inf, -np.inf, 1, -1, 88.72283, 88.72284, -103.97, -87.33655, 1e-45]

@@ -148,10 +148,13 @@ def pad(
         raise ValueError(f"value does not go with the mode {mode!r}")
     _check_border(input, sides, rank, mode)
     if mode == "circular":
-        return in_order(run("pad", attrs, X=_cropped(input, sides))[0], False)
+        (out,) = run("pad", attrs | {"row_major": True}, X=_cropped(input, sides))
+        return in_order(out, False)
     kind = "reflection" if mode == "reflect" else "replication"
-    (out,) = run("pad", attrs, X=_autocast.widened_for(f"{kind}_pad{rank}d", input))
-    return in_order(_cropped(out, sides), last and input.is_cpu and input.ndim == rank + 2)
+    last = last and input.is_cpu and input.ndim == rank + 2
+    input = _autocast.widened_for(f"{kind}_pad{rank}d", input)
+    (out,) = run("pad", attrs | {"row_major": not last}, X=input)
+    return in_order(_cropped(out, sides), last)
 
 
 def grid_sample(

@@ -1,1 +1,1 @@
-"""How `accelerate` reaches the calls within a model's own code, outside torch.compile."""
+"""How `accelerate` reaches the calls within a model's own code, and in its compiled graph."""

@@ -52,7 +52,7 @@ def max_pool_module(pending: Pending, module: Any) -> bool:
     return _max_pool(pending, *window, module.ceil_mode, module.return_indices)
 
 
-FUNCTIONS: dict[Any, _Follower] = {
+_FUNCTIONS: dict[Any, _Follower] = {
     **{ORIGINALS[name]: _plain(name) for name in ("relu", "relu6", "silu", "hardswish")},
     torch.relu: lambda pending: pending.activate("relu"),
     torch.relu_: lambda pending: pending.activate("relu"),
@@ -60,6 +60,16 @@ FUNCTIONS: dict[Any, _Follower] = {
     ORIGINALS["gelu"]: _gelu,
     ORIGINALS["max_pool2d"]: _max_pool,
 }
+
+
+def follow(function: Any, args: tuple[Any, ...], kwargs: Any) -> bool:
+    """For a call whose first argument is pending."""
+    try:
+        return function in _FUNCTIONS and _FUNCTIONS[function](*args, **kwargs)
+    except TypeError:
+        return False
+
+
 # By the forward method, so that a subclass with one of its own is not among them.
 MODULES: dict[Any, _Follower] = {
     nn.Identity.forward: lambda pending, module: True,

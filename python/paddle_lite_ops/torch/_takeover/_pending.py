@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._C import _is_torch_function_mode_enabled
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .. import _autocast
 from .._admission import Refusal, admit
@@ -23,8 +25,16 @@ FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 23}
 _TYPES = Tensor, nn.Parameter
 
 
+def fewest_elements(tensor: Tensor) -> int:
+    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"]
+
+
 def _is_ordinary(tensor: Any) -> bool:
     return type(tensor) in _TYPES and is_plain(tensor) and not tensor.is_neg()
+
+
+def _stands_for_ordinary(tensor: Any) -> bool:
+    return isinstance(tensor, FakeTensor | FunctionalTensor)
 
 
 @cache
@@ -40,15 +50,13 @@ class Pending:
     __slots__ = ("affine", "form", "input", "last", "momentum", "residual", "running", "widens")
 
     def __init__(
-        self, form: Form, input: Tensor, affine: Any, running: Any, momentum: float | None
+        self, form: Form, input: Tensor, affine: Any, running: Any, momentum: Any, last: bool
     ) -> None:
         self.form, self.input, self.affine = form, input, affine
         self.running, self.momentum = running, momentum
         self.residual: Tensor | None = None
         # How PyTorch's result would be.
-        self.last = is_channels_last(input) and _keeps_channels_last(
-            form.norm, input.device, input.ndim
-        )
+        self.last = last
         self.widens = input.itemsize == 2 and _autocast.widens(f"{form.norm}_norm", input.device)
 
     def activate(self, name: str, negative_slope: float = 0.0) -> bool:
@@ -81,11 +89,14 @@ class Pending:
 
     def settle(self, convolution: Any = None) -> Tensor:
         """With PyTorch's dtype and strides, unless only a convolution sees it and would undo them."""
-        x, last = self.input, self.last
-        if convolution is None:
-            x = x.float() if self.widens else x
-        elif (weight := convolution._parameters.get("weight")) is not None:
-            last = last or (is_channels_last(x) and is_channels_last(weight))
+        last = self.last
+        if not last and convolution is not None:
+            weight = convolution._parameters.get("weight")
+            last = weight is not None and is_channels_last(self.input) and is_channels_last(weight)
+        return self.result(last, convolution is not None)
+
+    def result(self, last: bool, keeps_dtype: bool) -> Tensor:
+        x = self.input.float() if self.widens and not keeps_dtype else self.input
         steps = [
             f"{self.form.norm}_norm",
             self.residual is not None and "add",
@@ -97,9 +108,11 @@ class Pending:
         return in_order(out, last)
 
 
-def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool) -> str | None:
+def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool, is_traced: bool) -> str | None:
     """Why PyTorch is to have the call. It then raises its own errors too."""
-    if not _is_ordinary(input) or _is_torch_function_mode_enabled() or is_recorded(()):
+    is_ordinary = _stands_for_ordinary if is_traced else _is_ordinary
+    is_watched = not is_traced and (_is_torch_function_mode_enabled() or is_recorded(()))
+    if is_watched or not is_ordinary(input):
         return "a tensor is not an ordinary one, or a mode is watching"
     try:
         admit(input, "input", FLOATS)
@@ -112,7 +125,7 @@ def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool) -> str | None:
         return "an image has one channel or one position"
     given = [each for each in entries if each is not None]
     if not all(
-        _is_ordinary(each) and each.shape == input.shape[1:2] and each.device == input.device
+        is_ordinary(each) and each.shape == input.shape[1:2] and each.device == input.device
         for each in given
     ):
         return "its parameters are unusual"
@@ -126,30 +139,35 @@ def _is_positive(value: Any) -> bool:
     return type(value) in (int, float) and 0 < value < float("inf")
 
 
-def _deferring(
-    name: str, plan: Callable[..., tuple[Form, Any, Any, Any, Any] | None]
-) -> Callable[..., Any]:
+def plan(name: str, args: Any, kwargs: Any, is_traced: bool = False) -> Pending | str:
+    """A call of that function of PyTorch's as a Pending, or why PyTorch is to have it."""
+    try:
+        planned = _PLANS[name](*args, **kwargs)
+    except TypeError:
+        planned = None
+    if planned is None or not _is_positive(planned[0].eps):
+        return "its arguments are unusual"
+    form, input, affine, running, _ = planned
+    mixes = form.norm != "group" or (
+        isinstance(input, Tensor) and (input.is_cpu or _autocast.widens(name, input.device))
+    )
+    if reason := _obstacle(input, (*affine, *running), mixes, is_traced):
+        return reason
+    if form.groups is not None and input.shape[1] % form.groups:
+        return "its groups do not divide the channels"
+    # In a trace the graph knows the result's order.
+    last = not is_traced and is_channels_last(input)
+    return Pending(*planned, last and _keeps_channels_last(form.norm, input.device, input.ndim))
+
+
+def _deferring(name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
-        if type(x) in _TYPES and x.numel() < FEWEST_ELEMENTS["cuda" if x.is_cuda else "cpu"]:
-            note(name, "the tensor is small")
-            return ORIGINALS[name](*args, **kwargs)
-        try:
-            planned = plan(*args, **kwargs)
-        except TypeError:
-            planned = None
-        reason: str | None = "its arguments are unusual"
-        if planned is not None and _is_positive(planned[0].eps):
-            form, input, affine, running, _ = planned
-            mixes = form.norm != "group" or (
-                isinstance(input, Tensor) and (input.is_cpu or _autocast.widens(name, input.device))
-            )
-            reason = _obstacle(input, (*affine, *running), mixes)
-            if reason is None and form.groups is not None and input.shape[1] % form.groups:
-                reason = "its groups do not divide the channels"
-            if reason is None:
-                return Pending(*planned)
-        note(name, reason)
+        is_small = type(x) in _TYPES and x.numel() < fewest_elements(x)
+        found = "the tensor is small" if is_small else plan(name, args, kwargs)
+        if isinstance(found, Pending):
+            return found
+        note(name, found)
         return ORIGINALS[name](*args, **kwargs)
 
     return function
@@ -198,8 +216,10 @@ def _group(
     return Form("group", num_groups, eps), input, (weight, bias), (None, None), None
 
 
-# For each of PyTorch's functions, one that may give a Pending.
-NORMS = {
-    ORIGINALS[name]: _deferring(name, plan)
-    for name, plan in (("batch_norm", _batch), ("instance_norm", _instance), ("group_norm", _group))
+_PLANS: dict[str, Callable[..., Any]] = {
+    "batch_norm": _batch,
+    "instance_norm": _instance,
+    "group_norm": _group,
 }
+# For each of PyTorch's functions, one that may give a Pending.
+NORMS = {ORIGINALS[name]: _deferring(name) for name in _PLANS}

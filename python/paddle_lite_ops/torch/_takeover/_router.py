@@ -1,6 +1,5 @@
 """Where the calls of rewritten code go."""
 
-import contextlib
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
@@ -109,10 +108,8 @@ class Router:
             return self._call_module(callee, args, kwargs)
         is_function = kind is FunctionType or kind is BuiltinFunctionType
         if args and type(args[0]) is Pending:
-            if is_function and callee in _followers.FUNCTIONS:
-                with contextlib.suppress(TypeError):
-                    if _followers.FUNCTIONS[callee](*args, **kwargs):
-                        return args[0]
+            if is_function and _followers.follow(callee, args, kwargs):
+                return args[0]
             args = args[0].settle(), *args[1:]
         if is_function:
             return self._stand_in(callee)(*args, **kwargs)
