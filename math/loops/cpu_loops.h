@@ -2,6 +2,7 @@
 
 // The CPU's side of loops.h.
 
+#include <concepts>
 #include <utility>
 
 #include "math/cpu/threads.h"
@@ -68,6 +69,33 @@ void MapRun(const F function, int64_t count, Out* out, const Ins*... inputs) {
   PLO_SIMD
   for (int64_t i = 0; i < count; ++i)
     Put(out + i, static_cast<Compute<Out>>(function(static_cast<Compute<Ins>>(inputs[i])...)));
+}
+
+// Two adjacent bfloat16 as one word. They widen and narrow within their lane, without a shuffle.
+using PairOfHalves [[gnu::may_alias, gnu::aligned(2)]] = uint32_t;
+
+inline float Lower(uint32_t pair) { return BitCast<float>(pair << 16); }
+inline float Upper(uint32_t pair) { return BitCast<float>(pair & 0xffff0000U); }
+
+// To the nearest bfloat16, which is left in the upper half.
+inline uint32_t RoundToUpperHalf(float value) {
+  const auto bits = BitCast<uint32_t>(value);
+  return std::isnan(value) ? 0x7fc00000U : bits + 0x7fffU + (bits >> 16 & 1U);
+}
+
+template <typename F, std::same_as<BFloat16>... Ins>
+void MapRun(const F function, int64_t count, BFloat16* out, const Ins*... inputs) {
+  PLO_SIMD
+  for (int64_t i = 0; i < count / 2; ++i) {
+    const auto low =
+        static_cast<float>(function(Lower(reinterpret_cast<const PairOfHalves*>(inputs)[i])...));
+    const auto high =
+        static_cast<float>(function(Upper(reinterpret_cast<const PairOfHalves*>(inputs)[i])...));
+    reinterpret_cast<PairOfHalves*>(out)[i] =
+        RoundToUpperHalf(low) >> 16 | (RoundToUpperHalf(high) & 0xffff0000U);
+  }
+  if (count % 2 != 0)
+    Put(out + count - 1, static_cast<float>(function(static_cast<float>(inputs[count - 1])...)));
 }
 
 template <typename F, typename Out, typename... Ins>

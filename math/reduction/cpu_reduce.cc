@@ -5,7 +5,7 @@
 
 #include "math/cpu/threads.h"
 #include "math/cpu/widest.h"
-#include "math/loops/staging.h"
+#include "math/loops/cpu_loops.h"
 #include "math/reduction/policies.h"
 
 namespace plo::detail::cpu {
@@ -13,6 +13,37 @@ namespace {
 
 constexpr int kLanes = 32;
 constexpr int64_t kTileWidth = 1024, kAhead = 2048;
+
+template <typename T, typename Policy>
+auto AddFour(const Policy& policy, typename Policy::State state, Compute<T> a, Compute<T> b,
+             Compute<T> c, Compute<T> d, int64_t number) {
+  if constexpr (std::is_same_v<Policy, Summing<T>> && sizeof(T) == 2) {
+    // Widening each to float64 would take longer than reading it. Quarters cannot overflow, and
+    // have 13 bits and more to spare.
+    constexpr float kQuarter = 0.25F;
+    return state + 4.0 * (Fused(a, kQuarter, b * kQuarter) +
+                          Fused(c, kQuarter, d * kQuarter));
+  } else {
+    state = policy.Add(policy.Add(state, a, number), b, number + 1);
+    return policy.Add(policy.Add(state, c, number + 2), d, number + 3);
+  }
+}
+
+// Takes 4 * kLanes adjacent terms.
+template <typename Policy, typename T>
+void AddToLanes(const Policy& policy, typename Policy::State* lanes, const T* terms) {
+#pragma omp simd
+  for (int j = 0; j < kLanes; ++j) {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      const auto* pairs = reinterpret_cast<const PairOfHalves*>(terms);
+      const uint32_t a = pairs[j], b = pairs[j + kLanes];
+      lanes[j] = AddFour<T>(policy, lanes[j], Lower(a), Upper(a), Lower(b), Upper(b), 0);
+    } else {
+      lanes[j] = AddFour<T>(policy, lanes[j], terms[j], terms[j + kLanes], terms[j + 2 * kLanes],
+                            terms[j + 3 * kLanes], 0);
+    }
+  }
+}
 
 // The tiles of adjacent results, each within one row of them.
 struct Tiles {
@@ -103,12 +134,7 @@ class Reducer {
     ForEachRun(first, begin, end, [&](const T* terms, int64_t count, int64_t /*number*/) {
       for (; count >= 4 * kLanes; count -= 4 * kLanes, terms += 4 * kLanes) {
         PrefetchBytes(terms, kAhead, 4 * sizeof(T) * kLanes);
-#pragma omp simd
-        for (int j = 0; j < kLanes; ++j) {
-          const State state = policy.Add(policy.Add(lanes[j], terms[j], 0), terms[j + kLanes], 0);
-          lanes[j] =
-              policy.Add(policy.Add(state, terms[j + 2 * kLanes], 0), terms[j + 3 * kLanes], 0);
-        }
+        AddToLanes(policy, lanes, terms);
       }
       for (; count >= kLanes; count -= kLanes, terms += kLanes) {
 #pragma omp simd
@@ -139,10 +165,8 @@ class Reducer {
       const T *a = row(begin), *b = row(begin + group);
       const T *c = row(begin + 2 * group), *d = row(begin + 3 * group);
 #pragma omp simd
-      for (int64_t j = 0; j < wide; ++j) {
-        const State state = policy.Add(policy.Add(states[j], a[j], begin), b[j], begin + 1);
-        states[j] = policy.Add(policy.Add(state, c[j], begin + 2), d[j], begin + 3);
-      }
+      for (int64_t j = 0; j < wide; ++j)
+        states[j] = AddFour<T>(policy, states[j], a[j], b[j], c[j], d[j], begin);
     }
     for (; begin < end; begin += group) {
       const T* a = row(begin);

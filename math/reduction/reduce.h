@@ -33,8 +33,9 @@ class Reduction {
   StridedIndex kept_, reduced_;
 };
 
-// Sums are in float64, or wrap around in the integer type. A NaN wins a maximum or a minimum, which
-// need a term. The mean is for floating-point types, and that of nothing is NaN.
+// Sums are in float64, or wrap around in the integer type; the CPU first adds 16-bit terms four at
+// a time, in float32. A NaN wins a maximum or a minimum, which need a term. The mean is for
+// floating-point types, and that of nothing is NaN.
 enum class Fold : uint8_t { kSum, kMean, kMax, kMin };
 
 using Reducible = Types<float, double, Float16, BFloat16, int32_t, int64_t>;

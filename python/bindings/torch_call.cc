@@ -24,34 +24,6 @@ void AdoptTorchThreadCount() {
   adopted = true;
 }
 
-// Whether a kernel may read the tensor's elements. DLPack gives an address and strides even for a
-// storage that was resized to less, or that has no memory at all.
-bool LiesInMemory(const TorchLibrary& torch, const py::handle& tensor) {
-  dlpack::View view{};
-  try {
-    view = torch.ViewOf(tensor);
-  } catch (const py::error_already_set&) {
-    return false;  // It is sparse, a wrapper, or the like.
-  }
-  int64_t span = 1;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.shape[axis] == 0) return true;
-    span += (view.shape[axis] - 1) * (view.strides != nullptr ? view.strides[axis] : span);
-  }
-  const auto call = [](const py::handle& object, PyObject* method) {
-    PyObject* result = PyObject_CallMethodNoArgs(object.ptr(), method);
-    if (result == nullptr) throw py::error_already_set();
-    return py::reinterpret_steal<py::object>(result);
-  };
-  static PyObject* const kOffset = PyUnicode_InternFromString("storage_offset");
-  static PyObject* const kStorage = PyUnicode_InternFromString("untyped_storage");
-  static PyObject* const kBytes = PyUnicode_InternFromString("nbytes");
-  const int64_t width = view.type_bits / 8, start = call(tensor, kOffset).cast<int64_t>() * width;
-  // Without memory, the address is 0 or the bare offset.
-  if (reinterpret_cast<intptr_t>(dlpack::DataOf(view)) <= start) return false;
-  return start + span * width <= call(call(tensor, kStorage), kBytes).cast<int64_t>();
-}
-
 // Unlike Executor::RunOp it computes just the outputs listed, intermediate ones too, and takes a
 // TensorInfo for an input whose data was not kept.
 class TorchCall {
@@ -264,9 +236,10 @@ void BindTorchCalls(py::module_& module) {
            [](const TorchLibrary& self, int64_t count, int gpu) {
              return self.Make({count}, {1}, DType::kUInt8, gpu < 0 ? CPUPlace() : CUDAPlace(gpu));
            })
+      .def("signer", MakeSigner)
       .def_property_readonly("lies_in_memory", [](const py::object& self) {
         return MakeQuickFunction(1, [owner = self, &torch = self.cast<TorchLibrary&>()](auto args) {
-          return py::bool_(LiesInMemory(torch, args[0]));
+          return py::bool_(torch.ViewInMemory(args[0]).has_value());
         });
       });
   py::class_<TensorInfo>(module, "Outline", py::is_final())

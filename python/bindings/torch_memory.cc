@@ -50,6 +50,33 @@ dlpack::View TorchLibrary::ViewOf(const py::handle& tensor) const {
   return view;
 }
 
+std::optional<dlpack::View> TorchLibrary::ViewInMemory(const py::handle& tensor) const {
+  dlpack::View view{};
+  try {
+    view = ViewOf(tensor);
+  } catch (const py::error_already_set&) {
+    return std::nullopt;  // It is sparse, a wrapper, or the like.
+  }
+  int64_t span = 1;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.shape[axis] == 0) return view;
+    span += (view.shape[axis] - 1) * (view.strides != nullptr ? view.strides[axis] : span);
+  }
+  const auto call = [](const py::handle& object, PyObject* method) {
+    PyObject* result = PyObject_CallMethodNoArgs(object.ptr(), method);
+    if (result == nullptr) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+  };
+  static PyObject* const kOffset = PyUnicode_InternFromString("storage_offset");
+  static PyObject* const kStorage = PyUnicode_InternFromString("untyped_storage");
+  static PyObject* const kBytes = PyUnicode_InternFromString("nbytes");
+  const int64_t width = view.type_bits / 8, start = call(tensor, kOffset).cast<int64_t>() * width;
+  // Without memory, the address is 0 or the bare offset.
+  if (reinterpret_cast<intptr_t>(dlpack::DataOf(view)) <= start) return std::nullopt;
+  if (start + span * width > call(call(tensor, kStorage), kBytes).cast<int64_t>()) return std::nullopt;
+  return view;
+}
+
 Stream TorchLibrary::CurrentStream(Place place) const {
   void* stream = nullptr;
   if (place.is_cuda() && exchange_->current_stream(dlpack::kCuda, place.index, &stream) != 0) {

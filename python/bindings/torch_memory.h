@@ -3,6 +3,7 @@
 // PyTorch's tensors, stream and allocator, reached without compiling against it.
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "paddle_lite_ops/framework/tensor_allocator.h"
@@ -20,6 +21,9 @@ class TorchLibrary {
 
   // Valid while the tensor lives and keeps its shape.
   dlpack::View ViewOf(const py::handle& tensor) const;
+  // Only if a kernel may read the tensor's elements. DLPack gives an address and strides even for a
+  // storage that was resized to less, or that has no memory at all.
+  std::optional<dlpack::View> ViewInMemory(const py::handle& tensor) const;
   Stream CurrentStream(Place place) const;
   py::object Make(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
                   DType dtype, Place place) const;
@@ -29,6 +33,12 @@ class TorchLibrary {
   std::array<py::object, detail::kDTypeCount> dtypes_;
   py::object make_on_cpu_, make_on_gpu_, enter_gpu_, leave_gpu_;
 };
+
+// A function of three values, which gives equal bytes only for equal ones of the same types, and
+// only while each probe gives the same object. A tensor of one of those types counts by its layout.
+// It gives None for anything but those tensors, numbers, text and short nests of them.
+py::object MakeSigner(const py::object& library, const py::tuple& tensor_types,
+                      const py::tuple& probes);
 
 // Gives one run its memory as PyTorch's own tensors, and owns them. It is destroyed with the GIL.
 class TorchAllocator : public detail::TensorAllocator {

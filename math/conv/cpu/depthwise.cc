@@ -19,8 +19,8 @@ DepthwiseJob::Side SideOf(const Axis& axis, bool of_x) {
 
 void LayOutImage(DepthwiseJob& job, const Tiling& tiling, int64_t lanes) {
   if (job.along_channels) {
-    job.w.step = lanes;
-    job.h.step = job.w.Extent(tiling.w.piece) * lanes;
+    job.w.step = job.broadcasts ? 1 : lanes;
+    job.h.step = job.w.Extent(tiling.w.piece) * job.w.step;
   } else {
     job.w.step = 1;
     job.phase_step =
@@ -55,7 +55,10 @@ bool CutOnce(const DepthwiseJob& job, Tiling& tiling, int64_t lanes, double leas
 PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& given, Isa isa) {
   const bool fans_out = given.inputs == 1 && given.groups > 1 && given.pass != ConvPass::kInput;
   if (!given.IsDepthwise() && !fans_out) return Decline("a group has several inputs or outputs");
-  if (given.pass == ConvPass::kOutput && given.outputs % 8 == 0)
+  const int64_t lanes = VectorBytes(isa) / static_cast<int64_t>(sizeof(float));
+  const bool fills = given.pass == ConvPass::kOutput && given.outputs % 8 == 0;
+  const bool broadcasts = fills && given.channels_last && given.outputs % lanes == 0;
+  if (fills && !broadcasts)
     return Decline("a group's outputs fill whole vectors, so a dense kernel loads far less");
   ConvProblem p = given;
   p.groups = given.y_channels();
@@ -72,10 +75,10 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& given, Isa isa) {
   if (window > kLargeImage) return too_large;
 
   const bool of_x = p.pass == ConvPass::kInput, of_filter = p.pass == ConvPass::kFilter;
-  const int64_t lanes = VectorBytes(isa) / static_cast<int64_t>(sizeof(float));
   DepthwiseJob job{p,
                    given.outputs,
                    p.channels_last && p.groups > 1,
+                   broadcasts,
                    SideOf(p.d, of_x),
                    SideOf(p.h, of_x),
                    SideOf(p.w, of_x)};
@@ -98,7 +101,7 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& given, Isa isa) {
     const int64_t w = tap % p.w.ksize * p.w.dilation, row = tap / p.w.ksize;
     job.tap_distances.push_back(
         row / p.h.ksize * p.d.dilation * job.d.step + row % p.h.ksize * p.h.dilation * job.h.step +
-        (job.along_channels ? w * lanes : w % job.w.stride * job.phase_step + w / job.w.stride));
+        (job.along_channels ? w * job.w.step : w % job.w.stride * job.phase_step + w / job.w.stride));
   }
   if (of_x) std::ranges::reverse(job.tap_distances);
 
@@ -111,8 +114,8 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& given, Isa isa) {
   WorkspaceLayout scratch, layout;
   const auto image = scratch.Add((job.image_size + lanes) * sizeof(float));
   const auto vectors = scratch.Add(p.taps() * lanes * sizeof(float));
-  const auto spots =
-      scratch.Add((job.image_size / lanes + DepthwiseJob::kGroup) * sizeof(DepthwiseJob::Spot));
+  const int64_t most_spots = job.image_size / (broadcasts ? 1 : lanes) + DepthwiseJob::kGroup;
+  const auto spots = scratch.Add(most_spots * sizeof(DepthwiseJob::Spot));
   layout.Add(shares * scratch.size());
   const auto turned = layout.Add((of_filter ? shares : 1) * turned_size * sizeof(float));
   const auto for_each_weight = [=](const auto& visit) {

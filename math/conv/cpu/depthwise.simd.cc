@@ -56,8 +56,7 @@ class TileWork {
       for (int64_t tap = 0; tap < taps; ++tap, turned += pitch) {
         weights_[tap] = job_.along_channels ? Load(turned) : Broadcast<Floats>(*turned);
       }
-      Correlate();
-      return;
+      return job_.broadcasts ? Correlate<true>() : Correlate<false>();
     }
     std::fill_n(weights_, taps, Floats{});
     AddToTaps();
@@ -71,6 +70,7 @@ class TileWork {
   }
 
  private:
+  template <bool kBroadcasts>
   void Correlate() const {
     T* result = static_cast<T*>(args_.result) + RowOf(&Side::results, 0, 0);
     const int most = MostLanes();
@@ -90,7 +90,8 @@ class TileWork {
       const Floats* weight = weights_;
       for (const int64_t distance : distances) {
         Unrolled<kGroup>([&](int i) {
-          sums[i] = MultiplyAdd(*weight, LoadBits<Floats>(windows[i] + distance), sums[i]);
+          const float* at = windows[i] + distance;
+          sums[i] = MultiplyAdd(*weight, kBroadcasts ? Broadcast<Floats>(*at) : LoadBits<Floats>(at), sums[i]);
         });
         ++weight;
       }
@@ -165,7 +166,9 @@ class TileWork {
       for (int64_t h = hs.begin; h < hs.end; ++h) {
         float* to = image_ + ds.InImage(d) * job_.d.step + hs.InImage(h) * job_.h.step;
         const int64_t row = RowOf(&Side::sources, d, h, channel, channels);
-        if (job_.along_channels && repeats != 1) {
+        if (job_.broadcasts) {
+          for (int64_t w = ws.begin; w < ws.end; ++w) to[ws.InImage(w)] = data[row + w * channels];
+        } else if (job_.along_channels && repeats != 1) {
           for (int64_t w = ws.begin; w < ws.end; ++w) {
             Store(to + ws.InImage(w) * kWidth, Permute(source.Read(row + w * channels), lanes),
                   kWidth);
@@ -211,7 +214,7 @@ class TileWork {
         const int64_t row = RowOf(&Side::results, tile_.d.begin + d, tile_.h.begin + h) - origin;
         for (int64_t w = 0; w < tile_.w.size(); w += along_channels ? 1 : kWidth) {
           *spot++ = {
-              static_cast<int32_t>(window + (along_channels ? w * job_.w.stride * kWidth : w)),
+              static_cast<int32_t>(window + (along_channels ? w * job_.w.stride * job_.w.step : w)),
               static_cast<int32_t>(along_channels ? kWidth : Min(tile_.w.size() - w, kWidth)),
               row + (tile_.w.begin + w) * (along_channels ? p_.groups : 1)};
         }

@@ -40,6 +40,8 @@ struct DepthwiseJob {
   ConvProblem problem;
   int64_t repeats;  // So many of its channels in a row are one channel of the real x.
   bool along_channels;
+  // A vector of results reads one channel of x, so the image holds numbers, not vectors.
+  bool broadcasts;
   Side d, h, w;
   int64_t phase_step;  // Channels-first, between the parts of a row.
   int64_t image_size;

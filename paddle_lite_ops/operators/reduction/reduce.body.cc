@@ -2,6 +2,7 @@
 #include <cmath>
 #include <functional>
 
+#include "math/copy/strided.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
 
@@ -58,7 +59,8 @@ void InferReduce(ShapeContext& c) {
 template <Fold kFold>
 void DeclareReduce(OpMaker& op) {
   constexpr std::array kComments = {
-      "The sum over some axes. Floats add up in float64, and integers wrap around.",
+      "The sum over some axes. Floats add up in float64, and integers wrap around. The CPU first "
+      "adds 16-bit terms four at a time, in float32.",
       "The mean over some axes. That of nothing is NaN.",
       "The maximum over some axes. A NaN wins, and each of several equal ones gets the whole "
       "gradient.",
@@ -118,10 +120,18 @@ struct Spreading {
   static void Backward(const KernelContext& c, Loops on) {
     const Shapes shapes(c, kAll);
     const InputTensor upstream = c.Input("Out@GRAD");
-    const int64_t size = c.Input("X").numel(),
-                  count = kAverages ? size / Max(upstream.numel(), 1) : 1;
-    on.Map(size, Share<Compute<T>>{static_cast<Compute<T>>(count)}, c.Output("X@GRAD").data<T>(),
-           Strided{upstream.data<T>(), StridedIndex::Broadcast(shapes.result, shapes.full)});
+    const T* shares = upstream.data<T>();
+    if constexpr (kAverages) {
+      const int64_t count = c.Input("X").numel() / Max(upstream.numel(), 1);
+      T* divided = on.template Scratch<T>(upstream.numel());
+      on.Map(upstream.numel(), Share<Compute<T>>{static_cast<Compute<T>>(count)}, divided, shares);
+      shares = divided;
+    }
+    if (!on.runs()) return;
+    std::vector<int64_t> strides(shapes.full.size());
+    for (int64_t i = std::ssize(strides), step = sizeof(T); i-- > 0; step *= shapes.result[i])
+      strides[i] = shapes.result[i] == 1 ? 0 : step;
+    CopyStrided(on.target(), sizeof(T), shapes.full, strides, shares, c.Output("X@GRAD").data());
   }
 };
 

@@ -12,6 +12,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from . import _vision
 from ._admission import Refusal
+from ._shortcuts import call_and_learn, signature
 from ._storage import MissingMemory
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,6 +23,7 @@ ORIGINALS |= {name: _vision.fallback(name) for name in _vision.NAMES}
 
 _implementations: dict[str, Callable[..., Any]] = {}
 _served: dict[str, Callable[..., Any]] = {}
+_shortcuts: dict[Any, Callable[..., Any]] = {}
 _warned: set[str] = set()
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, torch.__file__))
 
@@ -53,11 +55,13 @@ def name_in(error: Exception, name: str) -> None:
 
 
 def _serve(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if shortcut := _shortcuts.get(key := signature(name, args, kwargs)):
+        return shortcut(args[0])
     values = (*args, *kwargs.values()) if kwargs else args
     if has_torch_function(values):
         return handle_torch_function(_served[name], values, *args, **kwargs)
     try:
-        return _implementations[name](*args, **kwargs)
+        return call_and_learn(_shortcuts, key, _implementations[name], args, kwargs)
     except Refusal as refusal:
         reason = str(refusal)
     except (TypeError, ValueError) as error:

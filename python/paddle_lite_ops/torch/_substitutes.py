@@ -18,6 +18,7 @@ from ._notes import note
 from ._ops import _depthwise
 from ._overrides import call_through_handlers
 from ._serving import ORIGINALS, name_in, refuse
+from ._shortcuts import call_and_learn, signature
 from ._strides import with_pytorchs_strides
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
@@ -29,6 +30,7 @@ _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
 # Those of torch.nn.functional.
 NAMES = tuple(name for name in _IMPLEMENTATIONS if name not in _vision.NAMES)
 _ORIGINALS = {name: ORIGINALS[name] for name in NAMES}
+_shortcuts: dict[Any, Callable[..., Any]] = {}
 
 
 def _is_about_arguments(error: Exception) -> bool:
@@ -36,9 +38,9 @@ def _is_about_arguments(error: Exception) -> bool:
     return type(error) in (TypeError, ValueError) and "in an earlier call" not in str(error)
 
 
-def _attempt(strict: bool, name: str, args: Any, kwargs: Any) -> Any:
+def _attempt(strict: bool, name: str, args: Any, kwargs: Any, key: bytes | None = None) -> Any:
     try:
-        result = _IMPLEMENTATIONS[name](*args, **kwargs)
+        result = call_and_learn(_shortcuts, key, _IMPLEMENTATIONS[name], args, kwargs)
     except Refusal as refusal:
         reason, is_valid = str(refusal), True
     except (TypeError, ValueError) as error:
@@ -76,12 +78,15 @@ def substitute(name: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
     """Stands for that function of torch.nn.functional or torchvision.ops."""
     if is_exporting() and not exports_onnx():
         return ORIGINALS[name](*args, **kwargs)
+    if shortcut := _shortcuts.get(key := signature(name, args, kwargs)):
+        note(name)
+        return shortcut(args[0])
     if _stays_pytorchs(name, args, kwargs):
         note(name, "it filters uint8, or has a subclass of Tensor")
         return ORIGINALS[name](*args, **kwargs)
     if name in _ORIGINALS and has_torch_function((*args, *kwargs.values()) if kwargs else args):
         return call_through_handlers(_ORIGINALS, partial(_attempt, strict), name, args, kwargs)
-    return _attempt(strict, name, args, kwargs)
+    return _attempt(strict, name, args, kwargs, key)
 
 
 # torch.compile then runs it on fake tensors, and has no need to read its code.

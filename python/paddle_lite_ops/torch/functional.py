@@ -15,7 +15,7 @@ from . import _arguments, _autocast
 from ._admission import admit
 from ._arguments import PerAxis, is_batched, per_axis
 from ._memory import FLOATS, NUMBERS, is_channels_last
-from ._operator import needs_dispatcher, records_gradient
+from ._operator import records_gradient
 from ._ops import _convolution, _norms, _pooling, _regions, _sampling
 from ._serving import served
 
@@ -58,21 +58,13 @@ def _max_pool(rank: int, always_indices: bool = False) -> _Function:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        plain = admit(input, "input", NUMBERS)
+        admit(input, "input", NUMBERS)
         with_indices = always_indices or bool(return_indices)
         if rank == 3 and not with_indices:
             input = _autocast.widened_on_cpu(input)
         if rank == 1 and not with_indices and input.is_cpu and not records_gradient((input,)):
             input = input.contiguous()  # PyTorch's result is, and its users may rely on that.
         window = _arguments.window(rank, kernel_size, stride, padding, dilation, bool(ceil_mode))
-        # The commonest call skips the layers below, which cost more than pooling a tiny tensor.
-        if (
-            plain
-            and not (with_indices or input.requires_grad or input.is_neg() or needs_dispatcher(()))
-            and input.ndim == rank + 2
-            and not is_channels_last(input)
-        ):
-            return _pooling.plain_max_pool(input.contiguous(), window)
         return _max(input, rank, with_indices, window)
 
     return served(f"max_pool{rank}d" + "_with_indices" * always_indices, max_pool)

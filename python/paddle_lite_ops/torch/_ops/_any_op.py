@@ -15,6 +15,7 @@ from .._graph import Output, slots_of
 from .._inference import present_sizes
 from .._memory import DTYPE_NAMES, DTYPES, Outline, dense, is_channels_last, outline_of
 from .._operator import needs_dispatcher, records_gradient, register, saved_tensors, with_tangents
+from .._shortcuts import offer
 from .._storage import require_memory_of_all
 from .._strides import row_major
 from . import _request
@@ -162,6 +163,13 @@ def _describe(type: str, attrs: str, operands: Operands) -> tuple[Request, list[
     return Request(type, attrs, tuple(described), ()), tensors, sizes
 
 
+def _offer(request: Request, input: Tensor, sizes: Sequence[int], out: Tensor | None) -> None:
+    is_dense = (input.movedim(1, -1) if request.operands[0].channels_last else input).is_contiguous()
+    if is_dense and out is not None and not getattr(out.grad_fn, "saved_names", None):
+        outlines = tuple(value.to_core() for value in _values(request, [input], sizes)[1:])
+        offer(input, out, _request.call_for(request).run, False, outlines, None, 2)
+
+
 def apply(
     type: str, attrs: str, operands: Operands, wanted: Sequence[Output] | None, device: Any
 ) -> _Results:
@@ -185,6 +193,8 @@ def apply(
         results = Op.apply(request, sizes, *tensors)
     else:
         results = _compute(request, tensors, sizes, device)
+    if not traced and len(tensors) == len(results) == 1 and request.operands[0].has_data:
+        _offer(request, tensors[0], sizes, results[0])
     return dict(zip(outputs, results, strict=True))
 
 

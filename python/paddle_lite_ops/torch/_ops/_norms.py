@@ -125,15 +125,20 @@ def _backward(form: Form, given: tuple[bool, ...], wanted: tuple[bool, ...]) -> 
     return Call("fused_norm_grad", form.attrs(given[3]), slots, outputs).run
 
 
+def _given(operands: tuple[Any, ...]) -> tuple[bool, ...]:
+    return tuple([each is not None for each in operands])
+
+
 def _dense(operands: tuple[Any, ...], last: bool) -> tuple[Tensor, ...]:
-    return tuple(dense(each, last and each.ndim > 1) for each in operands if each is not None)
+    given = [each for each in operands if each is not None]
+    return tuple([dense(each, last) if each.ndim > 1 else each.contiguous() for each in given])
 
 
 def _compute(
     form: Form, last: bool, moments: Any, operands: tuple[Any, ...], for_gradient: bool
 ) -> Any:
     """The result, and what the gradient needs. The moments are added to that list, if it is one."""
-    given = tuple(each is not None for each in operands)
+    given = _given(operands)
     out, *kept = _forward(form, given, moments is not None, for_gradient)(
         _dense(operands, last), last, -1
     )
@@ -203,7 +208,7 @@ class FusedNorm(torch.autograd.Function):  # type: ignore[misc]
         elif is_more or torch.is_grad_enabled() or not is_plain(grad) or grad.is_neg():
             found = _differentiate_in_pytorch(form, operands, wanted, grad)
         else:
-            run = _backward(form, tuple(each is not None for each in operands), wanted)
+            run = _backward(form, _given(operands), wanted)
             values = *_dense(operands, ctx.last), statistics.contiguous()
             found = run(values + _dense((*winners, grad), ctx.last), ctx.last, -1)
         remaining = iter(found)
@@ -224,33 +229,35 @@ def normalize(
     running: tuple[Any, Any],
     momentum: float | None,
     residual: Tensor | None,
+    last: bool,
+    is_traced: bool,
 ) -> Tensor:
     """For tensors that were admitted. With a momentum the running statistics move, if there are any."""
     wide = torch.float64 if input.dtype is torch.float64 else torch.float32
     updates = momentum is not None and running[0] is not None
-    entries = *affine, *((None, None) if updates else running)
+    entries = affine + ((None, None) if updates else running)
     widened = [each if each is None or each.dtype is wide else each.to(wide) for each in entries]
-    operands, last = (input, *widened, residual), is_channels_last(input)
+    operands = (input, *widened, residual)
     moments: list[Tensor] = []
     out: Tensor
-    if is_recorded(operands):
+    if is_traced:
         listed = [pair for pair in zip(_SLOTS, operands, strict=True) if pair[1] is not None]
         attrs, wanted = json.dumps(form.attrs(widened[2] is not None)), [("Y", 0), *_MOMENTS]
         results = _any_op.apply(
             "fused_norm", attrs, listed, wanted[: 1 + 2 * updates], input.device
         )
-        out, moments = results["Y", 0], [results[output] for output in _MOMENTS if updates]
+        out = results["Y", 0]
+        moments = [Tensor.detach(results[output]) for output in _MOMENTS if updates]
+    elif records_gradient(operands):
+        out = _record(form, last, moments if updates else None, *operands)
     else:
-        if records_gradient(operands):
-            out = _record(form, last, moments if updates else None, *operands)
-        else:
-            out, _ = _compute(form, last, moments if updates else None, operands, False)
-        if updates:
-            # As in PyTorch, an earlier call that saved them for its gradient does not notice.
-            running = running[0].data, running[1].data
+        out, _ = _compute(form, last, moments if updates else None, operands, False)
     if updates and input.numel() != 0:
-        moments = [new.detach().to(old.dtype) for new, old in zip(moments, running, strict=True)]
-        torch._foreach_lerp_(running, moments, momentum)
+        mean, variance = running
+        if mean.dtype is not wide or variance.dtype is not wide:
+            moments = [moments[0].to(mean.dtype), moments[1].to(variance.dtype)]
+        # As in PyTorch, an earlier call that saved them for its gradient does not notice.
+        torch._foreach_lerp_(running if is_traced else (mean.data, variance.data), moments, momentum)
     return out
 
 
@@ -311,6 +318,8 @@ def fused_norm(
         running=(running_mean, running_var),
         momentum=moves,
         residual=residual,
+        last=is_channels_last(input),
+        is_traced=is_recorded((input, weight, bias, running_mean, running_var, residual)),
     )
     if kernel_size is None:
         return run(form)

@@ -12,6 +12,7 @@ from ... import _core
 from .._inference import infer, longest_adaptive_window
 from .._memory import DTYPE_NAMES, Outline, dense
 from .._operator import define, saved_tensors
+from .._shortcuts import offer
 from ._call import Call
 
 _Sizes = tuple[int, ...]
@@ -99,16 +100,12 @@ def _max_pool(
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     call, given = _forward_call(window, with_indices, with_offsets), (dense(input, last),)
     results = call.run_with_private(given, last)
+    if not with_indices:
+        offer(given[0], results[0], call.run, last, (), call.run_with_private if with_offsets else None)
     offsets = results.pop() if with_offsets else None
     if last:
         results = [dense(result, last) for result in results]
     return results[0], results[1] if with_indices else None, offsets
-
-
-def plain_max_pool(input: Tensor, window: _Window) -> Tensor:
-    """For a batched, row-major tensor that needs neither the dispatcher nor a gradient."""
-    out: Tensor = _forward_call(window, False, False).run((input,), False, -1)[0]
-    return out
 
 
 def _fake_max_pool(
@@ -221,7 +218,10 @@ _max_pool_backward = define(
 
 
 def _avg_pool(input: Tensor, last: bool, window: _Window) -> Tensor:
-    return dense(_forward_call(window, False, False).run((dense(input, last),), last, -1)[0], last)
+    run, input = _forward_call(window, False, False).run, dense(input, last)
+    (out,) = run((input,), last, -1)
+    offer(input, out, run, last)
+    return dense(out, last)
 
 
 def _fake_avg_pool(input: Tensor, last: bool, window: _Window) -> Tensor:

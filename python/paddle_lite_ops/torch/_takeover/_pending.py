@@ -1,8 +1,8 @@
 """A normalization that waits to see whether a residual, an activation and pooling follow."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from .._operator import is_recorded
 from .._ops._any_op import in_order
 from .._ops._norms import Form, fusable_pool, in_pytorch, normalize
 from .._serving import ORIGINALS
+from .._shortcuts import remember, signature
 from .._storage import is_plain
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
@@ -44,33 +45,36 @@ def _keeps_channels_last(norm: str, device: Any, ndim: int) -> bool:
     return is_channels_last(in_pytorch(x, norm, num_groups=1))
 
 
+class _Traits(NamedTuple):
+    is_traced: bool
+    is_last: bool  # The input.
+    # How PyTorch's result would be.
+    last: bool
+    widens: bool
+
+
 class Pending:
     """Only rewritten code holds one, and only until its next step."""
 
-    __slots__ = ("affine", "form", "input", "last", "momentum", "residual", "running", "widens")
+    __slots__ = ("affine", "form", "input", "momentum", "residual", "running", "traits")
 
-    def __init__(
-        self, form: Form, input: Tensor, affine: Any, running: Any, momentum: Any, last: bool
-    ) -> None:
-        self.form, self.input, self.affine = form, input, affine
-        self.running, self.momentum = running, momentum
+    def __init__(self, call: tuple[Form, Tensor, Any, Any, float | None], traits: _Traits) -> None:
+        self.form, self.input, self.affine, self.running, self.momentum = call
+        self.traits = traits
         self.residual: Tensor | None = None
-        # How PyTorch's result would be.
-        self.last = last
-        self.widens = input.itemsize == 2 and _autocast.widens(f"{form.norm}_norm", input.device)
 
     def activate(self, name: str, negative_slope: float = 0.0) -> bool:
         """Whether it took that on. PyTorch keeps the sum for most gradients, and we the residual."""
         if self.form.activation or self.form.pool or (self.residual is not None and name != "relu"):
             return False
-        self.form = self.form._replace(activation=name, negative_slope=float(negative_slope))
+        self.form = Form(*self.form[:3], name, float(negative_slope))
         return True
 
     def add(self, other: Any) -> bool:
         x = self.input
-        if self.form.activation or self.form.pool or self.residual is not None or self.widens:
+        if self.form.activation or self.form.pool or self.residual is not None or self.traits.widens:
             return False
-        if not _is_ordinary(other) or self.last != is_channels_last(x):
+        if not _is_ordinary(other) or self.traits.last != self.traits.is_last:
             return False
         if (other.shape, other.stride(), other.dtype) != (x.shape, x.stride(), x.dtype):
             return False
@@ -79,7 +83,7 @@ class Pending:
 
     def pool(self, *arguments: Any) -> bool:
         """Takes max_pool2d's, from kernel_size to ceil_mode. A widened result would tie less."""
-        if self.form.pool or self.residual is not None or self.widens:
+        if self.form.pool or self.residual is not None or self.traits.widens:
             return False
         try:
             self.form = self.form._replace(pool=fusable_pool(self.input, *arguments))
@@ -89,23 +93,28 @@ class Pending:
 
     def settle(self, convolution: Any = None) -> Tensor:
         """With PyTorch's dtype and strides, unless only a convolution sees it and would undo them."""
-        last = self.last
+        last = self.traits.last
         if not last and convolution is not None:
             weight = convolution._parameters.get("weight")
-            last = weight is not None and is_channels_last(self.input) and is_channels_last(weight)
+            last = weight is not None and self.traits.is_last and is_channels_last(weight)
         return self.result(last, convolution is not None)
 
     def result(self, last: bool, keeps_dtype: bool) -> Tensor:
-        x = self.input.float() if self.widens and not keeps_dtype else self.input
-        steps = [
-            f"{self.form.norm}_norm",
-            self.residual is not None and "add",
-            self.form.activation,
-            self.form.pool and "max_pool2d",
-        ]
-        note(" + ".join(step for step in steps if isinstance(step, str)))
-        out = normalize(self.form, x, self.affine, self.running, self.momentum, self.residual)
-        return in_order(out, last)
+        x = self.input.float() if self.traits.widens and not keeps_dtype else self.input
+        note(_name_of(self.form, self.residual is not None))
+        is_traced, is_last, *_ = self.traits
+        out = normalize(
+            self.form, x, self.affine, self.running, self.momentum, self.residual, is_last, is_traced
+        )
+        # Without pooling it has the shape of x, whose two orders differ.
+        is_in_order = last == is_last and self.form.pool is None and not is_traced
+        return out if is_in_order else in_order(out, last)
+
+
+@lru_cache(maxsize=256)
+def _name_of(form: Form, adds: bool) -> str:
+    steps = [f"{form.norm}_norm", adds and "add", form.activation, form.pool and "max_pool2d"]
+    return " + ".join(step for step in steps if isinstance(step, str))
 
 
 def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool, is_traced: bool) -> str | None:
@@ -155,18 +164,27 @@ def plan(name: str, args: Any, kwargs: Any, is_traced: bool = False) -> Pending 
         return reason
     if form.groups is not None and input.shape[1] % form.groups:
         return "its groups do not divide the channels"
+    is_last = is_channels_last(input)
     # In a trace the graph knows the result's order.
-    last = not is_traced and is_channels_last(input)
-    return Pending(*planned, last and _keeps_channels_last(form.norm, input.device, input.ndim))
+    last = is_last and not is_traced and _keeps_channels_last(form.norm, input.device, input.ndim)
+    widens = input.itemsize == 2 and _autocast.widens(name, input.device)
+    return Pending(planned, _Traits(is_traced, is_last, last, widens))
 
 
 def _deferring(name: str) -> Callable[..., Any]:
+    known: dict[Any, _Traits] = {}
+
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
-        is_small = type(x) in _TYPES and x.numel() < fewest_elements(x)
-        found = "the tensor is small" if is_small else plan(name, args, kwargs)
-        if isinstance(found, Pending):
-            return found
+        found: Pending | str = "the tensor is small"
+        if type(x) not in _TYPES or x.numel() >= fewest_elements(x):
+            casts = torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
+            if traits := known.get(key := signature(casts, args, kwargs)):
+                return Pending(_PLANS[name](*args, **kwargs), traits)
+            found = plan(name, args, kwargs)
+            if isinstance(found, Pending):
+                remember(known, key, found.traits)
+                return found
         note(name, found)
         return ORIGINALS[name](*args, **kwargs)
 

@@ -1,0 +1,116 @@
+"""A call that repeats an earlier one goes straight to the kernel that that one ended in.
+
+Checking and translating the arguments takes several times as long as pooling a small tensor. The
+outcome depends only on the call's signature: its arguments, each tensor's layout, and the thread's
+modes.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, _C
+from torch.autograd import forward_ad, profiler
+from torch.utils import _python_dispatch
+
+from ._memory import TORCH
+from ._operator import needs_dispatcher
+
+_MOST = 4096
+# Takes a name, arguments and keywords. It gives None if one of them is not a plain value. A probe's
+# answer counts by its identity.
+signature: Callable[[Any, Any, Any], bytes | None] = TORCH.signer(
+    (Tensor, torch.nn.Parameter),
+    (
+        torch.is_grad_enabled,
+        _C._is_any_autocast_enabled,
+        _C._are_functorch_transforms_active,
+        partial(getattr, forward_ad, "_current_level"),
+        _C._is_tracing,
+        _C._is_torch_function_mode_enabled,
+        _C._len_torch_dispatch_stack,
+        partial(getattr, _python_dispatch, "_is_in_torch_dispatch_mode"),
+        partial(getattr, profiler, "_is_profiler_enabled"),
+    ),
+)
+
+
+def remember(table: dict[Any, Any], key: bytes | None, value: Any) -> None:
+    if len(table) >= _MOST:
+        table.clear()
+    if key is not None:
+        table[key] = value
+
+
+class Kernel(NamedTuple):
+    """`run((input, *rest), last, -1)` gives the result first."""
+
+    run: Callable[..., Any]
+    last: bool
+    rest: tuple[Any, ...] = ()
+    # Given if a second result is saved for backward. It serves where `run` leaves that out.
+    run_for_saved: Callable[..., Any] | None = None
+    position: int = 0  # Of the input, among the arguments of the autograd function.
+
+
+_offers: ContextVar[list[tuple[Tensor, Tensor, Kernel]] | None] = ContextVar("offers", default=None)
+
+
+def offer(input: Tensor, out: Tensor, *kernel: Any) -> None:
+    """Tells of the Kernel that made `out` from `input` alone."""
+    if (offers := _offers.get()) is not None:
+        offers.append((input, out, Kernel(*kernel)))
+
+
+@cache
+def _repeating(function: Any) -> Callable[..., Tensor]:
+    """The autograd function, for a call whose context will be that of an earlier one."""
+
+    def forward(ctx: Any, earlier: tuple[Any, ...], input: Tensor) -> Any:
+        run, last, rest, run_for_saved, _, _ = ctx.earlier = earlier
+        ctx.set_materialize_grads(False)
+        if run_for_saved is None:
+            return run((input,) + rest, last, -1)[0]  # noqa: RUF005
+        results = run((input,), last, -1)
+        out, saved = run_for_saved((input,), last) if results[1] is None else results
+        ctx.save_for_backward(saved)
+        return out
+
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Any, ...]:
+        *_, position, context = ctx.earlier
+        vars(ctx).update(context)
+        return None, None if grad is None else function.backward(ctx, grad)[position]
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    made: Any = type(function.__name__, (torch.autograd.Function,), methods)
+    # Function.apply's own work is for torch.func, whose tensors never come this way.
+    record: Callable[..., Tensor] = super(torch.autograd.Function, made).apply
+    return record
+
+
+def _shortcut(kernel: Kernel, node: Any) -> Callable[[Tensor], Any]:
+    if node is not None:
+        return partial(_repeating(node._forward_cls), (*kernel, dict(vars(node))))
+    run, last, rest, *_ = kernel
+    return lambda input: run((input,) + rest, last, -1)[0]  # noqa: RUF005
+
+
+def call_and_learn(
+    table: dict[bytes, Any], key: bytes | None, function: Callable[..., Any], args: Any, kwargs: Any
+) -> Any:
+    """If the call is just one kernel's, `table[key]` becomes a function of its first argument."""
+    token = _offers.set(offers := [])
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        _offers.reset(token)
+    # A signature does not have autocast's dtypes.
+    if args and len(offers) == 1 and not _C._is_any_autocast_enabled():
+        input, out, kernel = offers[0]
+        is_all = input is args[0] and out is result and not needs_dispatcher((input,))
+        # An inference tensor does not tell whether it was changed.
+        if is_all and not out.is_inference() and out._version == 0:
+            remember(table, key, _shortcut(kernel, out.grad_fn))
+    return result
