@@ -52,7 +52,7 @@ void ForEachLine(AxisView view, Stream stream, const Body& body) {
   static_assert(kLoopThreads == 1 << 8 && kWarpThreads == 1 << 5);
   const int64_t lines = view.outer * view.inner;
   int bits = view.inner == 1 && view.length >= kWarpThreads ? 5 : 0;
-  if (view.length >= 1024 && lines <= 2048) bits = 8;
+  if ((view.length >= 1024 && lines <= 2048) || (view.length >= 256 && lines <= 256)) bits = 8;
   ForEachIndex(lines << bits, stream, LineByTeam<Body>{view, bits, body});
 }
 

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "math/base/dtype.h"
+#include "math/base/unroll.h"
 #include "math/loops/axis_view.h"
 
 namespace plo {
@@ -103,6 +104,26 @@ class Line {
     double sum = 0;
     ForEach([&](int64_t c) { sum += term(c); });
     return Combine(sum, detail::Plus());
+  }
+
+  // Two at once: terms(c) gives an array of two doubles.
+  template <typename F>
+  PLO_HOST_DEVICE std::array<double, 2> Sums(const F& terms) const {
+    using Pair = std::array<double, 2>;
+    const auto plus = [](Pair a, Pair b) { return Pair{a[0] + b[0], a[1] + b[1]}; };
+    // With several loads on their way at once.
+    constexpr int kAhead = 4;
+    Pair sums{};
+    for (int64_t c = rank_; c < length_; c += kAhead * threads_) {
+      Pair own[kAhead] = {};
+      PLO_UNROLL
+      for (int k = 0; k < kAhead; ++k) {
+        if (c + k * threads_ < length_) own[k] = terms(c + k * threads_);
+      }
+      PLO_UNROLL
+      for (const Pair& each : own) sums = plus(sums, each);
+    }
+    return Combine(sums, plus);
   }
 
   // For floating-point terms. A NaN wins, and nothing gives -inf.

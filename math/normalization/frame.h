@@ -47,8 +47,8 @@ struct NormTables {
     return factors[k * p.view.slots() + slot];
   }
   // `piece` counts through all slots.
-  PLO_HOST_DEVICE double Sum(int k, int64_t piece) const {
-    return sums[k * p.view.slots() * pieces + piece];
+  PLO_HOST_DEVICE std::array<double, 2> Sums(int64_t piece) const {
+    return {sums[piece], sums[p.view.slots() * pieces + piece]};
   }
 
   PLO_HOST_DEVICE int64_t ChannelOf(int64_t slot) const {

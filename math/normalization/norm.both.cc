@@ -83,8 +83,8 @@ struct FindStatistics {
     // Read before the sums, whose barriers keep it from the factors that replace it.
     const double pivot = f.t.Factor(0, line.number() * f.t.p.group_slots);
     const auto count = static_cast<double>(f.t.p.group_size());
-    const double mean = line.Sum([&](int64_t c) { return f.t.Sum(0, line.At(c)); }) / count;
-    const double square = line.Sum([&](int64_t c) { return f.t.Sum(1, line.At(c)); }) / count;
+    const std::array<double, 2> sums = line.Sums([&](int64_t c) { return f.t.Sums(line.At(c)); });
+    const double mean = sums[0] / count, square = sums[1] / count;
     const double variance = square - mean * mean;
     if (!std::isfinite(square) || square + f.t.p.epsilon < kLeastSquare ||
         !(mean * mean <= kFarthest * variance)) {

@@ -27,25 +27,31 @@ struct RecallFactors {
   Backward<Real> b;
 };
 
+using Pair = std::array<double, 2>;
+
 // What each element's gradient owes to the group's mean and deviation. A line holds its pieces.
 template <typename Real>
 struct FindSlopes {
   PLO_HOST_DEVICE void operator()(const Line& line) const {
+    const int64_t first = line.number() * b.t.p.group_slots;
+    const Pair sums = line.Sums([&](int64_t c) {
+      const Pair own = b.t.Sums(line.At(c));
+      const double scale = b.t.ScaleOf(first + Quotient(c, b.t.pieces));
+      return Pair{own[0] * scale, own[1] * scale};
+    });
+    Finish(line, b.FrameOf(first), sums);
+  }
+
+  PLO_HOST_DEVICE void Finish(const Line& line, const Statistic& frame, Pair scaled) const {
     const NormProblem& p = b.t.p;
-    const int64_t first = line.number() * p.group_slots;
-    const auto mean_of = [&](int k) {
-      const auto term = [&](int64_t c) {
-        return b.t.Sum(k, line.At(c)) * b.t.ScaleOf(first + Quotient(c, b.t.pieces));
-      };
-      return line.Sum(term) / static_cast<double>(p.group_size());
-    };
-    const Statistic frame = b.FrameOf(first);
-    const double mean = mean_of(0), inverse = frame.inverse;
-    const double slope = (mean_of(1) - frame.rest * mean) * inverse * inverse * inverse;
+    const auto count = static_cast<double>(p.group_size());
+    const double mean = scaled[0] / count, inverse = frame.inverse;
+    const double slope = (scaled[1] / count - frame.rest * mean) * inverse * inverse * inverse;
     line.ForEach([&](int64_t c) {
       if (c >= p.group_slots) return;
-      b.t.Factor(kOffset, first + c) = static_cast<Real>(mean * inverse - frame.rest * slope);
-      b.t.Factor(kSlope, first + c) = static_cast<Real>(slope);
+      const int64_t slot = line.number() * p.group_slots + c;
+      b.t.Factor(kOffset, slot) = static_cast<Real>(mean * inverse - frame.rest * slope);
+      b.t.Factor(kSlope, slot) = static_cast<Real>(slope);
     });
   }
 
@@ -56,18 +62,21 @@ struct FindSlopes {
 template <typename Real>
 struct SumForChannel {
   PLO_HOST_DEVICE void operator()(const Line& line) const {
-    const int64_t channel = line.number();
-    const auto sum_of = [&](bool normalized) {
-      return line.Sum([&](int64_t c) {
-        const int64_t image = Quotient(c, b.t.pieces), slot = image * b.t.p.channels + channel;
-        const int64_t piece = (slot - image) * b.t.pieces + c;
-        if (!normalized) return b.t.Sum(0, piece);
-        const Statistic frame = b.FrameOf(slot);
-        return (b.t.Sum(1, piece) - frame.rest * b.t.Sum(0, piece)) * frame.inverse;
-      });
-    };
-    const double for_bias = sum_of(false), for_scale = sum_of(true);
+    Finish(line, line.Sums([&](int64_t c) {
+      const int64_t image = Quotient(c, b.t.pieces), slot = image * b.t.p.channels + line.number();
+      return Normalized(b.t.Sums((slot - image) * b.t.pieces + c), b.FrameOf(slot));
+    }));
+  }
+
+  // The gradients of the bias and the scale.
+  PLO_HOST_DEVICE static Pair Normalized(Pair sums, const Statistic& frame) {
+    return {sums[0], (sums[1] - frame.rest * sums[0]) * frame.inverse};
+  }
+
+  PLO_HOST_DEVICE void Finish(const Line& line, Pair gradients) const {
     if (!line.leads()) return;
+    const int64_t channel = line.number();
+    const double for_bias = gradients[0], for_scale = gradients[1];
     b.t.Set(b.gradients.bias, channel, for_bias);
     b.t.Set(b.gradients.scale, channel, for_scale);
     const double inverse =
@@ -80,12 +89,15 @@ struct SumForChannel {
   Backward<Real> b;
 };
 
-// Both in one launch, where a channel is a group. A small tensor's time is mostly in its launches.
+// Both from one sum, where a channel is a group. A small tensor's time is mostly in these steps.
 template <typename Real>
 struct FinishChannel {
   PLO_HOST_DEVICE void operator()(const Line& line) const {
-    SumForChannel<Real>{b}(line);
-    FindSlopes<Real>{b}(line);
+    const Statistic frame = b.statistics[line.number()];
+    const double scale = b.t.ScaleOf(line.number());
+    const Pair sums = line.Sums([&](int64_t c) { return b.t.Sums(line.At(c)); });
+    SumForChannel<Real>{b}.Finish(line, SumForChannel<Real>::Normalized(sums, frame));
+    FindSlopes<Real>{b}.Finish(line, frame, {sums[0] * scale, sums[1] * scale});
   }
 
   Backward<Real> b;

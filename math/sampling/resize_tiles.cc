@@ -8,8 +8,8 @@ namespace {
 // Several blocks share a multiprocessor, and leave it a cache for the rows that they read twice.
 constexpr int64_t kUsualBytes = 24 << 10;
 constexpr int64_t kMostBytes = 40 << 10;
-// The channels of a tile, where a pixel has many more.
-constexpr int64_t kChannelBytes = 128;
+// The channels of a tile, where a pixel has many more. Pixels of half that get the larger tiles.
+constexpr int64_t kChannelBytes = 256;
 constexpr int64_t kMostResults = 16384;
 constexpr int64_t kBlocksPerMultiprocessor = 8;
 
@@ -18,7 +18,8 @@ constexpr int64_t kBlocksPerMultiprocessor = 8;
 std::optional<ResizeTiling> ResizeTiling::For(const ResizeProblem& p, int multiprocessors) {
   const int64_t all_rows = p.outer * p.to(0) * p.to(1);
   const auto size = static_cast<int64_t>(SizeOf(p.dtype));
-  const int64_t real_size = Max(size, 4), usual = kUsualBytes / real_size;
+  const int64_t real_size = Max(size, 4);
+  const int64_t usual = (2 * p.inner * size >= kChannelBytes ? kMostBytes : kUsualBytes) / real_size;
   const std::vector<Span> spans = SpansOf(p, 2);
   const int64_t depth = Max(WidestHull(spans, 1), 1);
 

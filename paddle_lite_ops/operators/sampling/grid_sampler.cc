@@ -95,6 +95,7 @@ class GridSamplerPlan : public KernelPlan {
                   .out = out,
                   .rank = static_cast<int>(sizes.size()),
                   .sizes = {1, 1, 1},
+                  .out_width = request.Input("Grid").shape()[sizes.size()],
                   .dtype = x.dtype(),
                   .filter = filter,
                   .padding = PaddingMode().Read(request),

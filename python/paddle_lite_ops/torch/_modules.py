@@ -23,7 +23,7 @@ from . import _vision
 from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
 from ._takeover import _graph_pass
-from ._takeover._router import ROUTERS, UNWRAPPED, is_ours_to_rewrite, runs_eagerly
+from ._takeover._router import ROUTERS, UNWRAPPED, is_ours_to_rewrite, runs_eagerly, upsampling_of
 
 _Model = TypeVar("_Model")
 _Method = Callable[..., Any]
@@ -54,8 +54,7 @@ def _padding(mode: str) -> _Method:
 
 
 def _upsampling(module: Any, strict: bool, input: Tensor) -> Tensor:
-    sizes, how = (module.size, module.scale_factor), (module.mode, module.align_corners)
-    return substitute("interpolate", strict, input, *sizes, *how, module.recompute_scale_factor)
+    return substitute("interpolate", strict, input, *upsampling_of(module))
 
 
 def _of_boxes(name: str, attributes: tuple[str, ...]) -> _Method:

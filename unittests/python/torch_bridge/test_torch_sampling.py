@@ -134,6 +134,24 @@ def test_grid_sample(device, rank, padding_mode):
 
 
 @devices
+@pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_warps_of_planes_that_are_taken_in_patches(device, order, dtype):
+    torch.manual_seed(0)
+    for channels, size, out in ((32, (37, 75), (19, 70)), (24, (16, 64), (33, 33)), (3, (9, 40), (8, 97))):
+        x = torch.randn(2, channels, *size).to(dtype, memory_format=order)
+        grid = (torch.rand(2, *out, 2) * 2.2 - 1.1).to(dtype)
+        upstream, found = torch.randn(2, channels, *out).to(dtype), []
+        for library, where in ((ours, (device, dtype)), (functional, ("cpu", torch.float32))):
+            leaves = [each.to(*where).detach().requires_grad_() for each in (x, grid)]
+            y = library.grid_sample(*leaves, align_corners=False)
+            found.append([y, *torch.autograd.grad(y, leaves, upstream.to(*where))])
+        for actual, expected in zip(*found, strict=True):
+            bound = max(torch.finfo(dtype).eps, 1e-5) * expected.abs().max().item()
+            torch.testing.assert_close(actual.cpu().float(), expected, rtol=0, atol=bound)
+
+
+@devices
 @pytest.mark.parametrize("padding_mode", ["zeros", "border"])
 def test_the_slope_on_a_cell_is_the_one_to_its_right(device, padding_mode):
     x = noise(random.Random(0), device, 1, 2, 5, 9)

@@ -1,5 +1,6 @@
 """`accelerate` within a model's own code: functions, subclasses and chains of norms."""
 
+import contextlib
 import copy
 import pickle
 import re
@@ -14,9 +15,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.functional import avg_pool2d
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
-from paddle_lite_ops.torch import accelerate, explain
+from paddle_lite_ops.torch import _autocast, accelerate, explain, patch
 from paddle_lite_ops.torch._notes import taking_notes
 from paddle_lite_ops.torch._takeover import _pending
 
@@ -373,6 +375,68 @@ def test_tracers_see_the_models_own_code(way):
         warnings.filterwarnings("ignore", ".*torch.jit")
         torch.testing.assert_close(convert(accelerate(model))(x), expected)
     assert not any("max_pool" in call for call, reason in notes if reason is None)
+
+
+def joined_in_place(m, x, skips):
+    return m.conv(torch.cat([m.up(x), skips.pop()], 1))
+
+
+def joined_by_name(m, x, skips):
+    (skip,) = skips
+    x = functional.interpolate(x, scale_factor=2.0, mode="bilinear")
+    if skip is not None:
+        x = torch.cat((x, skip), dim=1)
+    return m.conv(x)
+
+
+def changed_while_joining(m, x, skips):
+    return m.conv(torch.cat([m.up(x), m.up(x.mul_(2))], 1))
+
+
+def joined_for_the_caller(m, x, skips):
+    return torch.cat([m.up(x), skips[0]], 1)
+
+
+def joined_otherwise(m, x, skips):
+    return m.conv(torch.cat([m.up(x), m.up(x)], -3)), torch.cat([m.up(x), skips[0]])
+
+
+class Decoder(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body, self.up = body, nn.Upsample(scale_factor=2, mode="bilinear")
+        self.conv = nn.Sequential(nn.Conv2d(8, 4, 3))
+
+    def forward(self, x, skip):
+        return self.body(self, x, [skip])
+
+
+@devices
+@pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    ("body", "is_taken"),
+    [
+        (joined_in_place, True),
+        (joined_by_name, True),
+        (changed_while_joining, True),
+        (joined_for_the_caller, False),
+        (joined_otherwise, False),
+    ],
+)
+def test_a_resize_and_a_concatenation_for_a_convolution(device, order, body, is_taken, monkeypatch):
+    if device == "cpu":
+        # As autocast does on a GPU.
+        monkeypatch.setattr(_autocast, "_has_rule", lambda name, _: name.startswith("upsample"))
+    model, found = Decoder(body).to(device, memory_format=torch.channels_last), []
+    given = [torch.randn(3, 4, n, n).to(device, torch.bfloat16, memory_format=order) for n in (5, 10)]
+    for each, block in ((model, patch), (accelerate(copy.deepcopy(model)), contextlib.nullcontext)):
+        leaves = [x.clone().requires_grad_() for x in given]
+        with torch.autocast(device, torch.bfloat16), taking_notes() as notes, block():
+            outs = tree_leaves(each(*(leaf.clone() for leaf in leaves)))
+        sum(out.float().square().sum() for out in outs).backward()
+        found.append((outs, [out.stride() for out in outs], [leaf.grad for leaf in leaves]))
+    torch.testing.assert_close(*found)
+    assert (("cat, for a convolution", None) in notes) == is_taken
 
 
 def test_a_gradient_penalty():

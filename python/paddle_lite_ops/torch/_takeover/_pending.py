@@ -30,8 +30,17 @@ def fewest_elements(tensor: Tensor) -> int:
     return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"]
 
 
-def _is_ordinary(tensor: Any) -> bool:
+def is_ordinary(tensor: Any) -> bool:
     return type(tensor) in _TYPES and is_plain(tensor) and not tensor.is_neg()
+
+
+def is_watched() -> bool:
+    return bool(_is_torch_function_mode_enabled() or is_recorded(()))
+
+
+def wants_channels_last(convolution: Any, ndim: int) -> bool:
+    weight = convolution._parameters.get("weight")
+    return weight is not None and weight.ndim == ndim and is_channels_last(weight)
 
 
 def _stands_for_ordinary(tensor: Any) -> bool:
@@ -74,7 +83,7 @@ class Pending:
         x = self.input
         if self.form.activation or self.form.pool or self.residual is not None or self.traits.widens:
             return False
-        if not _is_ordinary(other) or self.traits.last != self.traits.is_last:
+        if not is_ordinary(other) or self.traits.last != self.traits.is_last:
             return False
         if (other.shape, other.stride(), other.dtype) != (x.shape, x.stride(), x.dtype):
             return False
@@ -94,9 +103,8 @@ class Pending:
     def settle(self, convolution: Any = None) -> Tensor:
         """With PyTorch's dtype and strides, unless only a convolution sees it and would undo them."""
         last = self.traits.last
-        if not last and convolution is not None:
-            weight = convolution._parameters.get("weight")
-            last = weight is not None and self.traits.is_last and is_channels_last(weight)
+        if not last and self.traits.is_last and convolution is not None:
+            last = wants_channels_last(convolution, self.input.ndim)
         return self.result(last, convolution is not None)
 
     def result(self, last: bool, keeps_dtype: bool) -> Tensor:
@@ -119,9 +127,8 @@ def _name_of(form: Form, adds: bool) -> str:
 
 def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool, is_traced: bool) -> str | None:
     """Why PyTorch is to have the call. It then raises its own errors too."""
-    is_ordinary = _stands_for_ordinary if is_traced else _is_ordinary
-    is_watched = not is_traced and (_is_torch_function_mode_enabled() or is_recorded(()))
-    if is_watched or not is_ordinary(input):
+    is_usual = _stands_for_ordinary if is_traced else is_ordinary
+    if not is_usual(input) or (not is_traced and is_watched()):
         return "a tensor is not an ordinary one, or a mode is watching"
     try:
         admit(input, "input", FLOATS)
@@ -134,7 +141,7 @@ def _obstacle(input: Any, entries: tuple[Any, ...], mixes: bool, is_traced: bool
         return "an image has one channel or one position"
     given = [each for each in entries if each is not None]
     if not all(
-        is_ordinary(each) and each.shape == input.shape[1:2] and each.device == input.device
+        is_usual(each) and each.shape == input.shape[1:2] and each.device == input.device
         for each in given
     ):
         return "its parameters are unusual"

@@ -3,7 +3,8 @@
 The copy runs the same statements in the same order, with the same globals, cells and line numbers.
 A routed call may give a pending value, which stands for a tensor that is not computed yet. It is
 handed on only to a routed call or an addition that comes next and is its last use. Everywhere
-else it is settled first, so no other code sees one, or runs while there is one.
+else it is settled first, so no other code sees one. None runs while there is one either, but for
+the later pieces of a concatenation, before which it is held.
 """
 
 import ast
@@ -64,6 +65,15 @@ def _follows(node: ast.expr) -> ast.expr | None:
     return None
 
 
+def _pieces(node: ast.expr) -> list[ast.expr]:
+    """Those of what looks like a concatenation, if they are written out."""
+    if not isinstance(node, ast.Call) or not isinstance(listed := _follows(node), ast.List | ast.Tuple):
+        return []
+    name = getattr(node.func, "attr", getattr(node.func, "id", None))
+    is_plain = not any(isinstance(each, ast.Starred) for each in listed.elts)
+    return listed.elts if name in ("cat", "concat") and is_plain else []
+
+
 def _starts_with(node: ast.expr, name: str) -> bool:
     """Whether the variable is the first thing that is worked on, and is not read again."""
     if _mentions(node, name) != 1:
@@ -74,6 +84,11 @@ def _starts_with(node: ast.expr, name: str) -> bool:
             if not _is_simple(sides[_mentions(node.left, name)]):
                 return False
             node = sides[_mentions(node.right, name)]
+        elif isinstance(node, ast.Call) and _is_simple(node.func) and (pieces := _pieces(node)):
+            others = [each for each in pieces if not _mentions(each, name)]
+            if len(others) == len(pieces) or not all(map(_is_simple, others)):
+                return False
+            node = next(each for each in pieces if _mentions(each, name))
         elif isinstance(node, ast.Call) and _is_simple(node.func) and (first := _follows(node)):
             node = first
         else:
@@ -114,13 +129,23 @@ class _Rewriter(ast.NodeTransformer):
             return self._pending(each) if each is follows else self._settled(each)
 
         if isinstance(node, ast.Call) and _is_routed(node):
-            call = _ask("call", node, self._settled(node.func), *map(operand, node.args))
+            if pieces := _pieces(node):
+                pieces[:] = [self._piece(pieces[at:], variable) for at in range(len(pieces))]
+                call = _ask("join", node, self._settled(node.func), *node.args)
+            else:
+                call = _ask("call", node, self._settled(node.func), *map(operand, node.args))
             call.keywords = [ast.keyword(k.arg, self._settled(k.value)) for k in node.keywords]
             return call
         is_ours = _mentions(node, variable) or self._may_pend(node)
         if is_ours and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
             return _ask("add", node, operand(node.left), operand(node.right))
         return self._settled(node)
+
+    def _piece(self, rest: list[ast.expr], variable: str | None) -> ast.expr:
+        piece, *later = rest
+        is_held = self._may_pend(piece) and not all(map(_is_simple, later))
+        made = self._pending(piece, variable if _mentions(piece, variable) else None)
+        return _ask("hold", piece, made) if is_held else made
 
     def _target(self, statement: ast.stmt) -> str | None:
         if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -17,13 +18,14 @@ from .._notes import note
 from .._patch import STAND_INS
 from .._serving import ORIGINALS
 from .._substitutes import NAMES
-from . import _followers
+from . import _feeding, _followers
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
 
 _Function = Callable[..., Any]
 
 _MODULE_CALL, _SEQUENCE = nn.Module._wrapped_call_impl, nn.Sequential.forward
+_PENDING = Pending, _feeding.Resized, _feeding.Joined
 _NORM_FILES = {
     f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
 }
@@ -83,10 +85,11 @@ class Router:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
         self._functions = NORMS | {ORIGINALS[name]: STAND_INS[name, strict] for name in NAMES}
+        self._functions[ORIGINALS["interpolate"]] = partial(_feeding.resize, strict)
 
     @staticmethod
     def settle(value: Any) -> Any:
-        return value.settle() if type(value) is Pending else value
+        return value.settle() if type(value) in _PENDING else value
 
     def add(self, left: Any, right: Any) -> Any:
         for one, other in ((left, right), (right, left)):
@@ -101,13 +104,26 @@ class Router:
         left += right
         return left
 
+    def hold(self, value: Any) -> Any:
+        """For a piece of a concatenation, before other code runs that could change what it reads."""
+        if type(value) is not _feeding.Resized:
+            return self.settle(value)
+        value.input = value.input.clone()
+        return value
+
+    def join(self, callee: Any, pieces: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A call on a list or a tuple that was written out, of values that may be pending."""
+        kept = [each if type(each) is _feeding.Resized else self.settle(each) for each in pieces]
+        joined = _feeding.join(callee, kept, args, kwargs)
+        return joined or self.call(callee, type(pieces)(map(self.settle, kept)), *args, **kwargs)
+
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Its first argument may be pending, and so may its result."""
         kind = type(callee)
         if issubclass(kind, nn.Module):
             return self._call_module(callee, args, kwargs)
         is_function = kind is FunctionType or kind is BuiltinFunctionType
-        if args and type(args[0]) is Pending:
+        if args and type(args[0]) in _PENDING:
             if is_function and _followers.follow(callee, args, kwargs):
                 return args[0]
             args = args[0].settle(), *args[1:]
@@ -119,7 +135,7 @@ class Router:
 
     def _call_module(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         is_plain, forward = _only_runs_forward(module), type(module).forward
-        if args and type(args[0]) is Pending:
+        if args and type(args[0]) in _PENDING:
             is_alone = is_plain and len(args) == 1 and not kwargs
             follower = _followers.MODULES.get(forward) if is_alone else None
             if is_alone and forward is nn.MaxPool2d.forward and _mark_of(module):
@@ -133,6 +149,8 @@ class Router:
             if not (is_alone and UNWRAPPED.get(forward) is _SEQUENCE and _mark_of(module)):
                 args = args[0].settle(module if is_convolution else None), *args[1:]
         if is_plain and type(forward) is FunctionType and (mark := _mark_of(module)):
+            if forward is nn.Upsample.forward and len(args) == 1 and not kwargs:
+                return _feeding.resize(mark.strict, *args, *upsampling_of(module))
             return ROUTERS[mark.strict]._call_method(forward, module, args, kwargs)
         return module(*args, **kwargs)
 
@@ -167,6 +185,12 @@ class Router:
         )
         made.__kwdefaults__ = {**(function.__kwdefaults__ or {}), ROUTER: self}
         return made
+
+
+def upsampling_of(module: Any) -> tuple[Any, ...]:
+    """`interpolate`'s arguments after the input."""
+    how = module.mode, module.align_corners, module.recompute_scale_factor
+    return module.size, module.scale_factor, *how
 
 
 def _mark_of(module: Any) -> Any:
