@@ -21,8 +21,7 @@ auto AddFour(const Policy& policy, typename Policy::State state, Compute<T> a, C
     // Widening each to float64 would take longer than reading it. Quarters cannot overflow, and
     // have 13 bits and more to spare.
     constexpr float kQuarter = 0.25F;
-    return state + 4.0 * (Fused(a, kQuarter, b * kQuarter) +
-                          Fused(c, kQuarter, d * kQuarter));
+    return state + 4.0 * (Fused(a, kQuarter, b * kQuarter) + Fused(c, kQuarter, d * kQuarter));
   } else {
     state = policy.Add(policy.Add(state, a, number), b, number + 1);
     return policy.Add(policy.Add(state, c, number + 2), d, number + 3);

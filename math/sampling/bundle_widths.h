@@ -8,7 +8,7 @@ namespace plo::detail {
 
 // The CPU's vector loops take this many float32 channels, which must be last.
 inline constexpr int kCpuBundle = 32;
-// A GPU's thread takes this many where they are last.
+// A GPU's thread takes this many where they are last, or twice as many of 16 bits.
 inline constexpr int kGpuBundle = 8;
 
 // Whether those loops gain more than it costs to turn channels-first tensors for them.

@@ -21,6 +21,8 @@ template <typename T, int kChannels, Spacing kSpacing>
 struct Bundle {
   using Real = Compute<T>;
   static constexpr int kCount = kChannels;
+  // On a multiprocessor. More would leave a thread too few registers.
+  static constexpr int kBlocks = sizeof(T) == 8 ? 2 : (kSpacing == Spacing::kAdjacent ? 4 : 3);
 
   struct alignas(16) Adjacent {
     T values[kCount];
@@ -39,9 +41,16 @@ struct Bundle {
       PLO_UNROLL
       for (int k = 0; k < kCount; ++k) visit(k, static_cast<Real>(at[k]));
     } else {
+      T read[kCount];
+      PLO_UNROLL
+      for (int k = 0; k < kCount; ++k) read[k] = Has(k) ? at[k * step] : T{};
+#ifdef __CUDA_ARCH__
+      // Keeps the compiler from using, and so waiting for, one load before it starts the next.
+      __syncwarp(__activemask());
+#endif
       PLO_UNROLL
       for (int k = 0; k < kCount; ++k) {
-        if (Has(k)) visit(k, static_cast<Real>(at[k * step]));
+        if (Has(k)) visit(k, static_cast<Real>(read[k]));
       }
     }
   }
@@ -75,10 +84,49 @@ struct Bundle {
 template <typename T>
 using PlainBundle = Bundle<T, 4, Spacing::kApartAndFewer>;
 
+// Renumbers a plane's positions, patch after patch. A GPU's block then reads a compact part of a
+// warped image, and its threads find in the cache what their neighbours above and below have read.
+class Patches {
+ public:
+  Patches() = default;
+  Patches(int64_t positions, int64_t width, int64_t columns, int64_t rows)
+      : width_(static_cast<int>(width)),
+        columns_(static_cast<int>(columns)),
+        by_band_(rows * width),
+        by_patch_(rows * columns),
+        by_columns_(columns),
+        by_rest_(Max(width % columns, 1)),
+        banded_(static_cast<int>(positions / (rows * width) * (rows * width))) {}
+
+  PLO_HOST_DEVICE int64_t PositionOf(int64_t number) const {
+    if (number >= banded_) return number;
+    int band = static_cast<int>(number), patch = by_band_.Take(band), row = by_patch_.Take(patch);
+    const int first = patch * columns_;
+    const int column = first + columns_ <= width_ ? by_columns_.Take(row) : by_rest_.Take(row);
+    return band * by_band_.divisor() + row * width_ + first + column;
+  }
+
+ private:
+  int width_ = 1, columns_ = 1;
+  Divider by_band_, by_patch_, by_columns_, by_rest_;
+  int banded_ = 0;  // The rows after the last whole band stay as they are.
+};
+
+// How the calls of ForEachBundle are ordered, and which there are.
+struct BundleOrder {
+  int64_t width = 0;        // Of the planes, if they are to be taken in patches.
+  bool only_first = false;  // Of each position's bundles.
+};
+
 template <typename B, typename Body>
 struct BundleCall {
+  static constexpr int kBlocks = B::kBlocks;
+
   PLO_HOST_DEVICE void operator()(int64_t i) const {
     Planes::Place place = bundles.Locate(i);
+#ifdef __CUDA_ARCH__
+    place.position = patches.PositionOf(place.position);
+#endif
     place.channel *= B::kCount;
     body(B{static_cast<int>(Min(channels - place.channel, B::kCount))}, place);
   }
@@ -86,23 +134,49 @@ struct BundleCall {
   Planes bundles;
   int64_t channels;
   Body body;
+  Patches patches = {};
 };
 
-// Calls body(bundle, place) for each bundle of the planes, or with `only_first` for the first of
-// each position. All tensors that the body reads must have the planes' channels and layout.
-// Without kTuned there is only the plain bundle, and so less to compile.
+#ifdef __CUDACC__
+inline constexpr int kBundleThreads = 256;
+
+// Without a bound on the blocks, the compiler saves registers by waiting for each load in turn.
+template <typename Call>
+__global__ void __launch_bounds__(kBundleThreads, Call::kBlocks)
+    BundleKernel(const __grid_constant__ Call call) {
+  const int64_t count = call.bundles.size(), step = int64_t{gridDim.x} * kBundleThreads;
+  for (int64_t i = int64_t{blockIdx.x} * kBundleThreads + threadIdx.x; i < count; i += step)
+    call(i);
+}
+#endif
+
+// Calls body(bundle, place) for each bundle of the planes. All tensors that the body reads must
+// have the planes' channels and layout. Without kTuned there is only the plain bundle, and so less
+// to compile.
 template <typename T, bool kTuned, typename Body>
-void ForEachBundle(Target target, const Planes& planes, const Body& body, bool only_first = false) {
+void ForEachBundle(Target target, const Planes& planes, const Body& body, BundleOrder order = {}) {
   const auto call_for = [&]<typename B>(B /*bundle*/) {
     Planes bundles = planes;
-    bundles.channels = only_first ? 1 : CeilDiv(planes.channels, B::kCount);
+    bundles.channels = order.only_first ? 1 : CeilDiv(planes.channels, B::kCount);
     return BundleCall<B, Body>{bundles, planes.channels, body};
   };
 #ifdef __CUDACC__
   if (target.device == Device::kCUDA) {
-    const auto launch = [&](const auto& call) {
-      cuda::ForEachIndex(call.bundles.size(), target.stream, call);
+    const auto launch = [&](auto call) {
+      const int64_t columns = planes.last ? 8 : cuda::kWarp, rows = 8;
+      const int64_t blocks = CeilDiv(call.bundles.size(), kBundleThreads);
+      if (order.width > columns && planes.positions >= order.width * rows &&
+          planes.positions <= INT32_MAX) {
+        call.patches = {planes.positions, order.width, columns, rows};
+      }
+      if (blocks == 0) return;
+      cuda::Launch(BundleKernel<decltype(call)>, {Min(blocks, 1 << 14), kBundleThreads},
+                   target.stream, call);
     };
+    if constexpr (kTuned && sizeof(T) == 2) {
+      if (planes.last && planes.channels % (2 * kGpuBundle) == 0)
+        return launch(call_for(Bundle<T, 2 * kGpuBundle, Spacing::kAdjacent>{}));
+    }
     if constexpr (kTuned && sizeof(T) < 8) {
       if (planes.last && planes.channels % kGpuBundle == 0)
         return launch(call_for(Bundle<T, kGpuBundle, Spacing::kAdjacent>{}));

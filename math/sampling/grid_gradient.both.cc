@@ -58,7 +58,9 @@ struct ListItems {
     const int taps = p.taps_of_point();
     Real* weights = l.weights + number * taps;
     uint32_t* keys = l.keys + (number << l.point_shift);
-    for (int k = 0; k < taps; ++k) weights[k] = 0;
+    constexpr int kCorners = 8;
+    Real corners[kCorners] = {};
+    for (int k = 0; kCubic && k < taps; ++k) weights[k] = 0;
     int found = 0, first_column = 0, first_row = 0, first_slab = 0;
     Point(p, grid, number)
         .ForEachCell([&](int cell, const Tap& column, const Tap& row, const Tap& slab) {
@@ -69,8 +71,15 @@ struct ListItems {
           }
           const int tap = column.cell - first_column + 2 * (row.cell - first_row) +
                           4 * (slab.cell - first_slab);
-          if (weight != 0) weights[kCubic ? found - 1 : tap] = weight;
+          if (kCubic) weights[found - 1] = weight;
+          PLO_UNROLL
+          for (int k = 0; k < kCorners; ++k)
+            corners[k] = k == tap && weight != 0 ? weight : corners[k];
         });
+    PLO_UNROLL
+    for (int k = 0; k < kCorners; ++k) {
+      if (!kCubic && k < taps) weights[k] = corners[k];
+    }
     for (; found < 1 << l.point_shift; ++found) keys[found] = static_cast<uint32_t>(l.cells);
   }
 
@@ -115,11 +124,16 @@ struct PlaceEntries {
 template <typename T>
 struct Entries {
   template <typename B>
-  PLO_HOST_DEVICE void AddOne(B& sums, Planes::Place place, uint32_t rank) const {
-    const auto [point, weight] = l.entries[rank];
-    if (weight == 0) return;
-    const int64_t position = point - place.image * out.positions;
-    sums.Add(weight, out_grad + out.At(place.image, position, place.channel), out.channel_step());
+  PLO_HOST_DEVICE void Add(B& sums, Planes::Place place, uint32_t rank, uint32_t end) const {
+    if (rank >= end) return;
+    const int64_t first = out.At(place.image, -place.image * out.positions, place.channel);
+    // The next entry is on its way while this one's elements are.
+    for (auto next = l.entries[rank]; rank < end;) {
+      const auto [point, weight] = next;
+      if (++rank < end) next = l.entries[rank];
+      if (weight != 0)
+        sums.Add(weight, out_grad + (first + point * out.position_step()), out.channel_step());
+    }
   }
 
   Planes in, out;
@@ -137,7 +151,7 @@ struct SumStretch {
     const uint32_t cell = e.l.stretch_cells[place.position];
     if (e.l.bounds[cell + 1] < first + kStretch) return;
     place.image = Quotient(cell, e.in.positions);
-    for (uint32_t rank = first; rank < first + kStretch; ++rank) e.AddOne(sums, place, rank);
+    e.Add(sums, place, first, first + kStretch);
     PLO_UNROLL
     for (int k = 0; k < B::kCount; ++k) {
       if (sums.Has(k))
@@ -155,7 +169,9 @@ struct SumCell {
     const uint32_t* bounds = e.l.bounds + (place.image * e.in.positions + place.position);
     for (uint32_t rank = bounds[0], end = bounds[1]; rank < end;) {
       if (end - rank < kStretch || rank % kStretch != 0) {
-        e.AddOne(sums, place, rank++);
+        const uint32_t stop = end - rank < kStretch ? end : (rank / kStretch + 1) * kStretch;
+        e.Add(sums, place, rank, stop);
+        rank = stop;
         continue;
       }
       const Compute<T>* stretch = e.l.stretches + (rank / kStretch * e.in.channels + place.channel);
@@ -218,7 +234,8 @@ void Differentiate(Target target, const GridProblem& whole, const T* grid, const
     const Entries<T> entries{p.in, p.out, lists, out_grad + p.out.At(first, 0, 0)};
     ForEachBundle<T, false>(target, {1, p.in.images * of_image / kStretch, p.in.channels, true},
                             SumStretch<T>{entries});
-    ForEachBundle<T, true>(target, p.in, SumCell<T>{entries, x_grad + p.in.At(first, 0, 0)});
+    ForEachBundle<T, true>(target, p.in, SumCell<T>{entries, x_grad + p.in.At(first, 0, 0)},
+                           {.width = p.sizes[0]});
   }
 }
 

@@ -80,7 +80,8 @@ void GridSample(Target target, const GridProblem& p, const void* x, const void* 
     ForEachBundle<T, !kCubic>(
         target, p.out,
         SampleBundle<T, kCubic>{p, static_cast<const T*>(x), static_cast<const T*>(grid),
-                                static_cast<T*>(out)});
+                                static_cast<T*>(out)},
+        {.width = p.out_width});
   });
 }
 
@@ -91,7 +92,7 @@ void GridSampleGridGradient(Target target, const GridProblem& p, const void* x, 
         target, p.out,
         SlopeOfPoint<T, kCubic>{p, static_cast<const T*>(x), static_cast<const T*>(grid),
                                 static_cast<const T*>(out_grad), static_cast<T*>(grid_grad)},
-        true);
+        {.width = p.out_width, .only_first = true});
   });
 }
 

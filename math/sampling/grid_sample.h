@@ -24,6 +24,7 @@ struct GridProblem {
   Planes in, out;
   int rank;
   std::array<int, 3> sizes;  // W, H and D.
+  int64_t out_width;
   DType dtype;
   Filter filter;
   GridPadding padding;

@@ -19,7 +19,8 @@ std::optional<ResizeTiling> ResizeTiling::For(const ResizeProblem& p, int multip
   const int64_t all_rows = p.outer * p.to(0) * p.to(1);
   const auto size = static_cast<int64_t>(SizeOf(p.dtype));
   const int64_t real_size = Max(size, 4);
-  const int64_t usual = (2 * p.inner * size >= kChannelBytes ? kMostBytes : kUsualBytes) / real_size;
+  const int64_t usual =
+      (2 * p.inner * size >= kChannelBytes ? kMostBytes : kUsualBytes) / real_size;
   const std::vector<Span> spans = SpansOf(p, 2);
   const int64_t depth = Max(WidestHull(spans, 1), 1);
 

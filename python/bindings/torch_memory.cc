@@ -73,7 +73,8 @@ std::optional<dlpack::View> TorchLibrary::ViewInMemory(const py::handle& tensor)
   const int64_t width = view.type_bits / 8, start = call(tensor, kOffset).cast<int64_t>() * width;
   // Without memory, the address is 0 or the bare offset.
   if (reinterpret_cast<intptr_t>(dlpack::DataOf(view)) <= start) return std::nullopt;
-  if (start + span * width > call(call(tensor, kStorage), kBytes).cast<int64_t>()) return std::nullopt;
+  if (start + span * width > call(call(tensor, kStorage), kBytes).cast<int64_t>())
+    return std::nullopt;
   return view;
 }
 

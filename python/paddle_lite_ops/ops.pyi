@@ -1405,6 +1405,7 @@ def pad(
     paddings: int | Sequence[int],
     mode: str = "constant",
     pad_value: float = 0.0,
+    row_major: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -1436,6 +1437,7 @@ def pad_grad(
     paddings: int | Sequence[int],
     mode: str = "constant",
     pad_value: float = 0.0,
+    row_major: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...

@@ -101,7 +101,8 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& given, Isa isa) {
     const int64_t w = tap % p.w.ksize * p.w.dilation, row = tap / p.w.ksize;
     job.tap_distances.push_back(
         row / p.h.ksize * p.d.dilation * job.d.step + row % p.h.ksize * p.h.dilation * job.h.step +
-        (job.along_channels ? w * job.w.step : w % job.w.stride * job.phase_step + w / job.w.stride));
+        (job.along_channels ? w * job.w.step
+                            : w % job.w.stride * job.phase_step + w / job.w.stride));
   }
   if (of_x) std::ranges::reverse(job.tap_distances);
 

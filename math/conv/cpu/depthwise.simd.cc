@@ -91,7 +91,8 @@ class TileWork {
       for (const int64_t distance : distances) {
         Unrolled<kGroup>([&](int i) {
           const float* at = windows[i] + distance;
-          sums[i] = MultiplyAdd(*weight, kBroadcasts ? Broadcast<Floats>(*at) : LoadBits<Floats>(at), sums[i]);
+          sums[i] = MultiplyAdd(
+              *weight, kBroadcasts ? Broadcast<Floats>(*at) : LoadBits<Floats>(at), sums[i]);
         });
         ++weight;
       }

@@ -182,7 +182,15 @@ std::vector<Descriptor> Suggest(const Descriptor& graph, cudnnBackendHeurMode_t 
 
 using Notes = std::vector<cudnnBackendNumericalNote_t>;
 
-std::optional<Notes> NotesOn(const Descriptor& configuration) {
+// These engines of cuDNN 9 keep partial sums in a 16-bit result's own dtype, and have no note of
+// it.
+bool RoundsOnItsWay(const ConvProblem& p, int64_t engine) {
+  if (SizeOf(p.dtype) != 2) return false;
+  return p.pass == ConvPass::kFilter ? engine == 47 || engine == 61
+                                     : p.pass == ConvPass::kInput && engine == 2;
+}
+
+std::optional<Notes> NotesOn(const Descriptor& configuration, const ConvProblem& p) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   void* handle = engine.handle();
   if (configuration.Get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR,
@@ -192,6 +200,9 @@ std::optional<Notes> NotesOn(const Descriptor& configuration) {
   Notes notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   notes.resize(engine.Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(),
                           notes.size()));
+  int64_t number = -1;
+  engine.Get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, &number, 1);
+  if (RoundsOnItsWay(p, number)) notes.push_back(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
   return notes;
 }
 
@@ -308,7 +319,7 @@ std::shared_ptr<const ConvEngine> ConvEngine::Find(const ConvProblem& p, bool ac
     if (engines.size() == wanted) break;
     for (const Descriptor& configuration : Suggest(*graph, mode)) {
       if (engines.size() == wanted) break;
-      const std::optional<Notes> notes = NotesOn(configuration);
+      const std::optional<Notes> notes = NotesOn(configuration, p);
       if (!notes || !IsAllowed(*notes, p)) continue;
       if (auto engine = Build(*graph, configuration, *notes, p))
         engines.push_back(std::move(engine));

@@ -165,18 +165,23 @@ struct PlanesSumBody {
     for (int number = 0; number < copies; ++number) {
       const int start =
           group * kPlanes * g.padded_plane.divisor() + p.CopyOfRow(row, number, copies);
-#pragma unroll 1
-      for (int n = -1; n < extra; ++n) {
+      const auto load = [&](int n, T* values) {
         const int column = n < 0       ? a.before + i
                            : n < first ? a.FirstCopyOn(0, i) + n
                                        : a.FirstCopyOn(1, i) + n - first;
         const T* from = padded + (start + column);
-        T values[kPlanes];
 #pragma unroll
         for (int k = 0; k < kPlanes; ++k)
           values[k] = from[min(k, count - 1) * g.padded_plane.divisor()];
+      };
+      // Most warps have a thread at a border, so two copies are on their way at once.
+#pragma unroll 1
+      for (int n = -1; n < extra; n += 2) {
+        T values[kPlanes], next[kPlanes] = {};
+        load(n, values);
+        if (n + 1 < extra) load(n + 1, next);
 #pragma unroll
-        for (int k = 0; k < kPlanes; ++k) sums[k] += values[k];
+        for (int k = 0; k < kPlanes; ++k) sums[k] = sums[k] + values[k] + next[k];
       }
     }
     T* to = x + (group * kPlanes * g.plane.divisor() + position);

@@ -44,8 +44,9 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {
     const int source = sources[pixel_of(k)];
-    held[k] = source < 0 || channel >= p.cell ? uint4{constant, constant, constant, constant}
-                                              : *reinterpret_cast<const uint4*>(x + source + channel);
+    held[k] = source < 0 || channel >= p.cell
+                  ? uint4{constant, constant, constant, constant}
+                  : *reinterpret_cast<const uint4*>(x + source + channel);
   }
 #pragma unroll
   for (int k = 0; k < kEach; ++k) {

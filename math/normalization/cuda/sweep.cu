@@ -122,6 +122,19 @@ class Chunk {
   }
 
   PLO_HOST_DEVICE void Round(Real* values) const {
+#if __CUDA_ARCH__ >= 800
+    // Converting one takes a unit that is several times slower than that which converts a pair.
+    if constexpr (std::is_same_v<T, BFloat16> && kWidth % 2 == 0) {
+      PLO_UNROLL
+      for (int i = 0; i < kWidth; i += 2) {
+        uint32_t pair = 0;
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(values[i + 1]), "f"(values[i]));
+        values[i] = BitCast<float>(pair << 16);
+        values[i + 1] = BitCast<float>(pair & 0xffff0000U);
+      }
+      return;
+    }
+#endif
     Each([&](int i) { values[i] = Narrow<T>(values[i]); });
   }
 
@@ -143,6 +156,20 @@ __device__ void StoreSum(const SweepArgs& args, const Tiling& t, int k, int64_t 
   static_cast<Real*>(args.sums)[(k * args.view.slots() + slot) * t.pieces + piece] = sum;
 }
 
+// Calls work(pass). Choosing the steps anew for each chunk takes 16-bit tensors longer than memory
+// does, so the commonest chain, a ReLU, has code of its own.
+template <bool kPays, typename Pass, typename F>
+__device__ void WithKnownChain(const Pass& pass, const F& work) {
+  if constexpr (kPays && Pass::kInputs > 1) {
+    if (pass.chain.activation.kind == NormActivation::kRelu) {
+      Pass known = pass;
+      known.chain = {{NormActivation::kRelu}, pass.chain.adds_residual, nullptr, nullptr};
+      return work(known);
+    }
+  }
+  work(pass);
+}
+
 template <typename T, int kWidth, typename Pass>
 __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 1 : BlocksFor(Pass::kInputs))
     AcrossKernel(const __grid_constant__ SweepArgs args, const __grid_constant__ Pass pass,
@@ -158,14 +185,16 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 1 : BlocksFor(Pass:
   const bool has_column = column < t.line;
   const int64_t slot = sample * v.channels + (has_column ? column * kWidth : 0);
   Own chunk(args, slot);
-  for (int64_t step = piece; has_column && step < t.steps; step += t.pieces) {
-    const int64_t first = (Pass::kSums ? step : t.steps - 1 - step) * (rows * Own::kAhead) + row;
-    const int64_t left = v.rows - first, start = (sample * v.rows + first) * t.line + column;
-    int count = Own::kAhead;
-    if (left <= rows * (Own::kAhead - 1)) count = (static_cast<int>(left) + rows - 1) / rows;
-    chunk.Run(
-        pass, count, [&](int j) { return start + j * (rows * t.line); }, [](int) { return 0; });
-  }
+  WithKnownChain<sizeof(T) == 2 && kWidth == kWide>(pass, [&](const Pass& known) {
+    for (int64_t step = piece; has_column && step < t.steps; step += t.pieces) {
+      const int64_t first = (Pass::kSums ? step : t.steps - 1 - step) * (rows * Own::kAhead) + row;
+      const int64_t left = v.rows - first, start = (sample * v.rows + first) * t.line + column;
+      int count = Own::kAhead;
+      if (left <= rows * (Own::kAhead - 1)) count = (static_cast<int>(left) + rows - 1) / rows;
+      chunk.Run(
+          known, count, [&](int j) { return start + j * (rows * t.line); }, [](int) { return 0; });
+    }
+  });
   if constexpr (Pass::kSums) {
     __shared__ Real shared[2 * kWidth][kThreads];
 #pragma unroll

@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, _C
+from torch import _C, Tensor
 from torch.autograd import forward_ad, profiler
 from torch.utils import _python_dispatch
 
@@ -101,7 +101,8 @@ def call_and_learn(
     table: dict[bytes, Any], key: bytes | None, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
     """If the call is just one kernel's, `table[key]` becomes a function of its first argument."""
-    token = _offers.set(offers := [])
+    offers: list[tuple[Tensor, Tensor, Kernel]] = []
+    token = _offers.set(offers)
     try:
         result = function(*args, **kwargs)
     finally:

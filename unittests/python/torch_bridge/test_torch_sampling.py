@@ -138,7 +138,11 @@ def test_grid_sample(device, rank, padding_mode):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_warps_of_planes_that_are_taken_in_patches(device, order, dtype):
     torch.manual_seed(0)
-    for channels, size, out in ((32, (37, 75), (19, 70)), (24, (16, 64), (33, 33)), (3, (9, 40), (8, 97))):
+    for channels, size, out in (
+        (32, (37, 75), (19, 70)),
+        (24, (16, 64), (33, 33)),
+        (3, (9, 40), (8, 97)),
+    ):
         x = torch.randn(2, channels, *size).to(dtype, memory_format=order)
         grid = (torch.rand(2, *out, 2) * 2.2 - 1.1).to(dtype)
         upstream, found = torch.randn(2, channels, *out).to(dtype), []

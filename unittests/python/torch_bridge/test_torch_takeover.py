@@ -332,6 +332,31 @@ def failing(m, x):
     return m.conv(x[0, 0])  # The line that fails.
 
 
+@devices
+@pytest.mark.parametrize(
+    "options", [{}, {"momentum": None}, {"affine": False}, {"track_running_stats": False}]
+)
+def test_batch_norm_modules_over_several_steps(device, options):
+    model = nn.Sequential(nn.BatchNorm2d(4, **options), nn.ReLU()).to(device, torch.float64)
+    fast = accelerate(copy.deepcopy(model))
+    for training in (True, True, False, True):
+        x, spaced = images(device), torch.rand(8).to(device, torch.float64)
+        for each in (model, fast) if model[0].affine else ():
+            each[0].weight = nn.Parameter(spaced[::2])
+        torch.testing.assert_close(step(fast.train(training), x), step(model.train(training), x))
+
+
+def scaled(m, x, by=2.0):
+    return functional.max_pool2d(x, 2) * by
+
+
+def test_a_default_that_changes_counts(monkeypatch):
+    model, x = accelerate(Running(scaled)), images()
+    before = model(x)
+    monkeypatch.setattr(scaled, "__defaults__", (6.0,))
+    torch.testing.assert_close(model(x), 3 * before)
+
+
 def test_an_error_is_pytorchs_and_points_at_its_line():
     with pytest.raises(RuntimeError, match="conv2d") as raised:
         accelerate(Running(failing).double())(images())
@@ -428,7 +453,9 @@ def test_a_resize_and_a_concatenation_for_a_convolution(device, order, body, is_
         # As autocast does on a GPU.
         monkeypatch.setattr(_autocast, "_has_rule", lambda name, _: name.startswith("upsample"))
     model, found = Decoder(body).to(device, memory_format=torch.channels_last), []
-    given = [torch.randn(3, 4, n, n).to(device, torch.bfloat16, memory_format=order) for n in (5, 10)]
+    given = [
+        torch.randn(3, 4, n, n).to(device, torch.bfloat16, memory_format=order) for n in (5, 10)
+    ]
     for each, block in ((model, patch), (accelerate(copy.deepcopy(model)), contextlib.nullcontext)):
         leaves = [x.clone().requires_grad_() for x in given]
         with torch.autocast(device, torch.bfloat16), taking_notes() as notes, block():

@@ -164,7 +164,9 @@ def _describe(type: str, attrs: str, operands: Operands) -> tuple[Request, list[
 
 
 def _offer(request: Request, input: Tensor, sizes: Sequence[int], out: Tensor | None) -> None:
-    is_dense = (input.movedim(1, -1) if request.operands[0].channels_last else input).is_contiguous()
+    is_dense = (
+        input.movedim(1, -1) if request.operands[0].channels_last else input
+    ).is_contiguous()
     if is_dense and out is not None and not getattr(out.grad_fn, "saved_names", None):
         outlines = tuple(value.to_core() for value in _values(request, [input], sizes)[1:])
         offer(input, out, _request.call_for(request).run, False, outlines, None, 2)

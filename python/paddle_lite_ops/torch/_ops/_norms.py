@@ -130,8 +130,8 @@ def _given(operands: tuple[Any, ...]) -> tuple[bool, ...]:
 
 
 def _dense(operands: tuple[Any, ...], last: bool) -> tuple[Tensor, ...]:
-    given = [each for each in operands if each is not None]
-    return tuple([dense(each, last) if each.ndim > 1 else each.contiguous() for each in given])
+    """A run itself copies a vector whose entries lie apart."""
+    return tuple([dense(x, last) if x.ndim > 1 else x for x in operands if x is not None])
 
 
 def _compute(
@@ -257,7 +257,9 @@ def normalize(
         if mean.dtype is not wide or variance.dtype is not wide:
             moments = [moments[0].to(mean.dtype), moments[1].to(variance.dtype)]
         # As in PyTorch, an earlier call that saved them for its gradient does not notice.
-        torch._foreach_lerp_(running if is_traced else (mean.data, variance.data), moments, momentum)
+        torch._foreach_lerp_(
+            running if is_traced else (mean.data, variance.data), moments, momentum
+        )
     return out
 
 

@@ -101,7 +101,14 @@ def _max_pool(
     call, given = _forward_call(window, with_indices, with_offsets), (dense(input, last),)
     results = call.run_with_private(given, last)
     if not with_indices:
-        offer(given[0], results[0], call.run, last, (), call.run_with_private if with_offsets else None)
+        offer(
+            given[0],
+            results[0],
+            call.run,
+            last,
+            (),
+            call.run_with_private if with_offsets else None,
+        )
     offsets = results.pop() if with_offsets else None
     if last:
         results = [dense(result, last) for result in results]

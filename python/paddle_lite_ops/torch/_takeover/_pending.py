@@ -22,7 +22,7 @@ from .._shortcuts import remember, signature
 from .._storage import is_plain
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
-FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 23}
+FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 24}
 _TYPES = Tensor, nn.Parameter
 
 
@@ -81,7 +81,12 @@ class Pending:
 
     def add(self, other: Any) -> bool:
         x = self.input
-        if self.form.activation or self.form.pool or self.residual is not None or self.traits.widens:
+        if (
+            self.form.activation
+            or self.form.pool
+            or self.residual is not None
+            or self.traits.widens
+        ):
             return False
         if not is_ordinary(other) or self.traits.last != self.traits.is_last:
             return False
@@ -112,7 +117,14 @@ class Pending:
         note(_name_of(self.form, self.residual is not None))
         is_traced, is_last, *_ = self.traits
         out = normalize(
-            self.form, x, self.affine, self.running, self.momentum, self.residual, is_last, is_traced
+            self.form,
+            x,
+            self.affine,
+            self.running,
+            self.momentum,
+            self.residual,
+            is_last,
+            is_traced,
         )
         # Without pooling it has the shape of x, whose two orders differ.
         is_in_order = last == is_last and self.form.pool is None and not is_traced
@@ -183,7 +195,7 @@ def _deferring(name: str) -> Callable[..., Any]:
 
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
-        found: Pending | str = "the tensor is small"
+        reason = "the tensor is small"
         if type(x) not in _TYPES or x.numel() >= fewest_elements(x):
             casts = torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
             if traits := known.get(key := signature(casts, args, kwargs)):
@@ -192,7 +204,8 @@ def _deferring(name: str) -> Callable[..., Any]:
             if isinstance(found, Pending):
                 remember(known, key, found.traits)
                 return found
-        note(name, found)
+            reason = found
+        note(name, reason)
         return ORIGINALS[name](*args, **kwargs)
 
     return function

@@ -67,7 +67,9 @@ def _follows(node: ast.expr) -> ast.expr | None:
 
 def _pieces(node: ast.expr) -> list[ast.expr]:
     """Those of what looks like a concatenation, if they are written out."""
-    if not isinstance(node, ast.Call) or not isinstance(listed := _follows(node), ast.List | ast.Tuple):
+    if not isinstance(node, ast.Call) or not isinstance(
+        listed := _follows(node), ast.List | ast.Tuple
+    ):
         return []
     name = getattr(node.func, "attr", getattr(node.func, "id", None))
     is_plain = not any(isinstance(each, ast.Starred) for each in listed.elts)

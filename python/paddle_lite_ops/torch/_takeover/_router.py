@@ -11,6 +11,7 @@ from torch import nn
 from torch._C import _is_tracing
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.compiler import is_compiling
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.module import _has_any_global_hook
 
 from .. import _vision
@@ -26,6 +27,9 @@ _Function = Callable[..., Any]
 
 _MODULE_CALL, _SEQUENCE = nn.Module._wrapped_call_impl, nn.Sequential.forward
 _PENDING = Pending, _feeding.Resized, _feeding.Joined
+_BATCH_NORM = _BatchNorm.forward
+_RANKS = {nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
+_AFFINE, _RUNNING = {"weight", "bias"}, {"running_mean", "running_var", "num_batches_tracked"}
 _NORM_FILES = {
     f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
 }
@@ -84,6 +88,7 @@ def _only_runs_forward(module: Any) -> bool:
 class Router:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
+        self._made: dict[Any, tuple[CodeType, FunctionType]] = {}
         self._functions = NORMS | {ORIGINALS[name]: STAND_INS[name, strict] for name in NAMES}
         self._functions[ORIGINALS["interpolate"]] = partial(_feeding.resize, strict)
 
@@ -134,11 +139,13 @@ class Router:
         return callee(*args, **kwargs)
 
     def _call_module(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        is_plain, forward = _only_runs_forward(module), type(module).forward
+        forward = type(module).forward
+        if type(forward) is not FunctionType or not _only_runs_forward(module):
+            return module(*map(self.settle, args), **kwargs)
+        mark, is_alone = module.__dict__.get("_paddle_lite_ops"), len(args) == 1 and not kwargs
         if args and type(args[0]) in _PENDING:
-            is_alone = is_plain and len(args) == 1 and not kwargs
             follower = _followers.MODULES.get(forward) if is_alone else None
-            if is_alone and forward is nn.MaxPool2d.forward and _mark_of(module):
+            if is_alone and mark and forward is nn.MaxPool2d.forward:
                 follower = _followers.max_pool_module
             if follower is not None and follower(args[0], module):
                 return args[0]
@@ -146,13 +153,16 @@ class Router:
             is_convolution = (
                 is_convolution and module.padding_mode == "zeros" and module.groups == 1
             )
-            if not (is_alone and UNWRAPPED.get(forward) is _SEQUENCE and _mark_of(module)):
+            if not (is_alone and mark and UNWRAPPED.get(forward) is _SEQUENCE):
                 args = args[0].settle(module if is_convolution else None), *args[1:]
-        if is_plain and type(forward) is FunctionType and (mark := _mark_of(module)):
-            if forward is nn.Upsample.forward and len(args) == 1 and not kwargs:
-                return _feeding.resize(mark.strict, *args, *upsampling_of(module))
-            return ROUTERS[mark.strict]._call_method(forward, module, args, kwargs)
-        return module(*args, **kwargs)
+        if not mark:
+            return forward(module, *args, **kwargs)
+        if is_alone and forward is nn.Upsample.forward:
+            return _feeding.resize(mark.strict, *args, *upsampling_of(module))
+        original = UNWRAPPED.get(forward, forward)
+        if is_alone and original is _BATCH_NORM and _trains_as_usual(module, args[0]):
+            return _train_batch_norm(module, args[0])
+        return ROUTERS[mark.strict].run(original, module, *args, **kwargs)
 
     def _call_method(self, function: Any, owner: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         if function in UNWRAPPED and _mark_of(owner):
@@ -170,6 +180,14 @@ class Router:
     def _stand_in(self, function: Any) -> Any:
         if (served := self._functions.get(function)) is not None:
             return served
+        source, made = self._made.get(function, (None, None))
+        if (
+            made is not None
+            and source is function.__code__
+            and made.__defaults__ is function.__defaults__
+            and function.__kwdefaults__ is None
+        ):
+            return made
         if type(function) is not FunctionType or function in UNWRAPPED:
             return function
         if (name := function.__name__) in _vision.NAMES and _vision.is_original(function):
@@ -179,12 +197,37 @@ class Router:
             if code is not None:
                 note(f"the calls within {function.__qualname__}", code)
             return function
-        # Made for each call, as defaults can change and a nested function has new cells each time.
         made = FunctionType(
             code, function.__globals__, None, function.__defaults__, function.__closure__
         )
         made.__kwdefaults__ = {**(function.__kwdefaults__ or {}), ROUTER: self}
+        # A nested function is new each time.
+        if "<locals>" not in function.__qualname__:
+            self._made[function] = function.__code__, made
         return made
+
+
+def _trains_as_usual(module: Any, x: Any) -> bool:
+    own = module.__dict__
+    return bool(
+        type(x) is torch.Tensor
+        and _RANKS.get(type(module)) == x.ndim
+        and own["training"] is own["track_running_stats"] is True
+        and own["momentum"] is not None
+        and own["_parameters"].keys() == _AFFINE
+        and own["_buffers"].keys() == _RUNNING
+        and own["_buffers"]["num_batches_tracked"] is not None
+        and _BATCH_NORM.__globals__.get("F") is nn.functional
+        and nn.functional.batch_norm is ORIGINALS["batch_norm"]
+    )
+
+
+def _train_batch_norm(module: Any, x: Any) -> Any:
+    """What its forward method then does, in a fraction of the host's time."""
+    affine, running = module._parameters, module._buffers
+    running["num_batches_tracked"].add_(1)
+    tensors = running["running_mean"], running["running_var"], affine["weight"], affine["bias"]
+    return NORMS[ORIGINALS["batch_norm"]](x, *tensors, True, module.momentum, module.eps)
 
 
 def upsampling_of(module: Any) -> tuple[Any, ...]:
