@@ -1,16 +1,18 @@
 """Times whole models with and without `accelerate`. See docs/performance-norms.md."""
 
-import re
+import json
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-from report import Row, make_parser, publish, set_up, table, with_progress
+from models_report import chart, kinds_table, speed_table
+from report import Row, make_parser, publish, set_up, with_progress
 from torch import nn
 from torchvision import models
 
@@ -64,15 +66,6 @@ MODELS: dict[str, tuple[Callable[[], Any], tuple[int, ...]]] = {
         partial(UNet, 3, partial(nn.InstanceNorm3d, affine=True), [32, 64, 128, 256]),
         (2, 8, 128, 128, 128),
     ),
-}
-# By the first pattern that a kernel's name has.
-_KINDS = {
-    "Ours": "plo::",
-    "Inductor's": "^triton_",
-    "PyTorch's norms": "batch_norm|bn_fw|bn_bw|batchnorm|GroupNorm|RowwiseMoments|ComputeInternalGrad",
-    "cuDNN, cuBLAS": "cudnn|cublas|conv|gemm|xmma|cutlass|wgrad|dgrad|nvjet|nhwcAddPadding",
-    "Copies": "copy|CatArray|Memcpy|Memset",
-    "PyTorch's others": "",
 }
 
 
@@ -129,10 +122,8 @@ def seconds_by_kernel(run: Callable[[int], float]) -> dict[str, float]:
 
 
 def measure(name: str, arguments: Any) -> Row:
-    runs, on_gpu = (
-        {who: stepper(name, who, arguments) for who in ("pytorch", "ours")},
-        arguments.device == "cuda",
-    )
+    runs = {who: stepper(name, who, arguments) for who in ("pytorch", "ours")}
+    on_gpu = arguments.device == "cuda"
     row: Row = {"model": name}
     for who, run in runs.items():
         run(2)
@@ -145,27 +136,12 @@ def measure(name: str, arguments: Any) -> Row:
     return row | dict(zip(runs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
-def speed_table(rows: list[Row]) -> str:
-    on_gpu = "ours_bytes" in rows[0]
-    head = ["Model", "PyTorch, ms", "Accelerated", "Speed", *["Peak memory"] * on_gpu]
-    lines = [
-        [row["model"], *(f"{row[who] * 1e3:.1f}" for who in ("pytorch", "ours"))]
-        + [f"{row['pytorch'] / row['ours']:.2f}"]
-        + ([f"{row['ours_bytes'] / row['pytorch_bytes']:.0%}"] if on_gpu else [])
-        for row in rows
-    ]
-    mean = statistics.geometric_mean(row["pytorch"] / row["ours"] for row in rows)
-    return table(head, [*lines, ["All", "", "", f"{mean:.2f}", *[""] * on_gpu]])
-
-
-def kinds_table(rows: list[Row]) -> str:
-    lines = []
-    for row in rows:
-        spent = dict.fromkeys(_KINDS, 0.0)
-        for kernel, seconds in row["kernels"].items():
-            spent[next(k for k, words in _KINDS.items() if re.search(words, kernel))] += seconds
-        lines.append([row["model"], *(f"{seconds * 1e3:.1f}" for seconds in spent.values())])
-    return table(["Model, ms", *_KINDS], lines)
+def draw(folder: Path, hardware: str) -> None:
+    """The training steps of this run, and those of an earlier one in PyTorch's other mode."""
+    files = {"eager": folder / "models.json", "compiled": folder / "models-compiled.json"}
+    runs = {mode: json.loads(file.read_text()) for mode, file in files.items() if file.exists()}
+    modes = {mode: run["seconds"] for mode, run in runs.items() if run["hardware"] == hardware}
+    chart(modes, folder / "models.png", f"A training step after accelerate, on {hardware}")
 
 
 def main() -> None:
@@ -187,6 +163,8 @@ def main() -> None:
     # The profiler slows every later launch.
     report = kinds_table(rows) if arguments.kinds else speed_table(rows)
     publish(arguments.output, name, hardware, report, rows)
+    if not (arguments.kinds or arguments.infer):
+        draw(arguments.output, hardware)
 
 
 if __name__ == "__main__":
