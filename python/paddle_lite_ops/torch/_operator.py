@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _len_torch_dispatch_stack
+from torch._C import _functorch, _len_torch_dispatch_stack
 from torch.autograd import _profiler_enabled, forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
@@ -62,6 +62,25 @@ def with_tangents(differentiate: _Function, grads: Sequence[Tensor | None]) -> S
         None if result is None else forward_ad.make_dual(result, tangent)
         for result, tangent in zip(results, tangents, strict=True)
     ]
+
+
+_by_sample: dict[int, _Function] = {}
+_LIBRARY.define("for_sample(Tensor sample, int function) -> Tensor")
+_LIBRARY.impl("for_sample", lambda x, number: _by_sample[number](x), "CompositeImplicitAutograd")
+
+
+def is_batched(tensor: Tensor | None) -> bool:
+    """As a gradient is under `is_grads_batched`, and in a vectorized Jacobian."""
+    return tensor is not None and bool(_functorch.is_legacy_batchedtensor(tensor))
+
+
+def sample_by_sample(function: _Function, batched: Tensor) -> Tensor:
+    """PyTorch loops over a batch for an operator of single tensors, but not for one of lists."""
+    _by_sample[id(function)] = function
+    try:
+        return torch.ops.paddle_lite_ops.for_sample(batched, id(function))
+    finally:
+        del _by_sample[id(function)]
 
 
 def register(

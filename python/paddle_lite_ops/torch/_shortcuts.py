@@ -97,6 +97,12 @@ def _shortcut(kernel: Kernel, node: Any) -> Callable[[Tensor], Any]:
     return lambda input: run((input,) + rest, last, -1)[0]  # noqa: RUF005
 
 
+def _has_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor) or (
+        isinstance(value, tuple | list) and any(map(_has_tensor, value))
+    )
+
+
 def call_and_learn(
     table: dict[bytes, Any], key: bytes | None, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
@@ -107,10 +113,11 @@ def call_and_learn(
         result = function(*args, **kwargs)
     finally:
         _offers.reset(token)
-    # A signature does not have autocast's dtypes.
-    if args and len(offers) == 1 and not _C._is_any_autocast_enabled():
+    # A signature has neither autocast's dtypes nor the value of a size that is given as a tensor.
+    if key and args and len(offers) == 1 and not _C._is_any_autocast_enabled():
         input, out, kernel = offers[0]
         is_all = input is args[0] and out is result and not needs_dispatcher((input,))
+        is_all = is_all and not _has_tensor((*args[1:], *kwargs.values()))
         # An inference tensor does not tell whether it was changed.
         if is_all and not out.is_inference() and out._version == 0:
             remember(table, key, _shortcut(kernel, out.grad_fn))

@@ -159,6 +159,15 @@ def test_one_graph_serves_every_size():
             torch.testing.assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
 
 
+def selected(m, x):
+    resized = functional.interpolate(x[x.sum((1, 2, 3)) > -999], (5, 5))
+    return functional.max_pool2d(resized, 3, 2).contiguous()
+
+
+def test_a_size_that_comes_from_data_is_inductors():
+    assert kept(last(Calling(selected)), images(), fullgraph=True) == []
+
+
 def test_a_model_that_is_not_accelerated_stays_pytorchs_in_the_same_graph():
     plain, x = convolved(nn.MaxPool2d(3, 2)), images()
     fast = accelerate(copy.deepcopy(plain))

@@ -1,10 +1,13 @@
 """A call that repeats an earlier one skips the checks, and must not differ for that."""
 
+from functools import partial
+
 import pytest
 
 pytest.importorskip("torch")
 
 import torch
+from torch.autograd.functional import hessian, jacobian
 from torch.nn import functional as theirs
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -70,6 +73,35 @@ def test_an_equal_argument_of_another_type_is_still_refused():
     x = learnt(torch.randn(1, 1, 4, 4))
     with pytest.raises(TypeError, match="kernel_size must be an integer"):
         ours.max_pool2d(x, 2.0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda library, x, n: library.interpolate(x, size=(n, n)),
+        lambda library, x, n: library.adaptive_avg_pool2d(x, [n, 2]),
+        lambda library, x, n: library.max_pool2d(x, (n, n)),
+        lambda library, x, n: library.pad(x, (n, 0, 0, 0), mode="reflect"),
+        lambda library, x, n: library.pad(x, (1, 0), value=n),
+    ],
+)
+def test_an_argument_that_is_a_tensor_counts_by_its_value(call):
+    x = torch.randn(1, 2, 6, 6)
+    for n in (2, 3):
+        expected = call(theirs, x, n)
+        torch.testing.assert_close(call(ours, x, torch.tensor(n)), expected)
+        with patch():
+            torch.testing.assert_close(call(theirs, x, torch.tensor(n)), expected)
+
+
+@pytest.mark.parametrize(("name", "args", "kwargs"), CALLS)
+def test_vectorized_jacobians_and_hessians(name, args, kwargs):
+    x, found = torch.rand(1, 2, 4, 6, dtype=torch.float64), []
+    for library in (theirs, ours, ours):
+        call = partial(lambda f, x: f(x, *args, **kwargs), getattr(library, name))
+        slopes = jacobian(call, x, vectorize=True)
+        found.append((slopes, hessian(lambda x, f=call: f(x).sin().sum(), x, vectorize=True)))
+    torch.testing.assert_close(found[1:], [found[0]] * 2)
 
 
 def test_a_tensor_that_lost_its_memory_is_still_refused():

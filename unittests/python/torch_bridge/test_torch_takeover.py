@@ -2,10 +2,13 @@
 
 import contextlib
 import copy
+import functools
+import gc
 import pickle
 import re
 import traceback
 import warnings
+import weakref
 
 import pytest
 
@@ -13,6 +16,7 @@ pytest.importorskip("torch")
 
 import torch
 from torch import nn
+from torch.autograd.functional import jacobian
 from torch.nn import functional
 from torch.nn.functional import avg_pool2d
 from torch.utils._pytree import tree_leaves
@@ -464,6 +468,50 @@ def test_a_resize_and_a_concatenation_for_a_convolution(device, order, body, is_
         found.append((outs, [out.stride() for out in outs], [leaf.grad for leaf in leaves]))
     torch.testing.assert_close(*found)
     assert (("cat, for a convolution", None) in notes) == is_taken
+
+
+class Joining(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(8, 2, 3).to(memory_format=torch.channels_last)
+
+    def forward(self, a, b):
+        if a.is_nested or a.is_meta:
+            return torch.cat([a, b], 1) if a.is_nested else functional.interpolate(a, 3)
+        return self.conv(torch.cat([a, b], 1))
+
+
+def test_unusual_pieces_are_joined_as_in_pytorch():
+    model, x = Joining().double(), images()
+    fast = accelerate(copy.deepcopy(model))
+    with torch.autocast("cpu"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.testing.assert_close(fast(x, x.float()), model(x, x.float()))
+        assert fast(x.to("meta", torch.bfloat16), None).shape == (3, 4, 3, 3)
+        nested = torch.nested.nested_tensor([x[0], x[1]])
+        torch.testing.assert_close(fast(nested, nested).values(), model(nested, nested).values())
+    slopes = [jacobian(lambda a, m=m: m(a, x), x, vectorize=True) for m in (fast, model)]
+    torch.testing.assert_close(*slopes)
+
+
+def test_a_closure_is_not_kept():
+    seen = []
+
+    def body(m, x):
+        held = x.sin()
+        seen.append(weakref.ref(held))
+        return functools.wraps(scaled)(make_closure(held))()
+
+    accelerate(Running(body))(images())
+    gc.collect()
+    assert seen[0]() is None
+
+
+def make_closure(held):
+    def closure():
+        return functional.max_pool2d(held, 2)
+
+    return closure
 
 
 def test_a_gradient_penalty():

@@ -14,7 +14,15 @@ from .._admission import Refusal, admit
 from .._graph import Output, slots_of
 from .._inference import present_sizes
 from .._memory import DTYPE_NAMES, DTYPES, Outline, dense, is_channels_last, outline_of
-from .._operator import needs_dispatcher, records_gradient, register, saved_tensors, with_tangents
+from .._operator import (
+    is_batched,
+    needs_dispatcher,
+    records_gradient,
+    register,
+    sample_by_sample,
+    saved_tensors,
+    with_tangents,
+)
 from .._shortcuts import offer
 from .._storage import require_memory_of_all
 from .._strides import row_major
@@ -101,11 +109,27 @@ def _differentiate_primals(ctx: Any, *grads: Tensor | None) -> list[Tensor | Non
     request: Request = ctx.request
     if not _has_gradient(request.type):
         raise NotImplementedError(f"{request.type}: the op has no gradient")
-    require_memory_of_all(grads, f"{request.type}: a result's gradient")
     values = dict(ctx.outlines)
     for name, tensor in zip(ctx.saved_names, saved_tensors(ctx, request.type), strict=True):
         # A private output is laid out as the input was, and saving hooks may have reordered that.
         values[name] = dense(tensor, values[name].channels_last)
+    first, *others = grads
+    if first is None or not is_batched(first):
+        return _evaluate(ctx, values, grads)
+
+    def one(position: int, sample: Tensor) -> Any:
+        return _evaluate(ctx, dict(values), (sample, *others))[position]
+
+    names = zip(request.operands, ctx.gradient.results, strict=True)
+    return [
+        None if name is None else sample_by_sample(partial(one, position), first)
+        for position, name in enumerate(name for operand, name in names if operand.has_data)
+    ]
+
+
+def _evaluate(ctx: Any, values: dict[str, Any], grads: Sequence[Any]) -> list[Tensor | None]:
+    request: Request = ctx.request
+    require_memory_of_all(grads, f"{request.type}: a result's gradient")
     for index, grad in enumerate(grads):
         if grad is None and f"grad{index}" in ctx.gradient.reads_data | ctx.gradient.reads_shape:
             grad = values[f"output{index}"]

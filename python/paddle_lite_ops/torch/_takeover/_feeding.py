@@ -64,12 +64,13 @@ class Resized(_Feed):
 
 def resize(strict: bool, *args: Any, **kwargs: Any) -> Any:
     x: Any = args[0] if args else None
-    is_narrow = type(x) is Tensor and x.dtype is _autocast.autocast_dtype(x.device)
+    is_narrow = type(x) is Tensor and x.itemsize == 2
     if (
         is_narrow
+        and _are_images(x)
+        and x.dtype is _autocast.autocast_dtype(x.device)
         and _autocast.widens("upsample_bilinear2d", x.device)
         and (args[3] if len(args) > 3 else kwargs.get("mode")) != "area"
-        and _are_images(x)
         and not is_watched()
         and x.numel() << (x.ndim - 2) >= fewest_elements(x)
     ):
@@ -99,11 +100,16 @@ def join(function: Any, pieces: list[Any], args: Any, kwargs: Any) -> Joined | N
     if not (is_usual and any(function is each for each in _JOINS)):
         return None
     tensors = [piece for piece in pieces if type(piece) is not Resized]
-    if not all(type(each) is Tensor for each in tensors):
+    if not all(type(each) is Tensor and is_ordinary(each) for each in tensors):
         return None
     if len(tensors) == len(pieces):
         if not tensors or sum(each.numel() for each in tensors) < fewest_elements(tensors[0]):
             return None
         if all(is_channels_last(each) and each.dtype is tensors[0].dtype for each in tensors):
             return None
-    return Joined(pieces) if all(map(_are_images, tensors)) and not is_watched() else None
+    if is_watched() or not all(map(_are_images, tensors)):
+        return None
+    if tensors and (lower := _autocast.autocast_dtype(tensors[0].device)) is not None:
+        # Otherwise casting the pieces is not casting the whole.
+        return Joined(pieces) if {x.dtype for x in tensors} <= {lower, torch.float32} else None
+    return Joined(pieces)

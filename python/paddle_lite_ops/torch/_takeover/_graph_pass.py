@@ -11,6 +11,7 @@ from torch import Tensor
 from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._memory import is_channels_last
 from .._serving import ORIGINALS
@@ -49,7 +50,9 @@ def _step(node: Node) -> Step:
 
 
 def _example(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, Node) else None
+    """None where a size comes from data, as nothing can be asked of such a one."""
+    value = node.meta.get("example_value") if isinstance(node, Node) else None
+    return None if isinstance(value, Tensor) and free_unbacked_symbols(value) else value
 
 
 def _only_convolved(node: Node, alike: Callable[[Tensor], bool], through: tuple[str, ...]) -> bool:
@@ -57,7 +60,8 @@ def _only_convolved(node: Node, alike: Callable[[Tensor], bool], through: tuple[
 
     def is_harmless(user: Node) -> bool:
         name, args, _ = _step(user)
-        if user.target is torch.cat or (name in through and args[:1] == (node,)):
+        joins = user.target is torch.cat and "out" not in user.kwargs
+        if joins or (name in through and args[:1] == (node,)):
             return _only_convolved(user, alike, through)
         is_images = name.startswith("conv") and args[:1] == (node,) and node not in args[1:]
         return is_images and isinstance(_example(user), Tensor) and alike(_example(user))
@@ -120,6 +124,8 @@ def take_over(graph: Graph) -> None:
     changes, seen = [], set[Node]()
     for node, strict in _accelerated_nodes(graph):
         if node in seen or not _is_served(step := _step(node)):
+            continue
+        if any(_example(each) is None for each in (node, *node.all_input_nodes)):
             continue
         nodes = _chain_from(node) if step[0] in _NORMS else [node]
         changes.append((nodes, tuple(_site(each, node, strict, convolves) for each in nodes)))

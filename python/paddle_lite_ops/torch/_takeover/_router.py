@@ -1,5 +1,6 @@
 """Where the calls of rewritten code go."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -202,7 +203,7 @@ class Router:
         )
         made.__kwdefaults__ = {**(function.__kwdefaults__ or {}), ROUTER: self}
         # A nested function is new each time.
-        if "<locals>" not in function.__qualname__:
+        if not function.__code__.co_flags & inspect.CO_NESTED:
             self._made[function] = function.__code__, made
         return made
 
