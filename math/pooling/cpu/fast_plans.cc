@@ -10,9 +10,10 @@ constexpr int64_t kChunkTaps = 32;
 
 const PoolingKernels& KernelsOn(Isa isa) { return KernelsFor<PoolingKernels>(isa); }
 
-std::optional<Decline> CheckGlobal(const PoolingProblem& p) {
-  if (p.inner != 1 || !p.d.IsAbsent() || !p.h.IsAbsent() || !p.w.IsGlobal())
-    return Decline("the window is not one whole plane, channels-first");
+std::optional<Decline> CheckGlobal(const PoolingProblem& p, int most_channels) {
+  if (!p.d.IsAbsent() || !p.h.IsAbsent() || !p.w.IsGlobal())
+    return Decline("the window is not one whole plane");
+  if (p.inner > most_channels) return Decline("{} channels are last", p.inner);
   return CheckFast(p);
 }
 
@@ -31,14 +32,14 @@ std::optional<Decline> CheckDisjoint(const PoolingProblem& p, Isa isa) {
 }
 
 // A NaN costs its tile once more, so a large tensor has many.
-void LimitRedoing(const PoolingProblem& p, Tiling& tiling) {
+void LimitRedoing(const PoolingProblem& p, Tiling& tiling, bool shares_rows) {
   const int64_t wanted = Min(p.input_size() >> 15, 32);
   const auto cut = [&](Tiling::Cut& axis, int64_t least) {
     while (tiling.count() < wanted && axis.piece >= 2 * least) axis.piece = CeilDiv(axis.piece, 2);
   };
-  // A cut reads again the rows that the windows on its two sides share.
-  const auto rows = [](const Axis& axis) {
-    return Max(24 * (axis.span() - axis.stride) / axis.stride, 1);
+  // If windows share the work on their rows, a cut repeats that for the rows on its two sides.
+  const auto rows = [&](const Axis& axis) {
+    return Max((shares_rows ? 24 : 1) * (axis.span() - axis.stride) / axis.stride, 1);
   };
   cut(tiling.outer, 1);
   cut(tiling.d, rows(p.d));
@@ -50,7 +51,8 @@ void LimitRedoing(const PoolingProblem& p, Tiling& tiling) {
 PlanOr<ForwardPlan> PlanForward(const QuickJob& job, Isa isa, QuickForward kernel, Tiling tiling,
                                 bool cut_channels, int64_t scratch = 0) {
   ShareOut(tiling, ThreadsOf(job.problem), cut_channels);
-  if (job.problem.type == PoolingType::kMax) LimitRedoing(job.problem, tiling);
+  if (job.problem.type == PoolingType::kMax)
+    LimitRedoing(job.problem, tiling, kernel == KernelsOn(isa).sliding);
   return PlanOrRedo(job.problem, isa, tiling, scratch,
                     [job, kernel](const auto& args, const Tile& tile, void* memory) {
                       return kernel(job, args, tile, {}, memory);
@@ -120,7 +122,8 @@ bool FitsStrips(const PoolingProblem& p) {
 }
 
 PlanOr<ForwardPlan> PlanGlobalForward(const PoolingProblem& p, Isa isa) {
-  if (auto decline = CheckGlobal(p)) return *decline;
+  if (auto decline = CheckGlobal(p, p.type == PoolingType::kAvg ? kMaxRunChannels : 1))
+    return *decline;
   if (p.w.input < LanesOf(isa)) return Decline("a plane does not fill a vector");
   return PlanForward(JobFor(p), isa, KernelsOn(isa).runs, WholeOf(p, &Axis::output), false);
 }
@@ -168,11 +171,12 @@ PlanOr<ForwardPlan> PlanNchwForward(const PoolingProblem& p, Isa isa) {
   if (auto decline = CheckFast(p)) return *decline;
   ForwardJob job{.problem = p, .lanes = Lanes::kColumns};
   // Narrow rows: a band is a contiguous 16 KB, and prefetches the next. Wide rows are streams that
-  // prefetch along themselves, so there must be few. Either way a band is a few windows tall.
+  // prefetch along themselves, so there must be few. Either way a band is a few windows tall, which
+  // share a strip's setting up.
   const auto element = static_cast<int64_t>(SizeOf(p.dtype));
   const int64_t step = p.h.stride * p.w.input;
-  const int64_t wanted =
-      Max((16 << 10) / element / step, Max(4 * (p.h.span() - p.h.stride) / p.h.stride, 2));
+  const int64_t fewest = p.h.IsAbsent() ? 8 : Max(4 * (p.h.span() - p.h.stride) / p.h.stride, 2);
+  const int64_t wanted = Max((16 << 10) / element / step, fewest);
   const int64_t most = Min(kMaxStripRows, (kMaxStripInputRows - p.h.span()) / p.h.stride + 1);
   job.strip_rows = EvenPiece(p.h.IsAbsent() ? p.outer : p.h.output, Min(wanted, most));
   job.prefetch_distance =
@@ -190,9 +194,10 @@ PlanOr<ForwardPlan> PlanNchwForward(const PoolingProblem& p, Isa isa) {
 }
 
 PlanOr<BackwardPlan> PlanGlobalBackward(const PoolingProblem& p, Isa isa) {
-  if (auto decline = CheckGlobal(p)) return *decline;
+  if (auto decline = CheckGlobal(p, kMaxRunChannels)) return *decline;
   if (p.type == PoolingType::kMax) return Decline("it takes only averages");
-  return PlanBackward(p, KernelsOn(isa).fill_runs, WholeOf(p, &Axis::output), false);
+  const Tiling tiling = WholeOf(p, p.inner > 1 ? &Axis::input : &Axis::output);
+  return PlanBackward(p, KernelsOn(isa).fill_runs, tiling, false);
 }
 
 PlanOr<BackwardPlan> PlanDisjointBackward(const PoolingProblem& p, Isa isa) {

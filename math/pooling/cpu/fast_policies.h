@@ -176,6 +176,16 @@ PLO_INLINE void PrefetchBlock(const Reader<T>& tensor, int64_t at) {
   });
 }
 
+// Repeats the pixel before `to` so many times.
+template <typename T>
+void Repeat(T* to, int64_t inner, int64_t times) {
+  for (int64_t done = 0, count = 0; done < times; done += count) {
+    // Doubling, while the source stays in the L1 cache.
+    count = Min(Min(done + 1, times - done), Max(4096 / inner, 1));
+    memcpy(to + done * inner, to - inner, count * inner * sizeof(T));
+  }
+}
+
 // Calls visit<kCount>(channel, lanes of the last vector) for blocks of 4, 2 and 1 vectors.
 template <typename F>
 PLO_INLINE void ForEachChannelBlock(Range channels, const F& visit) {

@@ -1,4 +1,9 @@
-// The quick path for global pooling, channels-first: a window is one run of memory.
+// The quick path for global pooling: a window is one run of memory, or with few channels last, all
+// of an image's windows together are.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/fast_policies.h"
@@ -92,6 +97,41 @@ void Average(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
   }
 }
 
+// A period is whole vectors and whole pixels, so each of its lanes keeps to one channel.
+template <typename T>
+void AveragePixels(const PoolingProblem& p, const PoolingForwardArgs& args, Range images) {
+  constexpr int64_t kPeriodsOfStretch = 64 * kChains;
+  const Reader<T> input(args.x, p.input_size());
+  const int64_t inner = p.inner, period = std::lcm(inner, int64_t{kChains} * kFloatLanes);
+  const auto divisor =
+      static_cast<double>(p.divisor_override != 0 ? p.divisor_override : p.w.input);
+  std::array<float, kMaxRunChannels * kChains * kFloatLanes> lanes;
+  for (int64_t n = images.begin; n < images.end; ++n) {
+    std::array<double, kMaxRunChannels> sums{};
+    for (int64_t at = n * p.w.input * inner, end = at + p.w.input * inner; at < end;) {
+      const int64_t periods = Min((end - at) / period, kPeriodsOfStretch);
+      // Several chains of additions run side by side, each down a column of the stretch.
+      for (int64_t column = 0; periods > 0 && column < period; column += kChains * kFloatLanes) {
+        FloatVector chains[kChains] = {};
+        for (int64_t k = 0; k < periods; ++k) {
+          Unrolled<kChains>([&](int u) PLO_LAMBDA {
+            chains[u] += input.ReadInside(at + k * period + column + u * kFloatLanes);
+          });
+        }
+        memcpy(&lanes[column], static_cast<const void*>(chains), sizeof(chains));
+      }
+      const int64_t count = periods > 0 ? period : end - at;
+      if (periods == 0) std::copy_n(static_cast<const T*>(args.x) + at, count, lanes.begin());
+      for (int64_t i = 0; i < count; i += inner) {
+        for (int64_t c = 0; c < inner; ++c) sums[c] += lanes[i + c];
+      }
+      at += Max(periods * period, count);
+    }
+    for (int64_t c = 0; c < inner; ++c)
+      static_cast<T*>(args.out)[n * inner + c] = Narrow<T>(sums[c] / divisor);
+  }
+}
+
 // Finds the largest value of each stretch, and then the first place of the best one.
 template <typename T>
 bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range planes) {
@@ -131,13 +171,26 @@ bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
   return !p.propagate_nan || !AnyLane(witness != witness);  // NOLINT(misc-redundant-expression)
 }
 
+template <typename T>
+void FillPixels(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
+                float divisor) {
+  for (int64_t n = tile.outer.begin; n < tile.outer.end; ++n) {
+    const T* gradients = static_cast<const T*>(args.out_grad) + n * p.inner;
+    T* first = static_cast<T*>(args.x_grad) + (n * p.w.input + tile.w.begin) * p.inner;
+    for (int64_t c = 0; c < p.inner; ++c) first[c] = Narrow<T>(gradients[c] / divisor);
+    Repeat(first + p.inner, p.inner, tile.w.size() - 1);
+  }
+}
+
 }  // namespace
 
 bool PoolRuns(const QuickJob& job, const PoolingForwardArgs& args, const Tile& tile,
               Shifts /*shifts*/, void* /*scratch*/) {
   bool ordinary = true;
   QuickTypes::TryVisit(job.problem.dtype, [&]<typename T>() {
-    if (job.problem.type == PoolingType::kAvg) {
+    if (job.problem.inner > 1) {
+      AveragePixels<T>(job.problem, args, tile.outer);
+    } else if (job.problem.type == PoolingType::kAvg) {
       (job.problem.w.input <= 16 * kFloatLanes ? AverageShort<T> : Average<T>)(job.problem, args,
                                                                                tile.outer);
     } else {
@@ -152,6 +205,7 @@ void FillRuns(const PoolingProblem& p, const PoolingBackwardArgs& args, const Ti
   const int64_t length = p.w.input;
   const auto divisor = static_cast<float>(p.divisor_override != 0 ? p.divisor_override : length);
   QuickTypes::TryVisit(p.dtype, [&]<typename T>() {
+    if (p.inner > 1) return FillPixels<T>(p, args, tile, divisor);
     constexpr int64_t kCount = kVectorBytes / sizeof(T);
     using Word = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
     Word* const last = static_cast<Word*>(args.x_grad) + tile.outer.end * length;

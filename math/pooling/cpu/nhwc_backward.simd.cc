@@ -1,7 +1,9 @@
 // The quick gradient for channels-last: each input pixel gathers from the windows that read it, in
 // their order, and is written once.
 
+#include <algorithm>
 #include <array>
+#include <span>
 
 #include "math/pooling/cpu/entry_points.h"
 #include "math/pooling/cpu/fast_policies.h"
@@ -9,6 +11,11 @@
 
 namespace plo::detail::cpu {
 namespace {
+
+// An average gives the same to all the cells that the same windows read.
+bool ReadAlike(std::span<const Reading> a, std::span<const Reading> b) {
+  return std::ranges::equal(a, b, {}, &Reading::at, &Reading::at);
+}
 
 // Offset is void for an average.
 template <typename T, typename Offset>
@@ -32,9 +39,19 @@ template <typename T, typename Offset>
     });
   }
 
-  std::array<Reading, kMaxGatheredWindows> rows;
+  // A run of pixels is contiguous only with all their channels.
+  const bool copies = !kMax && channels.size() == inner;
+  std::array<int, kMaxTileColumns> repeats;  // The columns after each that are read alike.
+  const auto readings = [&](int64_t i) {
+    return std::span(along.data() + firsts[i], along.data() + firsts[i + 1]);
+  };
+  for (int64_t i = width; copies && i-- > 0;)
+    repeats[i] = i + 1 < width && ReadAlike(readings(i), readings(i + 1)) ? repeats[i + 1] + 1 : 0;
+
+  std::array<Reading, kMaxGatheredWindows> rows, rows_above;
   for (int64_t n = tile.outer.begin; n < tile.outer.end; ++n) {
     for (int64_t d = tile.d.begin; d < tile.d.end; ++d) {
+      Reading* above_end = rows_above.data();
       for (int64_t h = tile.h.begin; h < tile.h.end; ++h) {
         Reading* rows_end = rows.data();
         ForEachReader(p, p.d, d, [&](int64_t od, int64_t kd, int64_t depth) {
@@ -48,6 +65,14 @@ template <typename T, typename Offset>
         int64_t index =
             (((n * p.d.input + d) * p.h.input + h) * p.w.input + tile.w.begin - shifts.input) *
             inner;
+        if (copies) {
+          if (h != tile.h.begin &&
+              ReadAlike({rows.data(), rows_end}, {rows_above.data(), above_end})) {
+            memcpy(result + index, result + index - p.w.input * inner, width * inner * sizeof(T));
+            continue;
+          }
+          above_end = std::copy(rows.data(), rows_end, rows_above.data());
+        }
         for (int64_t i = 0; i < width; ++i, index += inner) {
           const Reading *first = along.data() + firsts[i], *last = along.data() + firsts[i + 1];
           ForEachChannelBlock(channels, [&]<int kCount>(int64_t c, int lanes) PLO_LAMBDA {
@@ -80,6 +105,11 @@ template <typename T, typename Offset>
                     u + 1 == kCount ? lanes : kFloatLanes);
             });
           });
+          if (copies && repeats[i] >= 3) {
+            Repeat(result + index + inner, inner, repeats[i]);
+            index += repeats[i] * inner;
+            i += repeats[i];
+          }
         }
       }
     }

@@ -17,6 +17,10 @@ double Rereads(const PoolingProblem& p) {
 
 const char* Never(const PoolingProblem& /*p*/, Isa /*isa*/) { return kNone; }
 
+const char* ToGlobalForward(const PoolingProblem& p, Isa isa) {
+  return p.inner == 1 || p.w.input >= 64 * LanesOf(isa) ? kNone : "an image has few pixels";
+}
+
 const char* ToDisjoint(const PoolingProblem& p, Isa isa) {
   return 2 * p.w.output * p.inner > LanesOf(isa) ? kNone : "a row fills at most half a vector";
 }
@@ -24,7 +28,9 @@ const char* ToDisjoint(const PoolingProblem& p, Isa isa) {
 const char* ToSliding(const PoolingProblem& p, Isa isa) {
   const int64_t lanes = LanesOf(isa);
   // The direct kernel is at its best with several vectors of channels.
-  const double least = p.inner >= 4 * lanes ? 28 : (p.inner > 1 && p.inner <= lanes ? 8 : 20);
+  double least = p.inner >= 4 * lanes ? 28 : (p.inner > 1 && p.inner <= lanes ? 8 : 20);
+  // It also widens a 16-bit element anew for each window.
+  if (p.inner > 1 && SizeOf(p.dtype) == 2) least = p.inner >= 4 * lanes ? 20 : 8;
   if (Rereads(p) < least) return "the windows overlap too little to repay its passes";
   return p.w.output * p.inner >= 32 ? kNone : "a row has under 32 results";
 }
@@ -38,7 +44,9 @@ const char* ToFewPlanes(const PoolingProblem& p, Isa isa) {
 }
 
 const char* ToTransposedForward(const PoolingProblem& p, Isa isa) {
-  if (FitsStrips(p) && 2 * p.w.output > LanesOf(isa)) return "the rows fill the vectors of nchw";
+  // In a volume, nchw reduces a row again for each window that it is in.
+  const int64_t columns = p.d.IsAbsent() ? LanesOf(isa) / 2 : 3 * LanesOf(isa) / 2 - 1;
+  if (FitsStrips(p) && p.w.output > columns) return "the rows fill the vectors of nchw";
   const char* objection = ToNhwcForward(p, isa);
   return objection != nullptr ? objection : ToFewPlanes(p, isa);
 }
@@ -49,18 +57,25 @@ const char* ToNchwForward(const PoolingProblem& p, Isa /*isa*/) {
 }
 
 const char* ToGlobalBackward(const PoolingProblem& p, Isa /*isa*/) {
-  return p.outer >= 8 ? kNone : "threads cannot share under 8 planes";
+  return p.outer >= 8 || p.inner > 1 ? kNone : "threads cannot share under 8 planes";
 }
 
 const char* ToNchwBackward(const PoolingProblem& p, Isa isa) {
   const int64_t lanes = LanesOf(isa);
   if (4 * p.w.input < 3 * p.w.stride * lanes) return "a row leaves its vectors mostly empty";
+  const bool has_planes = p.outer >= lanes && p.w.input < 3 * lanes;
+  if (p.type == PoolingType::kAvg && p.w.stride > 1 && has_planes && Rereads(p) > 1)
+    return "short rows at a stride are quicker as pixels";
   // A short row does not repay the loops over many windows.
   return Rereads(p) <= (p.w.input >= 3 * lanes ? 12 : 4) ? kNone : "the windows overlap much";
 }
 
 // Beyond this a maximum's scatter, or an average's two steps, do less work.
 const char* ToNhwcBackward(const PoolingProblem& p, Isa isa) {
+  const bool is_sparse = 32 * p.output_plane() < p.input_plane();
+  const bool is_narrow = 2 * p.inner <= LanesOf(isa) && 2 * p.output_plane() < p.input_plane();
+  if (p.type == PoolingType::kMax && p.inner > 1 && (is_sparse || is_narrow))
+    return "scattering the maxima is less work";
   const double most = p.type == PoolingType::kMax ? 2.0 * static_cast<double>(LanesOf(isa)) : 12;
   return Rereads(p) <= most ? kNone : "the windows overlap much";
 }
@@ -77,7 +92,7 @@ const char* ToTransposedBackward(const PoolingProblem& p, Isa isa) {
 
 std::span<const Path<ForwardPlan>> PathsOf(const ForwardPlan* /*pass*/) {
   static constexpr std::array<Path<ForwardPlan>, 7> kPaths = {{
-      {"global", PlanGlobalForward, Never},
+      {"global", PlanGlobalForward, ToGlobalForward},
       {"disjoint", PlanDisjointForward, ToDisjoint},
       {"van_herk", PlanSlidingForward, ToSliding},
       {"nhwc", PlanNhwcForward, ToNhwcForward},

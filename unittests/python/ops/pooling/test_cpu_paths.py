@@ -21,6 +21,9 @@ PATHS = {
     "runs of whole vectors": ("first", (3, 700, 8, 8), GLOBAL, "global global"),
     "long runs": ("first", (3, 5, 75, 131), GLOBAL, "global global"),
     "one long run": ("first", (1, 1, 400, 333), GLOBAL, "global global"),
+    "runs of 3 channels": ("last", (2, 3, 171, 203), GLOBAL, "global global"),
+    "runs of 32 channels": ("last", (1, 32, 61, 67), GLOBAL, "global global"),
+    "short runs of 31 channels": ("last", (70, 31, 5, 7), GLOBAL, "global global"),
     "strips": ("first", (2, 9, 90, 101), window(3, 2, 1), "nchw nchw"),
     "one plane in strips": ("first", (1, 1, 500, 700), window(3, 1, 1), "nchw nchw"),
     "strips of 2x2": ("first", (2, 9, 91, 101), window(2, 2, ceil_mode=True), "nchw nchw"),
@@ -120,6 +123,7 @@ PATHS = {
         "nhwc nhwc",
     ),
     "pixels of a page each": ("last", (2, 2100, 9, 11), window(5, 3, 1), "nhwc nhwc"),
+    "pixels that are read alike": ("last", (2, 5, 70, 611), window(9, [7, 12], 3), "nhwc nhwc"),
     "one long window": ("last", (1, 200, 30, 31), GLOBAL, "nhwc nhwc"),
     "slabs in a ring": ("first", (1, 3, 12, 40, 50), window(4, 1, 1), "general general"),
 }
@@ -131,6 +135,8 @@ def forcings(path, type, is_max):
     forward, backward = names.split()
     if forward == "disjoint" and layout == "last" and shape[1] > MOST_CHANNELS[_core.cpu_isa()]:
         forward = backward = "nhwc"
+    if forward == "global" and layout == "last" and is_max:
+        forward = "general"
     others = [name for name in kernels_on(type, CPU) if name.startswith("vector")]
     own = forward, "general" if backward == "global" and is_max else backward
     return [own, *((name, name) for name in others)]
@@ -158,6 +164,8 @@ def test_every_path_has_a_case():
     ("layout", "shape", "attrs", "chosen"),
     [
         ("first", (2, 64, 7, 7), GLOBAL, "global global"),
+        ("strided", (2, 3, 64, 64), GLOBAL, "global global"),
+        ("first", (2, 64, 21, 21), window(3, 2, 1), "nchw transposed"),
         ("first", (2, 8, 64, 64), window(2, 2), "disjoint disjoint"),
         ("first", (2, 8, 64, 64), window(3, 2, 1), "nchw nchw"),
         ("strided", (2, 64, 32, 32), window(3, 2, 1), "nhwc nhwc"),
