@@ -39,8 +39,8 @@ template <typename T, typename Offset>
     });
   }
 
-  // A run of pixels is contiguous only with all their channels.
-  const bool copies = !kMax && channels.size() == inner;
+  // A run of pixels is contiguous only with all their channels. Wide ones repay the loops below.
+  const bool copies = !kMax && channels.size() == inner && inner <= 64;
   std::array<int, kMaxTileColumns> repeats;  // The columns after each that are read alike.
   const auto readings = [&](int64_t i) {
     return std::span(along.data() + firsts[i], along.data() + firsts[i + 1]);

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "math/pooling/cpu/paths.h"
+#include "math/pooling/cpu/fast_plans.h"
 
 namespace plo::detail::cpu {
 namespace {
@@ -18,7 +18,10 @@ double Rereads(const PoolingProblem& p) {
 const char* Never(const PoolingProblem& /*p*/, Isa /*isa*/) { return kNone; }
 
 const char* ToGlobalForward(const PoolingProblem& p, Isa isa) {
-  return p.inner == 1 || p.w.input >= 64 * LanesOf(isa) ? kNone : "an image has few pixels";
+  if (p.inner == 1) return kNone;
+  if (p.w.input < 64 * LanesOf(isa)) return "an image has few pixels";
+  return p.inner < 2 * LanesOf(isa) || CheckPixelsForward(p) ? kNone
+                                                             : "a pixel fills nhwc's vectors";
 }
 
 const char* ToDisjoint(const PoolingProblem& p, Isa isa) {
