@@ -96,6 +96,8 @@ def test_opcheck(torch_device, memory_format):
     defined = {
         name for name in torch._C._dispatch_get_all_op_names() if "paddle_lite_ops::" in name
     }
+    # A composite of the others, which no mode or trace is shown.
+    defined.remove("paddle_lite_ops::for_sample")
     assert {operator.name() for operator, _ in calls.seen} == defined
     for operator, args in calls.seen:
         has_gradient = operator.name() != "paddle_lite_ops::convolution_backward"
