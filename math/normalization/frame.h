@@ -34,12 +34,10 @@ PLO_HOST_DEVICE Statistic StatisticOf(const Spread& s, bool from_running) {
 // The workspace, for sweeps that sum in that many pieces. A group's pieces are adjacent.
 template <typename Real>
 struct NormTables {
-  NormTables(const NormProblem& problem, const NormInputs& inputs, int64_t piece_count,
-             void* workspace)
+  NormTables(const NormProblem& problem, const Frames& source, int64_t piece_count, void* workspace)
       : p(problem),
         pieces(piece_count),
-        scale(p.by_position ? nullptr : static_cast<const Real*>(inputs.scale)),
-        bias(p.by_position ? nullptr : static_cast<const Real*>(inputs.bias)),
+        frames(source),
         factors(static_cast<Real*>(workspace)),
         sums(factors + kNormFactors * p.view.slots()) {}
 
@@ -51,23 +49,11 @@ struct NormTables {
     return {sums[piece], sums[p.view.slots() * pieces + piece]};
   }
 
-  PLO_HOST_DEVICE int64_t ChannelOf(int64_t slot) const {
-    return slot - Quotient(slot, p.channels) * p.channels;
-  }
-  PLO_HOST_DEVICE double ScaleOf(int64_t slot) const {
-    return scale == nullptr ? 1 : scale[ChannelOf(slot)];
-  }
+  PLO_HOST_DEVICE double ScaleOf(int64_t slot) const { return frames.ScaleOf<Real>(slot); }
 
   PLO_HOST_DEVICE void SetFactors(int64_t slot, const Statistic& frame) const {
-    const double own = ScaleOf(slot), most = std::numeric_limits<Real>::max();
-    double gain = frame.inverse * own;
-    // Only a constant group's gain can overflow, and would make its framed 0 a NaN.
-    if (!p.from_running && fabs(gain) > most && fabs(own) <= most) gain = copysign(most, gain);
-    const double shift = bias == nullptr ? 0 : bias[ChannelOf(slot)];
-    Factor(kUnit, slot) = static_cast<Real>(frame.unit);
-    Factor(kOrigin, slot) = static_cast<Real>(frame.origin);
-    Factor(kGain, slot) = static_cast<Real>(gain);
-    Factor(kShift, slot) = static_cast<Real>(frame.rest == 0 ? shift : shift - frame.rest * gain);
+    const std::array<Real, 4> own = frames.Of<Real>(slot, frame);
+    for (int k = 0; k < 4; ++k) Factor(k, slot) = own[k];
   }
 
   PLO_HOST_DEVICE static void Set(void* tensor, int64_t index, double value) {
@@ -76,13 +62,21 @@ struct NormTables {
 
   NormProblem p;
   int64_t pieces;
-  const Real *scale, *bias;
+  Frames frames;
   Real *factors, *sums;
 };
 
 // Those of the summing pass with that many inputs; 1 for an empty view, whose sums are never
 // written.
 int64_t PiecesOf(Device device, const NormProblem& problem, int inputs);
+
+// Whether a summing pass is better off without a table of its factors.
+inline bool FindsOwnFactors(Target target, const SweepView& view) {
+  const char* knob = getenv("PLO_OWN");
+  const int bits = knob ? atoi(knob) : 26;
+  return target.device == Device::kCUDA && bits != 0 &&
+         (view.inner == 1 || view.size() <= int64_t{1} << bits);
+}
 
 inline NormChain ChainOf(const NormProblem& p, const NormInputs& inputs) {
   return {p.activation, inputs.residual != nullptr, p.by_position ? inputs.scale : nullptr,

@@ -30,22 +30,14 @@ struct Forward {
   Statistic* statistics;
 };
 
-// The median of three of the group's elements, so a constant group's distances are all 0.
 template <typename T>
 struct FindPivots {
   using IsScalar = void;
 
-  PLO_HOST_DEVICE void operator()(int64_t slot) const {
-    const int64_t group = Quotient(slot, f.t.p.group_slots);
-    const auto size = static_cast<double>(f.t.p.group_size());
-    const auto at = [&](double part) {
-      return f.Element(group, static_cast<int64_t>(size * part));
-    };
-    const auto a = at(0.2377), b = at(0.5193), c = at(0.8031);
-    f.t.Factor(0, slot) = fmax(fmin(a, b), fmin(fmax(a, b), c));
-  }
+  PLO_HOST_DEVICE void operator()(int64_t slot) const { factors[slot] = pivots.Of<T>(slot)[0]; }
 
-  Forward<T> f;
+  Pivots pivots;
+  Compute<T>* factors;
 };
 
 // A line holds a group's pieces.
@@ -67,21 +59,22 @@ struct FindStatistics {
     f.Publish(group, spread.center, statistic);
     const auto count = static_cast<double>(p.group_size());
     const double deviation = spread.deviation / spread.zoom;
-    f.t.Set(f.moments.unbiased_variance, group,
-            deviation * deviation * (count > 1 ? count / (count - 1) : 1));
+    const double correction = count > 1 ? count / (count - 1) : 1;
+    f.t.Set(f.moments.unbiased_variance, group, deviation * deviation * correction);
+    if (group == 0 && f.moments.batches != nullptr) ++*f.moments.batches;
     if (count == 0) return;
     const double taken = 1 - p.momentum, rest = spread.rest / spread.zoom;
     if (auto* mean = static_cast<Real*>(f.moments.new_running_mean))
       f.t.Set(mean, group, mean[group] * p.momentum + (spread.center + rest) * taken);
+    const double share = p.runs_unbiased ? taken * correction : taken;
     if (auto* variance = static_cast<Real*>(f.moments.new_running_variance))
-      f.t.Set(variance, group, variance[group] * p.momentum + deviation * taken * deviation);
+      f.t.Set(variance, group, variance[group] * p.momentum + deviation * share * deviation);
   }
 
   PLO_HOST_DEVICE Spread Measure(const Line& line) const {
     // Squares below this may have lost digits. At six deviations from the mean, five bits cancel.
     constexpr double kLeastSquare = sizeof(Real) == 4 ? 0x1p-100 : 0x1p-960, kFarthest = 6 * 6;
-    // Read before the sums, whose barriers keep it from the factors that replace it.
-    const double pivot = f.t.Factor(0, line.number() * f.t.p.group_slots);
+    const double pivot = pivots.Of<T>(line.number() * f.t.p.group_slots)[0];
     const auto count = static_cast<double>(f.t.p.group_size());
     const std::array<double, 2> sums = line.Sums([&](int64_t c) { return f.t.Sums(line.At(c)); });
     const double mean = sums[0] / count, square = sums[1] / count;
@@ -130,6 +123,7 @@ struct FindStatistics {
   }
 
   Forward<T> f;
+  Pivots pivots;
 };
 
 template <typename T>
@@ -166,14 +160,19 @@ void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
                const NormMoments& moments, Statistic* statistics, void* y, void* workspace) {
   const int64_t pieces = PiecesOf(target.device, p, MomentsPass::kInputs);
   Floats::Visit(p.dtype, [&]<typename T>() {
-    const Forward<T> f{
-        {p, inputs, pieces, workspace}, static_cast<const T*>(inputs.x), moments, statistics};
+    const Forward<T> f{{p, {p, inputs, statistics}, pieces, workspace},
+                       static_cast<const T*>(inputs.x),
+                       moments,
+                       statistics};
     if (p.from_running) {
       ForEach(target, p.view.slots(), TakeRunning<T>{f}, 64);
     } else {
-      if (p.group_size() != 0) ForEach(target, p.view.slots(), FindPivots<T>{f}, 64);
-      Sweep(target, {p.view, p.dtype, {inputs.x}, nullptr, f.t.factors, f.t.sums}, MomentsPass{});
-      ForEachLine(target, {p.groups(), p.group_slots * pieces, 1}, FindStatistics<T>{f});
+      const Pivots pivots(p, inputs.x);
+      auto* const table = FindsOwnFactors(target, p.view) ? nullptr : f.t.factors;
+      if (table != nullptr && p.group_size() != 0)
+        ForEach(target, p.view.slots(), FindPivots<T>{pivots, table}, 64);
+      Sweep(target, {p.view, p.dtype, {inputs.x}, nullptr, table, f.t.sums}, MomentsPass{pivots});
+      ForEachLine(target, {p.groups(), p.group_slots * pieces, 1}, FindStatistics<T>{f, pivots});
     }
   });
   if (y == nullptr) return;

@@ -57,7 +57,8 @@ struct NormProblem {
   bool by_position = false;
   bool from_running = false;  // The statistics are given, and not those of x.
   double epsilon = 0;
-  double momentum = 1;  // The share of the running statistics that stays.
+  double momentum = 1;         // The share of the running statistics that stays.
+  bool runs_unbiased = false;  // The running variance is an unbiased one.
   NormActivation activation = {};
   NormPool pool = {};  // Not with a residual.
 };
@@ -73,6 +74,7 @@ struct NormMoments {
   const void *running_mean, *running_variance;    // Read if from_running.
   void *new_running_mean, *new_running_variance;  // Updated in place.
   void *mean, *inverse_deviation, *unbiased_variance;
+  int64_t* batches;  // One number, which grows by 1 if there are groups.
 };
 
 // Gives the statistics, and y unless it is null. All tensors are aligned to 16 bytes.

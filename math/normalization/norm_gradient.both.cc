@@ -9,12 +9,9 @@ namespace {
 
 template <typename Real>
 struct Backward {
-  PLO_HOST_DEVICE Statistic FrameOf(int64_t slot) const {
-    return statistics[Quotient(slot, t.p.group_slots)];
-  }
+  PLO_HOST_DEVICE Statistic FrameOf(int64_t slot) const { return t.frames.StatisticOf(slot); }
 
   NormTables<Real> t;
-  const Statistic* statistics;
   NormGradients gradients;
 };
 
@@ -29,7 +26,8 @@ struct RecallFactors {
 
 using Pair = std::array<double, 2>;
 
-// What each element's gradient owes to the group's mean and deviation. A line holds its pieces.
+// What each element's gradient owes to the group's mean and deviation, beside the other factors. A
+// line holds the group's pieces.
 template <typename Real>
 struct FindSlopes {
   PLO_HOST_DEVICE void operator()(const Line& line) const {
@@ -50,6 +48,7 @@ struct FindSlopes {
     line.ForEach([&](int64_t c) {
       if (c >= p.group_slots) return;
       const int64_t slot = line.number() * p.group_slots + c;
+      b.t.SetFactors(slot, frame);
       b.t.Factor(kOffset, slot) = static_cast<Real>(mean * inverse - frame.rest * slope);
       b.t.Factor(kSlope, slot) = static_cast<Real>(slope);
     });
@@ -80,7 +79,7 @@ struct SumForChannel {
     b.t.Set(b.gradients.bias, channel, for_bias);
     b.t.Set(b.gradients.scale, channel, for_scale);
     const double inverse =
-        b.t.p.from_running ? b.statistics[channel].inverse * b.statistics[channel].unit : 0;
+        b.t.p.from_running ? b.FrameOf(channel).inverse * b.FrameOf(channel).unit : 0;
     const double gain = b.t.p.from_running ? b.t.ScaleOf(channel) * inverse : 0;
     b.t.Set(b.gradients.running_mean, channel, gain == 0 ? 0 : -for_bias * gain);
     b.t.Set(b.gradients.running_variance, channel, gain == 0 ? 0 : -for_scale * gain * inverse / 2);
@@ -93,7 +92,7 @@ struct SumForChannel {
 template <typename Real>
 struct FinishChannel {
   PLO_HOST_DEVICE void operator()(const Line& line) const {
-    const Statistic frame = b.statistics[line.number()];
+    const Statistic frame = b.FrameOf(line.number());
     const double scale = b.t.ScaleOf(line.number());
     const Pair sums = line.Sums([&](int64_t c) { return b.t.Sums(line.At(c)); });
     SumForChannel<Real>{b}.Finish(line, SumForChannel<Real>::Normalized(sums, frame));
@@ -136,14 +135,20 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   if (p.activation.kind == NormActivation::kNone) inputs.residual = nullptr;
   NormChain chain = ChainOf(p, inputs);
 
-  ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
+  const bool needs_table =
+      !has_slopes || !has_elements || !FindsOwnFactors(target, p.result_view());
+  if (needs_table) ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
   const bool pools = p.pool.ksize != 0;
-  SweepArgs args{
-      p.result_view(), p.dtype,     {pools ? inputs.winners.x : inputs.x, inputs.residual},
-      wanted.residual, b.t.factors, b.t.sums};
+  SweepArgs args{p.result_view(),
+                 p.dtype,
+                 {pools ? inputs.winners.x : inputs.x, inputs.residual},
+                 wanted.residual,
+                 needs_table ? b.t.factors : nullptr,
+                 b.t.sums};
   args.inputs[kNormUpstream] = y_grad;
   if (for_channels || has_slopes || wanted.residual != nullptr)
-    Sweep(target, args, GradientSumsPass{chain});
+    Sweep(target, args, GradientSumsPass{chain, b.t.frames});
+  args.factors = b.t.factors;
   const bool together = for_channels && has_slopes && has_elements &&
                         p.view.slots() == p.channels && p.group_slots == 1;
   if (together) {
@@ -172,7 +177,7 @@ void NormalizeGrad(Target target, const NormProblem& p, const NormInputs& inputs
                    void* workspace) {
   const int64_t pieces = PiecesOf(target.device, p, GradientSumsPass::kInputs);
   Floats::Visit(p.dtype, [&]<typename T>() {
-    const Backward<Compute<T>> b{{p, inputs, pieces, workspace}, statistics, gradients};
+    const Backward<Compute<T>> b{{p, {p, inputs, statistics}, pieces, workspace}, gradients};
     Differentiate(target, b, inputs, y_grad);
     if (!p.by_position || (gradients.scale == nullptr && gradients.bias == nullptr)) return;
     const AxisView view{p.view.channels, p.view.inner, 1};

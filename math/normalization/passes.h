@@ -2,7 +2,7 @@
 
 // Normalization's four passes over the elements, for either device; see sweep.h.
 
-#include "math/normalization/activation.h"
+#include "math/normalization/factors.h"
 
 namespace plo::detail {
 
@@ -25,20 +25,13 @@ struct MomentsPass {
       c.Add(i, distance, distance * distance);
     });
   }
+
+  Pivots source;
 };
 
 // What the other three share. Each step is rounded as an op of its own would round it, so the
 // activation bends at the same elements whether or not it is fused.
 struct NormChain {
-  template <typename Real>
-  PLO_HOST_DEVICE static Real MultiplyAdd(Real a, Real b, Real c) {
-#ifdef __CUDA_ARCH__
-    return fma(a, b, c);  // So that nvcc has no choice, and every pass gets the same bits.
-#else
-    return cpu::Fused(a, b, c);
-#endif
-  }
-
   template <typename Chunk>
   PLO_HOST_DEVICE static auto Framed(const Chunk& c, int i) {
     return MultiplyAdd(c.in(kNormX)[i], c.factor(kUnit, i), -c.factor(kOrigin, i));
@@ -104,6 +97,7 @@ struct GradientSumsPass {
   }
 
   NormChain chain;
+  Frames source;
 };
 
 struct GradientPass {

@@ -39,8 +39,9 @@ struct SweepArgs {
   DType dtype;
   std::array<const void*, 3> inputs;  // All but the first may be null, and so may the output.
   void* output;
-  const void* factors;  // [factor, slot], in the widened dtype.
-  void* sums;           // [2, slot, piece], likewise.
+  // [factor, slot], in the widened dtype. On a GPU, null has a summing pass ask its source.
+  const void* factors;
+  void* sums;  // [2, slot, piece], in the same dtype.
 };
 
 // A slot's sums come in pieces. Their number follows from the view, the dtype and the model of the

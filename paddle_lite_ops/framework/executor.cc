@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "math/dispatch/workspace_limit.h"
+#include "paddle_lite_ops/framework/bare_kernel.h"
 #include "paddle_lite_ops/framework/checkpoint.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
@@ -81,6 +82,18 @@ class PlannedWalk {
   std::optional<detail::Walk> walk_;
 };
 
+detail::PlanKey KeyOfRun(const Program& program, const Feeds& feeds,
+                         const std::vector<Var>& fetches, Place place, detail::Flags flags) {
+  detail::PlanKey key(place, flags);
+  key.Add(program.version());
+  key.Add(fetches);
+  for (const auto& [var, tensor] : feeds) {
+    key.Add(var);
+    key.Add(tensor);
+  }
+  return key;
+}
+
 // Plans a program of that one op. The fetches' slots are noted in the plan.
 ExecutionPlan PlanOneOp(const detail::OpInfo& op, const std::vector<std::vector<Tensor>>& inputs,
                         const AttributeMap& attrs, Place place, detail::Flags flags) {
@@ -120,16 +133,10 @@ std::vector<Tensor> Executor::Run(const Program& program, const Feeds& feeds,
   const detail::DeviceGuard guard(context_.place);
   auto lock = program.Lock();
   const detail::Flags flags = current_flags;
-  detail::PlanKey key(context_.place, flags);
-  key.Add(program.version());
-  key.Add(fetches);
+  const detail::PlanKey key = KeyOfRun(program, feeds, fetches, context_.place, flags);
   std::vector<const Tensor*> tensors;
   tensors.reserve(feeds.size());
-  for (const auto& [var, tensor] : feeds) {
-    key.Add(var);
-    key.Add(tensor);
-    tensors.push_back(&tensor);
-  }
+  for (const auto& [var, tensor] : feeds) tensors.push_back(&tensor);
   const auto make = [&] {
     const auto again = program.Lock();
     return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context_.place, flags);
@@ -173,6 +180,17 @@ std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,
   return outputs;
 }
 
+std::shared_ptr<const ExecutionPlan> detail::PlanOfRun(const Program& program, const Feeds& feeds,
+                                                       const std::vector<Var>& fetches,
+                                                       Place place) {
+  const DeviceGuard guard(place);
+  const auto lock = program.Lock();
+  const Flags flags = current_flags;
+  return FindOrMakePlan(KeyOfRun(program, feeds, fetches, place, flags), [&] {
+    return MakePlan(program, {feeds.begin(), feeds.end()}, fetches, place, flags);
+  });
+}
+
 void EmptyCache() {
   detail::ClearPlanCache();
   detail::ReleaseCachedMemory();
@@ -188,5 +206,6 @@ detail::Checkpoint detail::SetCheckpoint(Checkpoint checkpoint) {
 detail::Checkpoint detail::GetCheckpoint() { return current_checkpoint; }
 
 void detail::SetTrace(Trace* trace) { current_trace = trace; }
+bool detail::HasTrace() { return current_trace != nullptr; }
 
 }  // namespace plo

@@ -10,6 +10,7 @@
 #include "paddle_lite_ops/platform/cuda.h"
 #include "python/bindings/quick_function.h"
 #include "python/bindings/torch_memory.h"
+#include "python/bindings/torch_repeat.h"
 #include "python/bindings/without_gil.h"
 
 namespace plo::python {
@@ -28,14 +29,17 @@ void AdoptTorchThreadCount() {
 // TensorInfo for an input whose data was not kept.
 class TorchCall {
  public:
-  // An entry of `inputs` is a value's slot; one of `outputs` is a slot and a position in it.
+  // An entry of `inputs` is a value's slot; one of `outputs` is a slot and a position in it. With
+  // `in_place`, an output that updates an input may be written there, and is then given as None.
   TorchCall(const TorchLibrary& torch, const std::string& type, const py::dict& attrs,
-            std::vector<std::string> inputs, std::vector<std::pair<std::string, size_t>> outputs)
+            std::vector<std::string> inputs, std::vector<std::pair<std::string, size_t>> outputs,
+            bool in_place)
       : torch_(torch),
         op_(*detail::Registry::Current()->Find(type).op),
         attrs_(ToAttributesOfCall(op_, attrs)),
         inputs_(std::move(inputs)),
-        outputs_(std::move(outputs)) {}
+        outputs_(std::move(outputs)),
+        in_place_(in_place) {}
 
   // Gives None for a private output that the kernel does not write, and None in place of the list
   // if the kernel would read data that was not kept. `gpu` counts only if no value is a tensor.
@@ -43,42 +47,23 @@ class TorchCall {
     PLO_ENFORCE(values.size() == inputs_.size(), "{}: takes {} values, got {}", op_.type,
                 inputs_.size(), values.size());
     AdoptTorchThreadCount();
-    std::vector<std::optional<dlpack::View>> views(values.size());
+    Views views(values.size());
     for (size_t i = 0; i < views.size(); ++i) {
       if (!Py_IS_TYPE(values[i].ptr(), OutlineType())) views[i] = torch_.ViewOf(values[i]);
     }
-    TorchAllocator allocator(torch_, prefer_channels_last);
     const Place place = PlaceOf(views, gpu);
-    const RunContext context{place, torch_.CurrentStream(place), &allocator};
-    const Executor executor(context);
     // The forward call has noted a bad label for its own thread; this one is autograd's.
     std::optional<detail::DeferredDetour> detour;
     if (place.is_cuda() && op_.type.ends_with("_grad")) {
       const detail::DeviceGuard guard(place);
       detour.emplace(detail::DeferredDetour::Nowhere());
     }
-
-    Feeds feeds;
-    feeds.reserve(views.size());
-    for (size_t i = 0; i < views.size(); ++i) {
-      const std::optional<dlpack::View>& view = views[i];
-      feeds.emplace_back(Var{static_cast<int>(i)},
-                         view ? Borrow(*view, i, context)
-                              : Tensor(values[i].cast<const TensorInfo&>(), nullptr, context));
-    }
-    const std::shared_ptr<const Prepared> prepared = Find(feeds, place);
-    if (prepared->lacks_data) return py::none();
-    std::vector<Tensor> tensors;
-    {
-      const WithoutGil without_gil;
-      tensors = executor.Run(prepared->program, feeds, prepared->fetches);
-    }
-    py::list results;
-    auto next = tensors.begin();
-    for (const bool written : prepared->written) {
-      results.append(written ? allocator.TensorFor(*next++) : py::none());
-    }
-    return results;
+    const Given given{values, views, place, prefer_channels_last};
+    const detail::PlanKey key = KeyOf(given);
+    const auto found = prepared_.find(key.bytes());
+    const std::shared_ptr<Prepared> known = found == prepared_.end() ? nullptr : found->second;
+    if (py::object results = known ? Repeat(*known, given) : py::object()) return results;
+    return Execute(known, key, given);
   }
 
   // Whether shape inference and some kernel take such inputs.
@@ -106,14 +91,116 @@ class TorchCall {
     std::vector<Var> fetches;
     std::vector<bool> written;  // By entry of outputs_.
     bool lacks_data = false;
+    bool may_repeat = true;
+    std::shared_ptr<const RepeatedCall> repeated;
   };
+
+  using Views = std::vector<std::optional<dlpack::View>>;
+
+  struct Given {
+    void* Address(size_t i) const { return views[i] ? dlpack::DataOf(*views[i]) : nullptr; }
+    bool IsAligned(size_t i) const { return reinterpret_cast<uintptr_t>(Address(i)) % 16 == 0; }
+
+    const py::tuple& values;
+    const Views& views;
+    Place place;
+    bool prefer_channels_last;
+  };
+
+  static detail::PlanKey KeyOf(const Given& given) {
+    detail::PlanKey key(given.place, detail::GetFlags());
+    key.Add(given.prefer_channels_last);
+    for (size_t i = 0; i < given.views.size(); ++i) {
+      const std::optional<dlpack::View>& view = given.views[i];
+      key.Add(view ? view->rank : -1);
+      if (!view) {
+        key.Add(given.values[i].cast<const TensorInfo&>());
+        continue;
+      }
+      key.Add(view->type_code << 16 | view->type_bits << 8 | given.IsAligned(i) << 1 |
+              (view->data == nullptr));
+      for (int axis = 0; axis < view->rank; ++axis) {
+        key.Add(view->shape[axis]);
+        key.Add(view->strides == nullptr ? -1 : view->strides[axis]);
+      }
+    }
+    return key;
+  }
+
+  static py::object Repeat(const Prepared& prepared, const Given& given) {
+    // Another thread may replace it while the kernel runs.
+    const std::shared_ptr<const RepeatedCall> repeated = prepared.repeated;
+    if (!repeated) return {};
+    std::vector<void*> memory;
+    memory.reserve(given.views.size() + prepared.fetches.size() + 1);
+    for (size_t i = 0; i < given.views.size(); ++i) memory.push_back(given.Address(i));
+    return repeated->Run(std::move(memory), given.place);
+  }
+
+  std::shared_ptr<const RepeatedCall> ToRepeat(const Prepared& prepared, const Feeds& feeds,
+                                               const Given& given) const {
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      const Tensor& tensor = feeds[i].second;
+      if (tensor.address() != given.Address(i) || !given.IsAligned(i) || tensor.numel() == 0)
+        return nullptr;
+    }
+    std::shared_ptr<const detail::ExecutionPlan> plan;
+    {
+      const WithoutGil without_gil;
+      plan = detail::PlanOfRun(prepared.program, feeds, prepared.fetches, given.place);
+    }
+    std::optional<detail::BareKernel> kernel =
+        detail::BareKernel::Of(plan, feeds.size(), in_place_);
+    if (!kernel) return nullptr;
+    return std::make_shared<RepeatedCall>(torch_, std::move(*kernel), *plan, prepared.written,
+                                          given.prefer_channels_last);
+  }
+
+  py::object Execute(std::shared_ptr<Prepared> prepared, const detail::PlanKey& key,
+                     const Given& given) {
+    TorchAllocator allocator(torch_, given.prefer_channels_last);
+    const RunContext context{given.place, torch_.CurrentStream(given.place), &allocator};
+    const Executor executor(context);
+    Feeds feeds;
+    feeds.reserve(given.views.size());
+    for (size_t i = 0; i < given.views.size(); ++i) {
+      const std::optional<dlpack::View>& view = given.views[i];
+      feeds.emplace_back(Var{static_cast<int>(i)},
+                         view
+                             ? Borrow(*view, i, context)
+                             : Tensor(given.values[i].cast<const TensorInfo&>(), nullptr, context));
+    }
+    if (!prepared) {
+      prepared = Prepare(feeds, given.place);
+      // The GIL guards the cache.
+      if (prepared_.size() >= kMaxPrepared) prepared_.erase(prepared_.begin());
+      prepared_.emplace(key.bytes(), prepared);
+    }
+    if (prepared->lacks_data) return py::none();
+    if (prepared->may_repeat && (!prepared->repeated || prepared->repeated->expired())) {
+      prepared->repeated = ToRepeat(*prepared, feeds, given);
+      prepared->may_repeat = prepared->repeated != nullptr;
+      if (py::object results = Repeat(*prepared, given)) return results;
+    }
+    std::vector<Tensor> tensors;
+    {
+      const WithoutGil without_gil;
+      tensors = executor.Run(prepared->program, feeds, prepared->fetches);
+    }
+    py::list results;
+    auto next = tensors.begin();
+    for (const bool written : prepared->written) {
+      results.append(written ? allocator.TensorFor(*next++) : py::none());
+    }
+    return results;
+  }
 
   static PyTypeObject* OutlineType() {
     static auto* const kType = reinterpret_cast<PyTypeObject*>(py::type::of<TensorInfo>().ptr());
     return kType;
   }
 
-  Place PlaceOf(const std::vector<std::optional<dlpack::View>>& views, int gpu) const {
+  Place PlaceOf(const Views& views, int gpu) const {
     std::optional<Place> found;
     for (const std::optional<dlpack::View>& view : views) {
       if (!view) continue;
@@ -182,7 +269,7 @@ class TorchCall {
     return tensor.address() != nullptr || tensor.numel() == 0;
   }
 
-  std::shared_ptr<const Prepared> Prepare(const Feeds& feeds, Place place) const {
+  std::shared_ptr<Prepared> Prepare(const Feeds& feeds, Place place) const {
     auto prepared = std::make_shared<Prepared>();
     const std::vector<Var> results = Build(prepared->program, feeds);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -204,26 +291,13 @@ class TorchCall {
     return prepared;
   }
 
-  // The GIL guards the cache.
-  std::shared_ptr<const Prepared> Find(const Feeds& feeds, Place place) {
-    detail::PlanKey key(place, detail::GetFlags());
-    for (const auto& [var, tensor] : feeds) {
-      key.Add(tensor);
-      key.Add(HasData(tensor));
-    }
-    if (const auto found = prepared_.find(key.bytes()); found != prepared_.end()) {
-      return found->second;
-    }
-    if (prepared_.size() >= kMaxPrepared) prepared_.erase(prepared_.begin());
-    return prepared_.emplace(key.bytes(), Prepare(feeds, place)).first->second;
-  }
-
   const TorchLibrary& torch_;
   const detail::OpInfo& op_;
   AttributeMap attrs_;
   std::vector<std::string> inputs_;
   std::vector<std::pair<std::string, size_t>> outputs_;
-  std::unordered_map<std::string, std::shared_ptr<const Prepared>> prepared_;
+  bool in_place_;
+  std::unordered_map<std::string, std::shared_ptr<Prepared>> prepared_;
 };
 
 }  // namespace
@@ -234,7 +308,8 @@ void BindTorchCalls(py::module_& module) {
                     py::object>())
       .def("make",
            [](const TorchLibrary& self, int64_t count, int gpu) {
-             return self.Make({count}, {1}, DType::kUInt8, gpu < 0 ? CPUPlace() : CUDAPlace(gpu));
+             const TorchLibrary::Order order = self.OrderFor(count);
+             return self.Make({&order, 1}, gpu < 0 ? CPUPlace() : CUDAPlace(gpu))[0].tensor;
            })
       .def("signer", MakeSigner)
       .def_property_readonly("lies_in_memory", [](const py::object& self) {
@@ -249,7 +324,7 @@ void BindTorchCalls(py::module_& module) {
       }));
   py::class_<TorchCall>(module, "TorchCall")
       .def(py::init<const TorchLibrary&, const std::string&, const py::dict&,
-                    std::vector<std::string>, std::vector<std::pair<std::string, size_t>>>(),
+                    std::vector<std::string>, std::vector<std::pair<std::string, size_t>>, bool>(),
            py::keep_alive<1, 2>())
       .def_property_readonly("run",
                              [](const py::object& self) {

@@ -26,6 +26,22 @@ void AskForHugePages(void* address, size_t bytes) {
   madvise(address, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
+std::vector<int64_t> StridesFor(const TensorInfo& info, bool prefer_channels_last) {
+  const std::vector<int64_t>& shape = info.shape();
+  if (!prefer_channels_last || shape.size() < 3 ||
+      TensorInfo(shape, info.dtype(), MemoryOrder::kChannelsLast).order() !=
+          MemoryOrder::kRowMajor) {
+    return info.strides();
+  }
+  std::vector<int64_t> strides(shape.size(), 1);
+  int64_t step = shape[1];
+  for (size_t axis = shape.size() - 1; axis > 1; --axis) {
+    strides[axis] = std::exchange(step, step * shape[axis]);
+  }
+  strides[0] = step;
+  return strides;
+}
+
 }  // namespace
 
 TorchLibrary::TorchLibrary(const py::capsule& exchange, const py::dict& dtypes,
@@ -86,34 +102,59 @@ Stream TorchLibrary::CurrentStream(Place place) const {
   return stream;
 }
 
-py::object TorchLibrary::Make(const std::vector<int64_t>& shape,
-                              const std::vector<int64_t>& strides, DType dtype, Place place) const {
-  const auto call = [&](const py::object& make) {
-    return make(ToTuple(shape), ToTuple(strides), dtypes_.at(static_cast<size_t>(dtype)));
+TorchLibrary::Order TorchLibrary::OrderFor(const TensorInfo& info,
+                                           bool prefer_channels_last) const {
+  return {py::make_tuple(ToTuple(info.shape()), ToTuple(StridesFor(info, prefer_channels_last)),
+                         dtypes_.at(static_cast<size_t>(info.dtype()))),
+          info.bytes()};
+}
+
+TorchLibrary::Order TorchLibrary::OrderFor(size_t bytes) const {
+  return OrderFor({{static_cast<int64_t>(bytes)}, DType::kUInt8}, false);
+}
+
+std::vector<TorchLibrary::Made> TorchLibrary::Make(std::span<const Order> orders,
+                                                   Place place) const {
+  std::vector<Made> made;
+  made.reserve(orders.size());
+  const auto make_all = [&](const py::object& make) {
+    for (const Order& order : orders) {
+      auto tensor = py::reinterpret_steal<py::object>(
+          PyObject_Call(make.ptr(), order.arguments.ptr(), nullptr));
+      if (!tensor) throw py::error_already_set();
+      void* address = order.bytes == 0 ? nullptr : dlpack::DataOf(ViewOf(tensor));
+      if (!place.is_cuda()) AskForHugePages(address, order.bytes);
+      made.push_back({std::move(tensor), address});
+    }
   };
-  if (!place.is_cuda()) return call(make_on_cpu_);
+  if (!place.is_cuda()) {
+    make_all(make_on_cpu_);
+    return made;
+  }
   const py::object previous = enter_gpu_(place.index);
   const auto leave = [&] {
     if (previous.cast<int>() != place.index) leave_gpu_(previous);
   };
   try {
-    py::object tensor = call(make_on_gpu_);
-    leave();
-    return tensor;
+    make_all(make_on_gpu_);
   } catch (const py::error_already_set&) {
     leave();
     throw;
   }
+  leave();
+  return made;
+}
+
+bool IsOutOfMemory(const py::error_already_set& error, Place place) {
+  return place.is_cuda() && error.matches(PyExc_RuntimeError);
 }
 
 // As a MemoryError, a run can try again with less. If it gives up, Python gets PyTorch's own error.
-py::object TorchAllocator::Make(const std::vector<int64_t>& shape,
-                                const std::vector<int64_t>& strides, DType dtype,
-                                Place place) const {
+TorchLibrary::Made TorchAllocator::Make(const TorchLibrary::Order& order, Place place) const {
   try {
-    return torch_.Make(shape, strides, dtype, place);
+    return std::move(torch_.Make({&order, 1}, place)[0]);
   } catch (const py::error_already_set& error) {
-    if (!place.is_cuda() || !error.matches(PyExc_RuntimeError)) throw;
+    if (!IsOutOfMemory(error, place)) throw;
     std::throw_with_nested(Error(ErrorKind::kMemory, "PyTorch has no memory left"));
   }
 }
@@ -121,21 +162,17 @@ py::object TorchAllocator::Make(const std::vector<int64_t>& shape,
 std::shared_ptr<void> TorchAllocator::Allocate(size_t bytes, const RunContext& context) {
   const py::gil_scoped_acquire acquire;
   const detail::DeviceGuard guard(context.place);
-  const TensorInfo* info = std::exchange(expected_, nullptr);
-  void* address = nullptr;
-  py::object tensor;
-  if (info != nullptr) {
-    tensor = Make(info->shape(), StridesFor(*info), info->dtype(), context.place);
-    if (info->numel() != 0) address = dlpack::DataOf(torch_.ViewOf(tensor));
-  }
+  TorchLibrary::Made made{};
+  if (const TensorInfo* info = std::exchange(expected_, nullptr))
+    made = Make(torch_.OrderFor(*info, prefer_channels_last_), context.place);
   // An arena, or the address that even an empty tensor has here.
-  if (address == nullptr) {
-    buffers_.push_back(Make({static_cast<int64_t>(bytes)}, {1}, DType::kUInt8, context.place));
-    address = dlpack::DataOf(torch_.ViewOf(buffers_.back()));
+  if (made.address == nullptr) {
+    auto [buffer, address] = Make(torch_.OrderFor(bytes), context.place);
+    buffers_.push_back(std::move(buffer));
+    made.address = address;
   }
-  if (!context.place.is_cuda()) AskForHugePages(address, bytes);
-  if (tensor) tensors_.emplace_back(address, std::move(tensor));
-  return {std::shared_ptr<void>(), address};
+  if (made.tensor) tensors_.emplace_back(made.address, std::move(made.tensor));
+  return {std::shared_ptr<void>(), made.address};
 }
 
 void TorchAllocator::AbandonRun() {
@@ -149,22 +186,6 @@ py::object TorchAllocator::TensorFor(const Tensor& tensor) const {
     if (address == tensor.address()) return made;
   }
   throw Error(ErrorKind::kRuntime, "a result does not come from PyTorch's allocator");
-}
-
-std::vector<int64_t> TorchAllocator::StridesFor(const TensorInfo& info) const {
-  const std::vector<int64_t>& shape = info.shape();
-  if (!prefer_channels_last_ || shape.size() < 3 ||
-      TensorInfo(shape, info.dtype(), MemoryOrder::kChannelsLast).order() !=
-          MemoryOrder::kRowMajor) {
-    return info.strides();
-  }
-  std::vector<int64_t> strides(shape.size(), 1);
-  int64_t step = shape[1];
-  for (size_t axis = shape.size() - 1; axis > 1; --axis) {
-    strides[axis] = std::exchange(step, step * shape[axis]);
-  }
-  strides[0] = step;
-  return strides;
 }
 
 }  // namespace plo::python

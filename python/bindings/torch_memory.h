@@ -4,6 +4,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "paddle_lite_ops/framework/tensor_allocator.h"
@@ -25,8 +26,21 @@ class TorchLibrary {
   // storage that was resized to less, or that has no memory at all.
   std::optional<dlpack::View> ViewInMemory(const py::handle& tensor) const;
   Stream CurrentStream(Place place) const;
-  py::object Make(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
-                  DType dtype, Place place) const;
+
+  // What PyTorch is asked for a new tensor.
+  struct Order {
+    py::tuple arguments;
+    size_t bytes;
+  };
+  struct Made {
+    py::object tensor;
+    void* address;  // Null for an empty one.
+  };
+  // Where both orders are the same memory, PyTorch still tells them apart by the strides;
+  // `prefer_channels_last` chooses those.
+  Order OrderFor(const TensorInfo& info, bool prefer_channels_last) const;
+  Order OrderFor(size_t bytes) const;
+  std::vector<Made> Make(std::span<const Order> orders, Place place) const;
 
  private:
   const dlpack::Exchange* exchange_;
@@ -34,17 +48,18 @@ class TorchLibrary {
   py::object make_on_cpu_, make_on_gpu_, enter_gpu_, leave_gpu_;
 };
 
+// For an error of TorchLibrary::Make, after which a run can try again with less.
+bool IsOutOfMemory(const py::error_already_set& error, Place place);
+
 // A function of three values, which gives equal bytes only for equal ones of the same types, and
 // only while each probe gives the same object. A tensor of one of those types counts by its layout.
-// It gives None for anything but those tensors, numbers, text and short nests of them.
+// It gives None for anything but those tensors, devices, numbers, text and short nests of them.
 py::object MakeSigner(const py::object& library, const py::tuple& tensor_types,
-                      const py::tuple& probes);
+                      const py::type& device_type, const py::tuple& probes);
 
 // Gives one run its memory as PyTorch's own tensors, and owns them. It is destroyed with the GIL.
 class TorchAllocator : public detail::TensorAllocator {
  public:
-  // Where both orders are the same memory, PyTorch still tells them apart by the strides;
-  // `prefer_channels_last` chooses those.
   TorchAllocator(const TorchLibrary& torch, bool prefer_channels_last)
       : torch_(torch), prefer_channels_last_(prefer_channels_last) {}
 
@@ -57,9 +72,7 @@ class TorchAllocator : public detail::TensorAllocator {
   py::object TensorFor(const Tensor& tensor) const;
 
  private:
-  py::object Make(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
-                  DType dtype, Place place) const;
-  std::vector<int64_t> StridesFor(const TensorInfo& info) const;
+  TorchLibrary::Made Make(const TorchLibrary::Order& order, Place place) const;
 
   const TorchLibrary& torch_;
   bool prefer_channels_last_;

@@ -10,8 +10,8 @@ namespace {
 
 class Signature {
  public:
-  Signature(const TorchLibrary& torch, const py::tuple& tensor_types)
-      : torch_(torch), tensor_types_(tensor_types) {
+  Signature(const TorchLibrary& torch, const py::tuple& tensor_types, py::handle device_type)
+      : torch_(torch), tensor_types_(tensor_types), device_type_(device_type) {
     bytes_.reserve(512);
   }
 
@@ -52,7 +52,8 @@ class Signature {
     for (const py::handle type : tensor_types_) {
       if (py::type::handle_of(value).is(type)) return AddTensor(value);
     }
-    return false;
+    // A device's hash is its kind and its index.
+    return py::type::handle_of(value).is(device_type_) && Append(py::hash(value));
   }
 
   py::bytes Finish() const { return bytes_; }
@@ -82,16 +83,17 @@ class Signature {
 
   const TorchLibrary& torch_;
   const py::tuple& tensor_types_;
+  py::handle device_type_;
   std::string bytes_;
 };
 
 }  // namespace
 
 py::object MakeSigner(const py::object& library, const py::tuple& tensor_types,
-                      const py::tuple& probes) {
-  const auto sign = [library, tensor_types, probes,
+                      const py::type& device_type, const py::tuple& probes) {
+  const auto sign = [library, tensor_types, device_type, probes,
                      &torch = library.cast<TorchLibrary&>()](auto args) -> py::object {
-    Signature signature(torch, tensor_types);
+    Signature signature(torch, tensor_types, device_type);
     for (PyObject* value : args) {
       if (!signature.Add(value)) return py::none();
     }

@@ -63,7 +63,11 @@ class TorchLibrary:
     ) -> None: ...
     def make(self, count: int, gpu: int, /) -> Any: ...
     def signer(
-        self, tensor_types: tuple[type, ...], probes: tuple[Callable[[], object], ...], /
+        self,
+        tensor_types: tuple[type, ...],
+        device_type: type,
+        probes: tuple[Callable[[], object], ...],
+        /,
     ) -> Callable[[Any, Any, Any], bytes | None]: ...
     @property
     def lies_in_memory(self) -> Callable[[Any], bool]: ...
@@ -79,6 +83,7 @@ class TorchCall:
         attrs: dict[str, Any],
         inputs: Sequence[str],
         outputs: Sequence[tuple[str, int]],
+        in_place: bool,
         /,
     ) -> None: ...
     def run(self, values: tuple[Any, ...], prefer_channels_last: bool, gpu: int, /) -> Any: ...

@@ -66,7 +66,18 @@ class Chunk {
   static constexpr int kSlots = kAcross ? kWidth : 1;
   static constexpr int kAhead = AheadFor(kWidth * sizeof(T), Pass::kInputs);
 
-  __device__ Chunk(const SweepArgs& args, int64_t slot) : args_(args) {
+  __device__ Chunk(const SweepArgs& args, const Pass& pass, int64_t slot) : args_(args) {
+    if constexpr (Pass::kSums) {
+      if (args.factors == nullptr) {
+#pragma unroll
+        for (int i = 0; i < kSlots; ++i) {
+          const auto own = pass.source.template Of<T>(slot + i);
+#pragma unroll
+          for (int k = 0; k < Pass::kFactors; ++k) factors_[k][i] = own[k];
+        }
+        return;
+      }
+    }
     const Real* first = static_cast<const Real*>(args.factors) + slot;
 #pragma unroll
     for (int k = 0; k < Pass::kFactors; ++k) {
@@ -184,7 +195,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 1 : BlocksFor(Pass:
   const int64_t column = (blockIdx.x - rest * t.tiles) * t.team + (thread - row * t.team);
   const bool has_column = column < t.line;
   const int64_t slot = sample * v.channels + (has_column ? column * kWidth : 0);
-  Own chunk(args, slot);
+  Own chunk(args, pass, slot);
   WithKnownChain<sizeof(T) == 2 && kWidth == kWide>(pass, [&](const Pass& known) {
     for (int64_t step = piece; has_column && step < t.steps; step += t.pieces) {
       const int64_t first = (Pass::kSums ? step : t.steps - 1 - step) * (rows * Own::kAhead) + row;
@@ -221,7 +232,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 1 : BlocksFor(Pass:
   const int64_t piece = Quotient(task, v.channels), slot = task - piece * v.channels;
   const int64_t first = piece * t.steps * Own::kAhead * t.team + rank;
   int64_t row = Quotient(first, t.line), column = first - row * t.line;
-  Own chunk(args, slot);
+  Own chunk(args, pass, slot);
   for (int step = 0; step < t.steps && row < v.rows; ++step) {
     int64_t indices[Own::kAhead], columns[Own::kAhead];
     int count = 0;

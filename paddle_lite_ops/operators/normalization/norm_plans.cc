@@ -25,7 +25,10 @@ class NormPlan : public KernelPlan {
       moments.mean = DataOrNull(c, "SavedMean");
     }
     if (slots_ == NormOp::kBatchNorm) moments.inverse_deviation = DataOrNull(c, "SavedVariance");
-    if (slots_ == NormOp::kFused) moments.unbiased_variance = DataOrNull(c, "UnbiasedVariance");
+    if (slots_ == NormOp::kFused) {
+      moments.unbiased_variance = DataOrNull(c, "UnbiasedVariance");
+      moments.batches = static_cast<int64_t*>(DataOrNull(c, "BatchesOut"));
+    }
     void* statistics =
         slots_ == NormOp::kBatchNorm ? At(c, statistics_at_) : c.Output("Statistics").data();
     NormInputs inputs = InputsOf(c, true);

@@ -222,6 +222,13 @@ void InferFusedNorm(ShapeContext& c) {
   const Dim groups = InferNorm(c, norm, pools);
   if (pools) InferPooling(c);
   if (has_running) InferUpdates(c, groups);
+  if (c.HasInput("Batches")) {
+    c.RequireDType("Batches", {DType::kInt64});
+    c.Require(c.Input("Batches").shape().empty(), "Batches", "must have the shape []");
+    c.Require(groups > 0, "X", "must have channels for its batches to be counted");
+    PLO_ENFORCE(has_running, "Batches goes only with Mean and Variance");
+    if (FromBatch(c)) c.SetOutputs("BatchesOut", c.Inputs("Batches"));
+  }
   const VarInfo& x = c.Input("X");
   if (!has_running || FromBatch(c)) {
     c.SetOutput("SavedMean", {groups}, WidenedDType(x.dtype()));
@@ -248,8 +255,13 @@ void DeclareFusedNorm(OpMaker& op) {
   op.AddInput("Residual", "Shaped like X, and added before the activation.")
       .AsDispensable()
       .InEitherOrder();
+  op.AddInput("Batches", "One int64, PyTorch's `num_batches_tracked`.").AsDispensable();
   op.AddOutput("Y", "The result, in the memory order of X.");
   AddUpdates(op);
+  op.AddOutput("BatchesOut", "In training, one more.")
+      .AsIntermediate()
+      .AsDispensable()
+      .AsInPlaceOf("Batches");
   op.AddOutput("SavedMean", "Each group's mean, if the statistics are those of X.")
       .AsIntermediate()
       .AsDispensable();
@@ -278,6 +290,8 @@ void DeclareFusedNorm(OpMaker& op) {
       .SetDefault(0);
   op.AddAttr<bool>("ceil_mode", "As in `pool2d`.").SetDefault(false);
   AddBatchAttrs(op);
+  op.AddAttr<bool>("unbiased", "Variance moves towards the unbiased variance, as in PyTorch.")
+      .SetDefault(false);
   op.SetInferShape(InferFusedNorm);
   AddStatisticsAndGradient(op).Reads("Bias").Reads("Residual").Reads("Winners").Reads("Taps");
 }
@@ -285,6 +299,7 @@ void DeclareFusedNorm(OpMaker& op) {
 NormProblem FusedProblemOf(const KernelRequest& request) {
   NormProblem p = ProblemOf(request, NormAttr().Read(request));
   p.from_running = p.from_running && request.HasInput("Mean");
+  p.runs_unbiased = request.Attr<bool>("unbiased");
   p.activation = {ActivationAttr().Read(request), request.Attr<double>("alpha")};
   if (!request.HasAttr("pool_ksize")) return p;
   const math::Window<> window = WindowOf(request);

@@ -10,7 +10,9 @@ from torch._C import _functorch, _len_torch_dispatch_stack
 from torch.autograd import _profiler_enabled, forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+from torch.utils._pytree import tree_leaves
 
+from ._signatures import is_observed, remember, signature
 from ._storage import is_plain, require_memory_of_all
 
 _NAMESPACE = "paddle_lite_ops"
@@ -83,6 +85,23 @@ def sample_by_sample(function: _Function, batched: Tensor) -> Tensor:
         del _by_sample[id(function)]
 
 
+def _bypassing(dispatch: _Function, kernel: _Function, count: int) -> _Function:
+    """For compiled code, whose calls the dispatcher would only hand on, at five times their cost."""
+    known: dict[Any, bool] = {}
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if known.get(key := signature(None, args, kwargs)):
+            return kernel(*args)
+        result = dispatch(*args, **kwargs)
+        if key is not None and key not in known:
+            tensors = [each for each in tree_leaves(args) if isinstance(each, Tensor)]
+            is_seen = is_observed() or needs_dispatcher(tensors) or records_gradient(tensors)
+            remember(known, key, len(args) == count and not is_seen)
+        return result
+
+    return call
+
+
 def register(
     schema: str, kernel: _Function, fake: _Function, remember: _Function, differentiate: _Function
 ) -> Any:
@@ -98,6 +117,7 @@ def register(
     _LIBRARY.impl(name, checked, "CompositeExplicitAutograd")
     torch.library.register_fake(overload, fake, lib=_LIBRARY)
     torch.library.register_autograd(overload, differentiate, setup_context=remember, lib=_LIBRARY)
+    overload._op = _bypassing(overload._op, kernel, len(overload._schema.arguments))
     return overload
 
 

@@ -12,7 +12,8 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from . import _vision
 from ._admission import Refusal
-from ._shortcuts import call_and_learn, signature
+from ._shortcuts import call_and_learn
+from ._signatures import signature
 from ._storage import MissingMemory
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -1,8 +1,6 @@
 """A call that repeats an earlier one goes straight to the kernel that that one ended in.
 
-Checking and translating the arguments takes several times as long as pooling a small tensor. The
-outcome depends only on the call's signature: its arguments, each tensor's layout, and the thread's
-modes.
+Checking and translating the arguments takes several times as long as pooling a small tensor.
 """
 
 from collections.abc import Callable
@@ -12,36 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import _C, Tensor
-from torch.autograd import forward_ad, profiler
-from torch.utils import _python_dispatch
 
-from ._memory import TORCH
 from ._operator import needs_dispatcher
-
-_MOST = 4096
-# Takes a name, arguments and keywords. It gives None if one of them is not a plain value. A probe's
-# answer counts by its identity.
-signature: Callable[[Any, Any, Any], bytes | None] = TORCH.signer(
-    (Tensor, torch.nn.Parameter),
-    (
-        torch.is_grad_enabled,
-        _C._is_any_autocast_enabled,
-        _C._are_functorch_transforms_active,
-        partial(getattr, forward_ad, "_current_level"),
-        _C._is_tracing,
-        _C._is_torch_function_mode_enabled,
-        _C._len_torch_dispatch_stack,
-        partial(getattr, _python_dispatch, "_is_in_torch_dispatch_mode"),
-        partial(getattr, profiler, "_is_profiler_enabled"),
-    ),
-)
-
-
-def remember(table: dict[Any, Any], key: bytes | None, value: Any) -> None:
-    if len(table) >= _MOST:
-        table.clear()
-    if key is not None:
-        table[key] = value
+from ._signatures import remember
 
 
 class Kernel(NamedTuple):

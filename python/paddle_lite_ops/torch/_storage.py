@@ -5,9 +5,11 @@ from typing import Any
 
 from torch import Tensor
 from torch._C import _has_storage
+from torch.nn import Parameter
 
 from ._memory import TORCH
 
+ORDINARY_TYPES = Tensor, Parameter
 _lies_in_memory = TORCH.lies_in_memory
 
 
@@ -52,6 +54,8 @@ def require_memory(tensor: Tensor, name: str) -> None:
 def require_memory_of_all(values: Iterable[Any], name: str) -> None:
     """Passes over what is neither a tensor nor a list of them."""
     for value in values:
+        if type(value) in ORDINARY_TYPES and _lies_in_memory(value):
+            continue
         if isinstance(value, Tensor):
             require_memory(value, name)
         elif type(value) is list:

@@ -18,7 +18,8 @@ from ._notes import note
 from ._ops import _depthwise
 from ._overrides import call_through_handlers
 from ._serving import ORIGINALS, name_in, refuse
-from ._shortcuts import call_and_learn, signature
+from ._shortcuts import call_and_learn
+from ._signatures import signature
 from ._strides import with_pytorchs_strides
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {

@@ -97,3 +97,21 @@ def test_an_op_of_any_rank_takes_every_name_of_a_layout(name, same_as):
         lambda layout: plo.ops.batch_norm(x, *[factors] * 4, data_layout=layout),
     ):
         np.testing.assert_array_equal(call(name), call(same_as), strict=True)
+
+
+@pytest.mark.parametrize("is_test", [False, True])
+def test_fused_norm_keeps_pytorchs_buffers(place, is_test):
+    x, scope, main = noise(3, 2, 5), plo.Scope(), plo.Program()
+    start = {"mean": np.ones(2), "variance": np.ones(2), "batches": np.array(7)}
+    with plo.program_guard(main, plo.Program()):
+        create = main.global_block().create_var
+        kept = {name: create(name, v.shape, v.dtype, True) for name, v in start.items()}
+        given = plo.data("x", x.shape, "float64")
+        y = plo.ops.fused_norm(given, **kept, momentum=0.75, unbiased=True, is_test=is_test)
+    for name, value in start.items():
+        scope[name] = value
+    plo.Executor(place).run(main, {"x": x.astype("float64")}, [y], scope=scope)
+    moments = x.mean((0, 2), "float64"), x.var((0, 2), "float64", ddof=1)
+    for name, moment in zip(start, moments, strict=False):
+        np.testing.assert_allclose(scope[name], 1 if is_test else 0.75 + moment / 4)
+    assert scope["batches"] == 8 - is_test

@@ -159,3 +159,31 @@ def test_checkpointing_may_learn_in_one_pass_and_repeat_in_the_other():
         for library in (ours, theirs)
     ]
     torch.testing.assert_close(*gradients)
+
+
+def as_compiled_code_does(x, window=(2, 2)):
+    options = list(window), [2, 2], [0, 0], [1, 1], False, False, True, 0
+    return torch.ops.paddle_lite_ops.avg_pool.default(x, False, *options)
+
+
+@devices
+def test_a_repeated_operator_follows_its_arguments_and_is_still_seen(device):
+    seen = []
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(function.name())
+            return function(*args, **(kwargs or {}))
+
+    for _ in range(3):
+        x = torch.randn(2, 3, 6, 8, device=device)
+        shifted = torch.randn(x.numel() + 1, device=device)[1:].view(x.shape)
+        for each, window in ((x, (2, 2)), (x, (3, 2)), (shifted, (2, 2)), (x._neg_view(), (2, 2))):
+            expected = theirs.avg_pool2d(each, window, 2)
+            torch.testing.assert_close(as_compiled_code_does(each, window), expected)
+        assert as_compiled_code_does(x.detach().requires_grad_()).grad_fn is not None
+        with Watching():
+            as_compiled_code_does(x)
+        with pytest.raises(RuntimeError, match="kernel_size"):
+            as_compiled_code_does(x, (2.0, 2.0))
+    assert seen.count("paddle_lite_ops::avg_pool") == 3

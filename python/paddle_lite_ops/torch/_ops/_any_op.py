@@ -152,7 +152,9 @@ def _remember_run(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> No
 
 _run = register(
     "run(Tensor[] tensors, SymInt[] sizes, str request, Device device) -> Tensor[]",
-    lambda tensors, sizes, text, device: _compute(_request.decode(text), tensors, sizes, device),
+    lambda tensors, sizes, text, on: _compute(
+        _request.decode(text), tensors, sizes, torch.device(on)
+    ),
     _fake,
     _remember_run,
     lambda ctx, grads: (_differentiate(ctx, grads), ctx.for_sizes, None, None),

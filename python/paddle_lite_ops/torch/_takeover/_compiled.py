@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _arguments, _vision
+from .. import _arguments, _autocast, _vision
 from .._admission import Refusal
 from .._inference import present_sizes
 from .._memory import is_channels_last
@@ -105,7 +105,11 @@ def _chain_gains(pending: _pending.Pending, site: Site) -> bool:
     has_own_statistics = pending.running[0] is None or pending.momentum is not None
     if not (has_own_statistics and records_gradient((x,)) and _is_worth_a_call(x, site)):
         return False
-    return form.pool is not None or (form.norm != "batch" and site.last and is_channels_last(x))
+    if form.pool is not None:
+        return True
+    # Inductor fuses the cast of a float32 result into its own norm, and so keeps less.
+    is_narrowed = x.itemsize > 2 and _autocast.autocast_dtype(x.device) is not None
+    return form.norm != "batch" and site.last and is_channels_last(x) and not is_narrowed
 
 
 def chain(sites: tuple[tuple[bool, ...], ...], steps: tuple[Step, ...]) -> Any:

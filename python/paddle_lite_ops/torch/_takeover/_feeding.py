@@ -30,7 +30,7 @@ def _for(convolution: Any, tensor: Tensor) -> Tensor:
     return turned.movedim(-1, 1)
 
 
-def _are_images(tensor: Any) -> bool:
+def are_images(tensor: Any) -> bool:
     try:
         admit(tensor, "input", FLOATS)
     except (Refusal, MissingMemory):
@@ -38,8 +38,8 @@ def _are_images(tensor: Any) -> bool:
     return is_ordinary(tensor) and tensor.ndim in (4, 5)
 
 
-class _Feed:
-    """Unlike a norm it takes nothing on."""
+class Feed:
+    """A pending value that, unlike a norm, takes nothing on."""
 
     def activate(self, *_: Any) -> bool:
         return False
@@ -47,7 +47,7 @@ class _Feed:
     add = pool = activate
 
 
-class Resized(_Feed):
+class Resized(Feed):
     """Of 16-bit images, which autocast would have resized in float32."""
 
     def __init__(self, strict: bool, input: Tensor, args: Any, kwargs: Any) -> None:
@@ -67,7 +67,7 @@ def resize(strict: bool, *args: Any, **kwargs: Any) -> Any:
     is_narrow = type(x) is Tensor and x.itemsize == 2
     if (
         is_narrow
-        and _are_images(x)
+        and are_images(x)
         and x.dtype is _autocast.autocast_dtype(x.device)
         and _autocast.widens("upsample_bilinear2d", x.device)
         and (args[3] if len(args) > 3 else kwargs.get("mode")) != "area"
@@ -78,7 +78,7 @@ def resize(strict: bool, *args: Any, **kwargs: Any) -> Any:
     return substitute("interpolate", strict, *args, **kwargs)
 
 
-class Joined(_Feed):
+class Joined(Feed):
     def __init__(self, pieces: list[Any]) -> None:
         self._pieces = pieces
 
@@ -107,7 +107,7 @@ def join(function: Any, pieces: list[Any], args: Any, kwargs: Any) -> Joined | N
             return None
         if all(is_channels_last(each) and each.dtype is tensors[0].dtype for each in tensors):
             return None
-    if is_watched() or not all(map(_are_images, tensors)):
+    if is_watched() or not all(map(are_images, tensors)):
         return None
     if tensors and (lower := _autocast.autocast_dtype(tensors[0].device)) is not None:
         # Otherwise casting the pieces is not casting the whole.

@@ -80,4 +80,4 @@ MODULES: dict[Any, _Follower] = {
     nn.LeakyReLU.forward: lambda pending, module: _leaky(pending, module.negative_slope),
     nn.GELU.forward: lambda pending, module: _gelu(pending, approximate=module.approximate),
 }
-CONVOLUTIONS = {nn.Conv1d, nn.Conv2d, nn.Conv3d}
+CONVOLUTIONS = {kind: kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch._C import _is_torch_function_mode_enabled
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
@@ -14,16 +14,18 @@ from .. import _autocast
 from .._admission import Refusal, admit
 from .._memory import FLOATS, is_channels_last
 from .._notes import note
-from .._operator import is_recorded
+from .._operator import is_recorded, records_gradient
 from .._ops._any_op import in_order
-from .._ops._norms import Form, fusable_pool, in_pytorch, normalize
+from .._ops._norm_forms import Form, fusable_pool, in_pytorch
+from .._ops._norm_layers import layer_for, record
+from .._ops._norms import normalize, suits_kernel, wide_dtype
 from .._serving import ORIGINALS
-from .._shortcuts import remember, signature
-from .._storage import is_plain
+from .._signatures import remember, signature
+from .._storage import ORDINARY_TYPES, is_plain
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
 FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 24}
-_TYPES = Tensor, nn.Parameter
+_READY = "X", "Scale", "Bias", "Residual"
 
 
 def fewest_elements(tensor: Tensor) -> int:
@@ -31,7 +33,7 @@ def fewest_elements(tensor: Tensor) -> int:
 
 
 def is_ordinary(tensor: Any) -> bool:
-    return type(tensor) in _TYPES and is_plain(tensor) and not tensor.is_neg()
+    return type(tensor) in ORDINARY_TYPES and is_plain(tensor) and not tensor.is_neg()
 
 
 def is_watched() -> bool:
@@ -60,6 +62,8 @@ class _Traits(NamedTuple):
     # How PyTorch's result would be.
     last: bool
     widens: bool
+    # It is a batch norm that trains, whose tensors can go to the kernel as they are.
+    is_ready: bool
 
 
 class Pending:
@@ -76,7 +80,7 @@ class Pending:
         """Whether it took that on. PyTorch keeps the sum for most gradients, and we the residual."""
         if self.form.activation or self.form.pool or (self.residual is not None and name != "relu"):
             return False
-        self.form = Form(*self.form[:3], name, float(negative_slope))
+        self.form = _activated(self.form, name, negative_slope)
         return True
 
     def add(self, other: Any) -> bool:
@@ -113,22 +117,29 @@ class Pending:
         return self.result(last, convolution is not None)
 
     def result(self, last: bool, keeps_dtype: bool) -> Tensor:
-        x = self.input.float() if self.traits.widens and not keeps_dtype else self.input
-        note(_name_of(self.form, self.residual is not None))
-        is_traced, is_last, *_ = self.traits
-        out = normalize(
-            self.form,
-            x,
-            self.affine,
-            self.running,
-            self.momentum,
-            self.residual,
-            is_last,
-            is_traced,
-        )
+        form, x, residual, momentum = self.form, self.input, self.residual, self.momentum
+        is_traced, is_last, _, widens, is_ready = self.traits
+        note(_name_of(form, residual is not None))
+        if is_ready:
+            operands, running = (
+                (x, *self.affine) + (() if residual is None else (residual,)),
+                self.running,
+            )
+            layer = layer_for(form, is_last, _READY[: len(operands)], len(running), momentum)
+            out = record((layer, running, momentum), *operands)
+        else:
+            x = x.float() if widens and not keeps_dtype else x
+            out = normalize(
+                form, x, self.affine, self.running, momentum, residual, is_last, is_traced
+            )
         # Without pooling it has the shape of x, whose two orders differ.
-        is_in_order = last == is_last and self.form.pool is None and not is_traced
+        is_in_order = last == is_last and form.pool is None and not is_traced
         return out if is_in_order else in_order(out, last)
+
+
+@lru_cache(maxsize=256)
+def _activated(form: Form, name: str, negative_slope: float) -> Form:
+    return form._replace(activation=name, negative_slope=float(negative_slope))
 
 
 @lru_cache(maxsize=256)
@@ -175,7 +186,7 @@ def plan(name: str, args: Any, kwargs: Any, is_traced: bool = False) -> Pending 
         planned = None
     if planned is None or not _is_positive(planned[0].eps):
         return "its arguments are unusual"
-    form, input, affine, running, _ = planned
+    form, input, affine, running, momentum = planned
     mixes = form.norm != "group" or (
         isinstance(input, Tensor) and (input.is_cpu or _autocast.widens(name, input.device))
     )
@@ -187,7 +198,14 @@ def plan(name: str, args: Any, kwargs: Any, is_traced: bool = False) -> Pending 
     # In a trace the graph knows the result's order.
     last = is_last and not is_traced and _keeps_channels_last(form.norm, input.device, input.ndim)
     widens = input.itemsize == 2 and _autocast.widens(name, input.device)
-    return Pending(planned, _Traits(is_traced, is_last, last, widens))
+    is_ready = (
+        not (is_traced or widens)
+        and all(each is not None for each in (*affine, *running, momentum))
+        and all(each.dtype is wide_dtype(input) for each in affine)
+        and suits_kernel(input, running, momentum)
+        and records_gradient((input, *affine))
+    )
+    return Pending(planned, _Traits(is_traced, is_last, last, widens, is_ready))
 
 
 def _deferring(name: str) -> Callable[..., Any]:
@@ -196,7 +214,7 @@ def _deferring(name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
         reason = "the tensor is small"
-        if type(x) not in _TYPES or x.numel() >= fewest_elements(x):
+        if type(x) not in ORDINARY_TYPES or x.numel() >= fewest_elements(x):
             casts = torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
             if traits := known.get(key := signature(casts, args, kwargs)):
                 return Pending(_PLANS[name](*args, **kwargs), traits)
@@ -225,7 +243,10 @@ def _batch(
     if running_mean is None or running_var is None:
         is_usual = training is True and running_mean is running_var
     else:
-        is_usual = not any(getattr(each, "requires_grad", True) for each in running)
+        is_usual = not (
+            getattr(running_mean, "requires_grad", True)
+            or getattr(running_var, "requires_grad", True)
+        )
     if not is_usual or type(training) is not bool or type(momentum) not in (int, float):
         return None
     return Form("batch", None, eps), input, (weight, bias), running, momentum if training else None

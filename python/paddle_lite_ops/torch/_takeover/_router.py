@@ -12,7 +12,6 @@ from torch import nn
 from torch._C import _is_tracing
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.compiler import is_compiling
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.module import _has_any_global_hook
 
 from .. import _vision
@@ -20,17 +19,14 @@ from .._notes import note
 from .._patch import STAND_INS
 from .._serving import ORIGINALS
 from .._substitutes import NAMES
-from . import _feeding, _followers
+from . import _feeding, _followers, _norm_modules
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
 
 _Function = Callable[..., Any]
 
 _MODULE_CALL, _SEQUENCE = nn.Module._wrapped_call_impl, nn.Sequential.forward
-_PENDING = Pending, _feeding.Resized, _feeding.Joined
-_BATCH_NORM = _BatchNorm.forward
-_RANKS = {nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
-_AFFINE, _RUNNING = {"weight", "bias"}, {"running_mean", "running_var", "num_batches_tracked"}
+_PENDING = frozenset([Pending, _feeding.Resized, _feeding.Joined, _norm_modules.Convolved])
 _NORM_FILES = {
     f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
 }
@@ -150,19 +146,26 @@ class Router:
                 follower = _followers.max_pool_module
             if follower is not None and follower(args[0], module):
                 return args[0]
-            is_convolution = is_alone and type(module) in _followers.CONVOLUTIONS
-            is_convolution = (
-                is_convolution and module.padding_mode == "zeros" and module.groups == 1
-            )
+            if is_alone and mark and type(args[0]) is _norm_modules.Convolved:
+                args = (args[0].for_module(module),)
+        is_convolution = is_alone and _followers.CONVOLUTIONS.get(type(module)) is forward
+        if args and type(args[0]) in _PENDING:
+            is_dense = is_convolution and module.padding_mode == "zeros" and module.groups == 1
             if not (is_alone and mark and UNWRAPPED.get(forward) is _SEQUENCE):
-                args = args[0].settle(module if is_convolution else None), *args[1:]
+                args = args[0].settle(module if is_dense else None), *args[1:]
+        if is_convolution and (convolved := _norm_modules.convolve(module, args[0])):
+            return convolved
         if not mark:
             return forward(module, *args, **kwargs)
         if is_alone and forward is nn.Upsample.forward:
             return _feeding.resize(mark.strict, *args, *upsampling_of(module))
         original = UNWRAPPED.get(forward, forward)
-        if is_alone and original is _BATCH_NORM and _trains_as_usual(module, args[0]):
-            return _train_batch_norm(module, args[0])
+        if (
+            is_alone
+            and original is _norm_modules.BATCH_NORM
+            and (out := _norm_modules.train_batch_norm(module, args[0]))
+        ):
+            return out
         return ROUTERS[mark.strict].run(original, module, *args, **kwargs)
 
     def _call_method(self, function: Any, owner: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -206,29 +209,6 @@ class Router:
         if not function.__code__.co_flags & inspect.CO_NESTED:
             self._made[function] = function.__code__, made
         return made
-
-
-def _trains_as_usual(module: Any, x: Any) -> bool:
-    own = module.__dict__
-    return bool(
-        type(x) is torch.Tensor
-        and _RANKS.get(type(module)) == x.ndim
-        and own["training"] is own["track_running_stats"] is True
-        and own["momentum"] is not None
-        and own["_parameters"].keys() == _AFFINE
-        and own["_buffers"].keys() == _RUNNING
-        and own["_buffers"]["num_batches_tracked"] is not None
-        and _BATCH_NORM.__globals__.get("F") is nn.functional
-        and nn.functional.batch_norm is ORIGINALS["batch_norm"]
-    )
-
-
-def _train_batch_norm(module: Any, x: Any) -> Any:
-    """What its forward method then does, in a fraction of the host's time."""
-    affine, running = module._parameters, module._buffers
-    running["num_batches_tracked"].add_(1)
-    tensors = running["running_mean"], running["running_var"], affine["weight"], affine["bias"]
-    return NORMS[ORIGINALS["batch_norm"]](x, *tensors, True, module.momentum, module.eps)
 
 
 def upsampling_of(module: Any) -> tuple[Any, ...]:

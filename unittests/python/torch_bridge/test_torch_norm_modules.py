@@ -1,0 +1,147 @@
+"""PyTorch's normalizing modules under `accelerate`: their buffers, and a bias that they undo."""
+
+import copy
+
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from torch import nn
+from torch.autograd import forward_ad
+
+import paddle_lite_ops as plo
+from paddle_lite_ops.torch import accelerate
+from paddle_lite_ops.torch._notes import taking_notes
+from paddle_lite_ops.torch._takeover import _norm_modules, _pending
+
+pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+FOLDED = "a convolution's bias, before a norm"
+
+
+@pytest.fixture(autouse=True)
+def _everywhere(monkeypatch):
+    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 1, "cuda": 1})
+    monkeypatch.setattr(_norm_modules, "ADDS_BIAS_APART", {"cpu", "cuda"})
+    torch.manual_seed(0)
+
+
+def step(model, x):
+    model.zero_grad()
+    out = model(leaf := x.clone().requires_grad_())
+    (out * torch.arange(out.numel()).cos().view(out.shape).to(out)).sum().backward()
+    return out, leaf.grad, [p.grad for p in model.parameters()], model.state_dict()
+
+
+def compare(model, device, change=lambda model, number: None, dtype=torch.float64, **tolerances):
+    """Gives the calls that were ours."""
+    models = accelerate(copy.deepcopy(model.to(device, dtype))), model
+    with taking_notes() as notes:
+        for number in range(4):
+            x = torch.randn(3, 4, 6, 8).to(device, dtype, memory_format=torch.channels_last) + 2
+            for each in models:
+                change(each, number)
+            torch.testing.assert_close(*(step(each, x) for each in models), **tolerances)
+    return {call for call, reason in notes if reason is None}
+
+
+def spaced(model, number):
+    model[0].running_var = model[0].running_var.repeat_interleave(2)[::2]
+
+
+def unaligned(model, number):
+    if number == 2:
+        model[0].num_batches_tracked = model[0].num_batches_tracked.repeat(2)[1]
+
+
+def scheduled(model, number):
+    model[0].momentum = (1, 0.3, 1 / 3, 0)[number]
+
+
+def cumulative(model, number):
+    model[0].momentum = None
+
+
+def without_a_count(model, number):
+    if number == 2:
+        model[0].num_batches_tracked = None
+
+
+def frozen(model, number):
+    model[0].train(number % 2 == 0).weight.requires_grad_(number < 2)
+
+
+def untracked(model, number):
+    model[0].track_running_stats = number != 2
+
+
+def without_plans(model, number):
+    plo.empty_cache()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [spaced, unaligned, scheduled, cumulative, without_a_count, frozen, untracked, without_plans],
+)
+def test_the_buffers_are_pytorchs_at_every_step(device, change):
+    model = nn.Sequential(nn.BatchNorm2d(4), nn.ReLU())
+    assert compare(model, device, change) == {"batch_norm + relu"}
+
+
+def test_narrow_buffers_keep_their_dtype(device):
+    model = nn.Sequential(nn.BatchNorm2d(4))
+    assert compare(model, device, dtype=torch.bfloat16, rtol=0.03, atol=0.06) == {"batch_norm"}
+
+
+def convolved(*later):
+    convolution = nn.Conv2d(4, 4, 3)
+    nn.init.normal_(convolution.bias, std=5)
+    return nn.Sequential(nn.Sequential(convolution), nn.Identity(), *later)
+
+
+@pytest.mark.parametrize(
+    ("norm", "folds"),
+    [
+        (nn.BatchNorm2d(4), True),
+        (nn.BatchNorm2d(4, track_running_stats=False).eval(), True),
+        (nn.InstanceNorm2d(4, affine=True), True),
+        (nn.BatchNorm2d(4).eval(), False),
+        (nn.BatchNorm2d(4, momentum=None), False),
+        (nn.BatchNorm2d(4, momentum=1.0), False),
+        (nn.InstanceNorm2d(4, track_running_stats=True), False),
+        (nn.GroupNorm(2, 4), False),
+        (nn.MaxPool2d(2), False),
+        (nn.Conv2d(4, 4, 1), False),
+        (nn.Identity(), False),
+    ],
+)
+def test_a_bias_is_left_out_only_if_the_norm_would_take_it_away(device, norm, folds):
+    assert (FOLDED in compare(convolved(copy.deepcopy(norm)), device)) == folds
+
+
+@pytest.mark.parametrize("hooked", ["0.0", "2"])
+def test_a_hook_sees_the_bias(device, hooked):
+    model = convolved(nn.BatchNorm2d(4))
+    model.get_submodule(hooked).register_forward_hook(lambda _, given, out: out + given[0].mean())
+    assert FOLDED not in compare(model, device)
+
+
+def test_a_bias_that_is_left_out_under_autocast_reaches_the_running_mean(device):
+    model, x = convolved(nn.BatchNorm2d(4)).to(device), torch.randn(8, 4, 9, 9, device=device)
+    fast = accelerate(copy.deepcopy(model))
+    with torch.autocast(device, torch.bfloat16), taking_notes() as notes:
+        actual = fast(x)
+    assert (FOLDED, None) in notes
+    torch.testing.assert_close(actual.float(), model(x), rtol=0.03, atol=0.03)
+    torch.testing.assert_close(fast.state_dict(), model.state_dict(), rtol=0.01, atol=1e-3)
+
+
+def test_forward_mode_passes_a_convolution(device):
+    model = convolved(nn.InstanceNorm2d(4)).to(device, torch.float64)
+    x, tangent = torch.randn(2, 3, 4, 6, 6, device=device, dtype=torch.float64)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, tangent)
+        found = [
+            forward_ad.unpack_dual(each(dual)) for each in (model, accelerate(copy.deepcopy(model)))
+        ]
+    torch.testing.assert_close(*found)
