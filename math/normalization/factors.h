@@ -1,7 +1,7 @@
 #pragma once
 
-// Where the factors of the two summing passes come from. A table of them takes a launch of its own,
-// so a GPU's threads may each find theirs.
+// Where the factors of the two summing passes come from: `Of<T>(Find(slot))`. A table of them would
+// take a launch of its own, so a GPU's threads find theirs, and all addresses before any load.
 
 #include <cmath>
 #include <limits>
@@ -28,11 +28,16 @@ struct Pivots {
     if (view.size() != 0) offsets = {at(0.2377), at(0.5193), at(0.8031)};
   }
 
-  template <typename T>
-  PLO_HOST_DEVICE std::array<Compute<T>, 1> Of(int64_t slot) const {
+  // The group's first element.
+  PLO_HOST_DEVICE int64_t Find(int64_t slot) const {
     if (group_slots != 1) slot = Quotient(slot, group_slots) * group_slots;
     if (view.samples != 1) slot += Quotient(slot, view.channels) * (view.rows - 1) * view.channels;
-    const T* first = static_cast<const T*>(x) + slot * view.inner;
+    return slot * view.inner;
+  }
+
+  template <typename T>
+  PLO_HOST_DEVICE std::array<Compute<T>, 1> Of(int64_t start) const {
+    const T* first = static_cast<const T*>(x) + start;
     const Compute<T> a = first[offsets[0]], b = first[offsets[1]], c = first[offsets[2]];
     return {{std::fmax(std::fmin(a, b), std::fmin(std::fmax(a, b), c))}};
   }
@@ -45,42 +50,44 @@ struct Pivots {
 
 // A slot's unit, origin, gain and shift; passes.h says what they are.
 struct Frames {
-  Frames(const NormProblem& p, const NormInputs& inputs, const Statistic* of_groups)
-      : statistics(of_groups),
-        scale(p.by_position ? nullptr : inputs.scale),
-        bias(p.by_position ? nullptr : inputs.bias),
-        channels(p.channels),
-        group_slots(p.group_slots),
-        from_running(p.from_running) {}
-
-  PLO_HOST_DEVICE Statistic StatisticOf(int64_t slot) const {
-    return statistics[group_slots == 1 ? slot : Quotient(slot, group_slots)];
+  static Frames For(const NormProblem& p, const NormInputs& inputs, const Statistic* statistics) {
+    return {statistics,
+            p.by_position ? nullptr : inputs.scale,
+            p.by_position ? nullptr : inputs.bias,
+            p.channels,
+            p.group_slots,
+            p.from_running};
   }
 
-  PLO_HOST_DEVICE int64_t ChannelOf(int64_t slot) const {
-    return slot < channels ? slot : slot - Quotient(slot, channels) * channels;
-  }
+  struct Where {
+    int64_t group, channel;
+  };
 
-  template <typename Real>
-  PLO_HOST_DEVICE double ScaleOf(int64_t slot) const {
-    return scale == nullptr ? 1 : static_cast<const Real*>(scale)[ChannelOf(slot)];
+  PLO_HOST_DEVICE Where Find(int64_t slot) const {
+    return {group_slots == 1 ? slot : Quotient(slot, group_slots),
+            slot < channels ? slot : slot - Quotient(slot, channels) * channels};
   }
 
   template <typename Real>
-  PLO_HOST_DEVICE std::array<Real, 4> Of(int64_t slot, const Statistic& frame) const {
-    const double own = ScaleOf<Real>(slot), most = std::numeric_limits<Real>::max();
+  PLO_HOST_DEVICE double ScaleOf(int64_t channel) const {
+    return scale == nullptr ? 1 : static_cast<const Real*>(scale)[channel];
+  }
+
+  template <typename Real>
+  PLO_HOST_DEVICE std::array<Real, 4> Of(int64_t channel, const Statistic& frame) const {
+    const double own = ScaleOf<Real>(channel), most = std::numeric_limits<Real>::max();
+    const double shift = bias == nullptr ? 0 : static_cast<const Real*>(bias)[channel];
     double gain = frame.inverse * own;
     // Only a constant group's gain can overflow, and would make its framed 0 a NaN.
     if (!from_running && fabs(gain) > most && fabs(own) <= most) gain = copysign(most, gain);
-    const double shift = bias == nullptr ? 0 : static_cast<const Real*>(bias)[ChannelOf(slot)];
     return {{static_cast<Real>(frame.unit), static_cast<Real>(frame.origin),
              static_cast<Real>(gain),
              static_cast<Real>(frame.rest == 0 ? shift : MultiplyAdd(-frame.rest, gain, shift))}};
   }
 
   template <typename T>
-  PLO_HOST_DEVICE std::array<Compute<T>, 4> Of(int64_t slot) const {
-    return Of<Compute<T>>(slot, StatisticOf(slot));
+  PLO_HOST_DEVICE std::array<Compute<T>, 4> Of(Where where) const {
+    return Of<Compute<T>>(where.channel, statistics[where.group]);
   }
 
   const Statistic* statistics;

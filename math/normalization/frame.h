@@ -46,13 +46,20 @@ struct NormTables {
   }
   // `piece` counts through all slots.
   PLO_HOST_DEVICE std::array<double, 2> Sums(int64_t piece) const {
-    return {sums[piece], sums[p.view.slots() * pieces + piece]};
+#ifdef __CUDA_ARCH__
+    const auto* all = static_cast<const Real*>(sums);
+#else
+    const auto* all = static_cast<const double*>(sums);
+#endif
+    return {all[piece], all[p.view.slots() * pieces + piece]};
   }
 
-  PLO_HOST_DEVICE double ScaleOf(int64_t slot) const { return frames.ScaleOf<Real>(slot); }
+  PLO_HOST_DEVICE double ScaleOf(int64_t slot) const {
+    return frames.ScaleOf<Real>(frames.Find(slot).channel);
+  }
 
   PLO_HOST_DEVICE void SetFactors(int64_t slot, const Statistic& frame) const {
-    const std::array<Real, 4> own = frames.Of<Real>(slot, frame);
+    const std::array<Real, 4> own = frames.Of<Real>(frames.Find(slot).channel, frame);
     for (int k = 0; k < 4; ++k) Factor(k, slot) = own[k];
   }
 
@@ -63,20 +70,13 @@ struct NormTables {
   NormProblem p;
   int64_t pieces;
   Frames frames;
-  Real *factors, *sums;
+  Real* factors;
+  void* sums;
 };
 
-// Those of the summing pass with that many inputs; 1 for an empty view, whose sums are never
-// written.
+// Those of the summing pass with that many inputs; 1 on the CPU, and for an empty view, whose
+// sums are never written.
 int64_t PiecesOf(Device device, const NormProblem& problem, int inputs);
-
-// Whether a summing pass is better off without a table of its factors.
-inline bool FindsOwnFactors(Target target, const SweepView& view) {
-  const char* knob = getenv("PLO_OWN");
-  const int bits = knob ? atoi(knob) : 26;
-  return target.device == Device::kCUDA && bits != 0 &&
-         (view.inner == 1 || view.size() <= int64_t{1} << bits);
-}
 
 inline NormChain ChainOf(const NormProblem& p, const NormInputs& inputs) {
   return {p.activation, inputs.residual != nullptr, p.by_position ? inputs.scale : nullptr,

@@ -2,7 +2,7 @@
 // near the mean. A group whose sums show that it was not, or that a square left the range, is
 // measured again with care.
 
-#include "math/loops/on_target.h"
+#include "math/normalization/finish_lines.h"
 #include "math/normalization/frame.h"
 #include "math/normalization/pooled.h"
 
@@ -34,7 +34,9 @@ template <typename T>
 struct FindPivots {
   using IsScalar = void;
 
-  PLO_HOST_DEVICE void operator()(int64_t slot) const { factors[slot] = pivots.Of<T>(slot)[0]; }
+  PLO_HOST_DEVICE void operator()(int64_t slot) const {
+    factors[slot] = pivots.Of<T>(pivots.Find(slot))[0];
+  }
 
   Pivots pivots;
   Compute<T>* factors;
@@ -74,7 +76,7 @@ struct FindStatistics {
   PLO_HOST_DEVICE Spread Measure(const Line& line) const {
     // Squares below this may have lost digits. At six deviations from the mean, five bits cancel.
     constexpr double kLeastSquare = sizeof(Real) == 4 ? 0x1p-100 : 0x1p-960, kFarthest = 6 * 6;
-    const double pivot = pivots.Of<T>(line.number() * f.t.p.group_slots)[0];
+    const double pivot = pivots.Of<T>(pivots.Find(line.number() * f.t.p.group_slots))[0];
     const auto count = static_cast<double>(f.t.p.group_size());
     const std::array<double, 2> sums = line.Sums([&](int64_t c) { return f.t.Sums(line.At(c)); });
     const double mean = sums[0] / count, square = sums[1] / count;
@@ -160,7 +162,7 @@ void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
                const NormMoments& moments, Statistic* statistics, void* y, void* workspace) {
   const int64_t pieces = PiecesOf(target.device, p, MomentsPass::kInputs);
   Floats::Visit(p.dtype, [&]<typename T>() {
-    const Forward<T> f{{p, {p, inputs, statistics}, pieces, workspace},
+    const Forward<T> f{{p, Frames::For(p, inputs, statistics), pieces, workspace},
                        static_cast<const T*>(inputs.x),
                        moments,
                        statistics};
@@ -168,11 +170,11 @@ void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
       ForEach(target, p.view.slots(), TakeRunning<T>{f}, 64);
     } else {
       const Pivots pivots(p, inputs.x);
-      auto* const table = FindsOwnFactors(target, p.view) ? nullptr : f.t.factors;
-      if (table != nullptr && p.group_size() != 0)
-        ForEach(target, p.view.slots(), FindPivots<T>{pivots, table}, 64);
-      Sweep(target, {p.view, p.dtype, {inputs.x}, nullptr, table, f.t.sums}, MomentsPass{pivots});
-      ForEachLine(target, {p.groups(), p.group_slots * pieces, 1}, FindStatistics<T>{f, pivots});
+      if (target.device == Device::kCPU && p.group_size() != 0)
+        ForEach(target, p.view.slots(), FindPivots<T>{pivots, f.t.factors}, 64);
+      Sweep(target, {p.view, p.dtype, {inputs.x}, nullptr, f.t.factors, f.t.sums},
+            MomentsPass{pivots});
+      FinishLines(target, p.groups(), p.group_slots * pieces, FindStatistics<T>{f, pivots});
     }
   });
   if (y == nullptr) return;

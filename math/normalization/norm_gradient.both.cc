@@ -1,6 +1,6 @@
 // Normalization's backward pass. It computes the activation's input again, from x.
 
-#include "math/loops/on_target.h"
+#include "math/normalization/finish_lines.h"
 #include "math/normalization/frame.h"
 #include "math/normalization/pooled.h"
 
@@ -9,7 +9,9 @@ namespace {
 
 template <typename Real>
 struct Backward {
-  PLO_HOST_DEVICE Statistic FrameOf(int64_t slot) const { return t.frames.StatisticOf(slot); }
+  PLO_HOST_DEVICE Statistic FrameOf(int64_t slot) const {
+    return t.frames.statistics[t.frames.Find(slot).group];
+  }
 
   NormTables<Real> t;
   NormGradients gradients;
@@ -135,35 +137,36 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
   if (p.activation.kind == NormActivation::kNone) inputs.residual = nullptr;
   NormChain chain = ChainOf(p, inputs);
 
-  const bool needs_table =
-      !has_slopes || !has_elements || !FindsOwnFactors(target, p.result_view());
-  if (needs_table) ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
+  if (target.device == Device::kCPU || !has_slopes || !has_elements)
+    ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
   const bool pools = p.pool.ksize != 0;
-  SweepArgs args{p.result_view(),
-                 p.dtype,
-                 {pools ? inputs.winners.x : inputs.x, inputs.residual},
-                 wanted.residual,
-                 needs_table ? b.t.factors : nullptr,
-                 b.t.sums};
+  // The CPU reads the activation's gradient back sooner than it computes an exponential again.
+  const bool is_dear = chain.activation.kind == NormActivation::kSilu ||
+                       chain.activation.kind == NormActivation::kGelu;
+  const bool stores =
+      target.device == Device::kCPU && is_dear && has_slopes && !pools && SizeOf(p.dtype) > 2;
+  void* const stored = stores && wanted.residual == nullptr ? wanted.x : wanted.residual;
+  SweepArgs args{
+      p.result_view(), p.dtype,     {pools ? inputs.winners.x : inputs.x, inputs.residual},
+      stored,          b.t.factors, b.t.sums};
   args.inputs[kNormUpstream] = y_grad;
   if (for_channels || has_slopes || wanted.residual != nullptr)
     Sweep(target, args, GradientSumsPass{chain, b.t.frames});
-  args.factors = b.t.factors;
   const bool together = for_channels && has_slopes && has_elements &&
                         p.view.slots() == p.channels && p.group_slots == 1;
   if (together) {
-    ForEachLine(target, {p.channels, b.t.pieces, 1}, FinishChannel<Real>{b});
+    FinishLines(target, p.channels, b.t.pieces, FinishChannel<Real>{b});
   } else if (for_channels) {
     const int64_t images = has_elements ? p.view.slots() / p.channels : 0;
-    ForEachLine(target, {p.channels, images * b.t.pieces, 1}, SumForChannel<Real>{b});
+    FinishLines(target, p.channels, images * b.t.pieces, SumForChannel<Real>{b});
   }
   if (wanted.x == nullptr || !has_elements) return;
   if (has_slopes && !together)
-    ForEachLine(target, {p.groups(), p.group_slots * b.t.pieces, 1}, FindSlopes<Real>{b});
+    FinishLines(target, p.groups(), p.group_slots * b.t.pieces, FindSlopes<Real>{b});
   if (pools)
     return SweepPooled(target, p, {inputs.x, b.t.factors, inputs.winners, y_grad, wanted.x});
-  if (inputs.residual != nullptr) {
-    args.inputs = {inputs.x, nullptr, wanted.residual};
+  if (inputs.residual != nullptr || stores) {
+    args.inputs = {inputs.x, nullptr, stored};
     chain = {};
   }
   args.output = wanted.x;
@@ -177,7 +180,8 @@ void NormalizeGrad(Target target, const NormProblem& p, const NormInputs& inputs
                    void* workspace) {
   const int64_t pieces = PiecesOf(target.device, p, GradientSumsPass::kInputs);
   Floats::Visit(p.dtype, [&]<typename T>() {
-    const Backward<Compute<T>> b{{p, {p, inputs, statistics}, pieces, workspace}, gradients};
+    const Backward<Compute<T>> b{{p, Frames::For(p, inputs, statistics), pieces, workspace},
+                                 gradients};
     Differentiate(target, b, inputs, y_grad);
     if (!p.by_position || (gradients.scale == nullptr && gradients.bias == nullptr)) return;
     const AxisView view{p.view.channels, p.view.inner, 1};

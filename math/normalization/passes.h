@@ -97,7 +97,7 @@ struct GradientSumsPass {
   }
 
   NormChain chain;
-  Frames source;
+  Frames source = {};
 };
 
 struct GradientPass {
@@ -117,7 +117,7 @@ struct GradientPass {
   }
 
   NormChain chain;
-  bool from_running;
+  bool from_running = false;
 };
 
 }  // namespace plo::detail

@@ -32,20 +32,24 @@ SweepView NormProblem::result_view() const {
   return (is_batch ? OfBatch(pool.out(), dtype) : OfGroups(pool.out(), group_slots, dtype)).view;
 }
 
-int64_t PiecesOf([[maybe_unused]] Device device, const NormProblem& p, int inputs) {
-  const SweepView view = inputs == MomentsPass::kInputs ? p.view : p.result_view();
-  if (view.size() == 0) return 1;
+int64_t PiecesOf([[maybe_unused]] Device device, [[maybe_unused]] const NormProblem& p,
+                 [[maybe_unused]] int inputs) {
 #if PLO_WITH_CUDA
-  if (device == Device::kCUDA) return cuda::PiecesOfSweep(view, p.dtype, inputs);
+  const SweepView view = inputs == MomentsPass::kInputs ? p.view : p.result_view();
+  if (device == Device::kCUDA && view.size() != 0)
+    return cuda::PiecesOfSweep(view, p.dtype, inputs);
 #endif
-  return cpu::PiecesOfSweep(view);
+  return 1;
 }
 
 size_t NormProblem::TableSize(Device device) const {
   const int64_t pieces = Max(PiecesOf(device, *this, MomentsPass::kInputs),
                              PiecesOf(device, *this, GradientSumsPass::kInputs));
-  const auto real_size = static_cast<int64_t>(SizeOf(WidenedDType(dtype)));
-  return RoundUp((kNormFactors + 2 * pieces) * view.slots() * real_size, 256);
+  const size_t row = view.slots() * SizeOf(WidenedDType(dtype));
+  size_t sums = 2 * pieces * row;
+  if (device == Device::kCPU && view.size() != 0)
+    sums = Max(cpu::SizeOfSums(view, dtype), cpu::SizeOfSums(result_view(), dtype));
+  return RoundUp(static_cast<int64_t>(kNormFactors * row + sums), 256);
 }
 
 size_t NormProblem::WorkspaceSize(Device device) const {

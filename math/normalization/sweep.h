@@ -39,16 +39,17 @@ struct SweepArgs {
   DType dtype;
   std::array<const void*, 3> inputs;  // All but the first may be null, and so may the output.
   void* output;
-  // [factor, slot], in the widened dtype. On a GPU, null has a summing pass ask its source.
+  // [factor, slot], in the widened dtype. On a GPU a summing pass asks its source instead.
   const void* factors;
-  void* sums;  // [2, slot, piece], in the same dtype.
+  // On a GPU [2, slot, piece] in that dtype. On the CPU [2, slot] in float64, and room to work.
+  void* sums;
 };
 
-// A slot's sums come in pieces. Their number follows from the view, the dtype and the model of the
-// device, and never from the threads. `inputs` is that of the pass. No view may be empty.
+// The order of the additions follows from the view, the dtype and the model of the device, and
+// never from the threads. `inputs` is that of the pass. No view may be empty.
 
 namespace cpu {
-int64_t PiecesOfSweep(const SweepView& view);
+size_t SizeOfSums(const SweepView& view, DType dtype);
 template <typename Pass>
 void Sweep(const SweepArgs& args, const Pass& pass);
 // For a part of a tensor, whose factors lie `factor_step` apart.

@@ -6,7 +6,7 @@
 namespace plo::detail {
 
 std::optional<BareKernel> BareKernel::Of(const std::shared_ptr<const ExecutionPlan>& plan,
-                                         size_t feeds, bool in_place) {
+                                         size_t feeds, Writes writes) {
   if (plan->uses_scope || plan->steps.empty() || !plan->steps.back().kernel) return std::nullopt;
   BareKernel made;
   made.plan_ = plan;
@@ -17,11 +17,14 @@ std::optional<BareKernel> BareKernel::Of(const std::shared_ptr<const ExecutionPl
   }
   // What is updated is first copied.
   for (const Step& step : std::span(plan->steps).first(plan->steps.size() - 1)) {
-    if (step.kernel || !in_place) return std::nullopt;
+    if (step.kernel || writes == Writes::kNewMemory) return std::nullopt;
     const Value &from = plan->values[step.reads[0]], &to = plan->values[step.writes[0]];
     if (from.home != Value::Home::kFeed || !to.updated || from.info != to.info) return std::nullopt;
     made.addresses_[step.writes[0]] = made.addresses_[step.reads[0]];
   }
+  // The feeds are the first values.
+  if (writes == Writes::kFirstFeed && plan->values[plan->fetches[0]].info == plan->values[0].info)
+    made.addresses_[plan->fetches[0]] = made.addresses_[0];
   auto next = static_cast<int>(feeds);
   for (const int value : plan->fetches) {
     Address& address = made.addresses_[value];

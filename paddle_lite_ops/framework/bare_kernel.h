@@ -20,9 +20,14 @@ bool HasTrace();
 // Walk's bookkeeping takes longer than a launch.
 class BareKernel {
  public:
-  // With `in_place`, an output that updates an input is written in that feed's memory.
+  enum class Writes : uint8_t {
+    kNewMemory,
+    kUpdates,    // An output that updates an input goes into that feed's memory.
+    kFirstFeed,  // So does the first fetch, if it has the same layout. The kernel must allow that.
+  };
+
   static std::optional<BareKernel> Of(const std::shared_ptr<const ExecutionPlan>& plan,
-                                      size_t feeds, bool in_place);
+                                      size_t feeds, Writes writes);
 
   // Null once the cache has let it go.
   std::shared_ptr<const ExecutionPlan> plan() const { return plan_.lock(); }

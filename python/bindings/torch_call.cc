@@ -16,6 +16,8 @@
 namespace plo::python {
 namespace {
 
+using Writes = detail::BareKernel::Writes;
+
 // OpenMP keeps a count for each thread, and PyTorch copies that of torch.set_num_threads to a
 // thread only when it first asks for it there.
 void AdoptTorchThreadCount() {
@@ -29,17 +31,17 @@ void AdoptTorchThreadCount() {
 // TensorInfo for an input whose data was not kept.
 class TorchCall {
  public:
-  // An entry of `inputs` is a value's slot; one of `outputs` is a slot and a position in it. With
-  // `in_place`, an output that updates an input may be written there, and is then given as None.
+  // An entry of `inputs` is a value's slot; one of `outputs` is a slot and a position in it. An
+  // output that is written in an input's memory, as `writes` may allow, is given as None.
   TorchCall(const TorchLibrary& torch, const std::string& type, const py::dict& attrs,
             std::vector<std::string> inputs, std::vector<std::pair<std::string, size_t>> outputs,
-            bool in_place)
+            Writes writes)
       : torch_(torch),
         op_(*detail::Registry::Current()->Find(type).op),
         attrs_(ToAttributesOfCall(op_, attrs)),
         inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
-        in_place_(in_place) {}
+        writes_(writes) {}
 
   // Gives None for a private output that the kernel does not write, and None in place of the list
   // if the kernel would read data that was not kept. `gpu` counts only if no value is a tensor.
@@ -149,8 +151,7 @@ class TorchCall {
       const WithoutGil without_gil;
       plan = detail::PlanOfRun(prepared.program, feeds, prepared.fetches, given.place);
     }
-    std::optional<detail::BareKernel> kernel =
-        detail::BareKernel::Of(plan, feeds.size(), in_place_);
+    std::optional<detail::BareKernel> kernel = detail::BareKernel::Of(plan, feeds.size(), writes_);
     if (!kernel) return nullptr;
     return std::make_shared<RepeatedCall>(torch_, std::move(*kernel), *plan, prepared.written,
                                           given.prefer_channels_last);
@@ -296,7 +297,7 @@ class TorchCall {
   AttributeMap attrs_;
   std::vector<std::string> inputs_;
   std::vector<std::pair<std::string, size_t>> outputs_;
-  bool in_place_;
+  Writes writes_;
   std::unordered_map<std::string, std::shared_ptr<Prepared>> prepared_;
 };
 
@@ -322,10 +323,15 @@ void BindTorchCalls(py::module_& module) {
         return TensorInfo(std::move(shape), ToDType(dtype),
                           channels_last ? MemoryOrder::kChannelsLast : MemoryOrder::kRowMajor);
       }));
+  py::enum_<Writes>(module, "Writes")
+      .value("NEW_MEMORY", Writes::kNewMemory)
+      .value("UPDATES", Writes::kUpdates)
+      .value("FIRST_INPUT", Writes::kFirstFeed);
   py::class_<TorchCall>(module, "TorchCall")
-      .def(py::init<const TorchLibrary&, const std::string&, const py::dict&,
-                    std::vector<std::string>, std::vector<std::pair<std::string, size_t>>, bool>(),
-           py::keep_alive<1, 2>())
+      .def(
+          py::init<const TorchLibrary&, const std::string&, const py::dict&,
+                   std::vector<std::string>, std::vector<std::pair<std::string, size_t>>, Writes>(),
+          py::keep_alive<1, 2>())
       .def_property_readonly("run",
                              [](const py::object& self) {
                                return MakeQuickFunction(

@@ -18,11 +18,13 @@ py::tuple ToTuple(const std::vector<int64_t>& numbers) {
   return tuple;
 }
 
-// malloc maps a block this large afresh, and faulting it in by small pages takes several times as
-// long as a kernel does to fill it.
+// malloc often takes a large block afresh from the system, and faulting it in by small pages takes
+// several times as long as a kernel does to fill it.
 void AskForHugePages(void* address, size_t bytes) {
-  constexpr size_t kHugePage = 2 << 20, kAlwaysMapped = 32 << 20;
-  if (bytes < kAlwaysMapped || std::align(kHugePage, kHugePage, address, bytes) == nullptr) return;
+  constexpr size_t kHugePage = 2 << 20;
+  const char* knob = getenv("PLO_HUGE");
+  const size_t kLarge = size_t(knob ? atoi(knob) : 4) << 20;
+  if (bytes < kLarge || std::align(kHugePage, kHugePage, address, bytes) == nullptr) return;
   madvise(address, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 

@@ -52,8 +52,9 @@ class TorchLibrary {
 bool IsOutOfMemory(const py::error_already_set& error, Place place);
 
 // A function of three values, which gives equal bytes only for equal ones of the same types, and
-// only while each probe gives the same object. A tensor of one of those types counts by its layout.
-// It gives None for anything but those tensors, devices, numbers, text and short nests of them.
+// only while each probe gives the same object. In a tuple of probes the others are asked if the
+// first gives True. A tensor of one of those types counts by its layout. It gives None for anything
+// but those tensors, devices, numbers, text and short nests of them.
 py::object MakeSigner(const py::object& library, const py::tuple& tensor_types,
                       const py::type& device_type, const py::tuple& probes);
 

@@ -22,6 +22,13 @@ class Signature {
     Py_DECREF(object);
   }
 
+  // Whether it is True.
+  bool AddAnswer(py::handle probe) {
+    PyObject* answer = PyObject_CallNoArgs(probe.ptr());
+    AddIdentity(answer);
+    return answer == Py_True;
+  }
+
   // False for a value that bytes cannot stand for.
   bool Add(PyObject* value, int depth = 0) {
     constexpr int kDeepest = 3;
@@ -97,7 +104,15 @@ py::object MakeSigner(const py::object& library, const py::tuple& tensor_types,
     for (PyObject* value : args) {
       if (!signature.Add(value)) return py::none();
     }
-    for (const py::handle probe : probes) signature.AddIdentity(PyObject_CallNoArgs(probe.ptr()));
+    for (const py::handle probe : probes) {
+      if (!PyTuple_Check(probe.ptr())) {
+        signature.AddAnswer(probe);
+        continue;
+      }
+      const auto nested = py::reinterpret_borrow<py::tuple>(probe);
+      if (!signature.AddAnswer(nested[0])) continue;
+      for (size_t i = 1; i < nested.size(); ++i) signature.AddAnswer(nested[i]);
+    }
     return signature.Finish();
   };
   return MakeQuickFunction(3, sign);

@@ -75,6 +75,11 @@ class TorchLibrary:
 class Outline:
     def __init__(self, shape: Sequence[int], dtype: str, channels_last: bool, /) -> None: ...
 
+class Writes:
+    NEW_MEMORY: Writes
+    UPDATES: Writes
+    FIRST_INPUT: Writes
+
 class TorchCall:
     def __init__(
         self,
@@ -83,7 +88,7 @@ class TorchCall:
         attrs: dict[str, Any],
         inputs: Sequence[str],
         outputs: Sequence[tuple[str, int]],
-        in_place: bool,
+        writes: Writes,
         /,
     ) -> None: ...
     def run(self, values: tuple[Any, ...], prefer_channels_last: bool, gpu: int, /) -> Any: ...

@@ -36,6 +36,63 @@ struct Tiling {
   int64_t tiles, width, rows, chunks, lines, piece, pieces;
 };
 
+// [piece, 2, slot], after the totals. With a slot's pieces adjacent, threads would share cache
+// lines.
+template <typename Real>
+Real* PiecesIn(const SweepArgs& args) {
+  return reinterpret_cast<Real*>(static_cast<double*>(args.sums) + 2 * args.view.slots());
+}
+
+template <typename Real>
+void AddUpPieces(const SweepArgs& args, int64_t pieces) {
+  constexpr int64_t kRun = 64;
+  const int64_t count = 2 * args.view.slots();
+  const int threads = ThreadsFor(static_cast<double>(count * pieces));
+  ParallelFor(CeilDiv(count, kRun), threads, [&](int64_t begin, int64_t end, int) {
+    double* totals = static_cast<double*>(args.sums) + begin * kRun;
+    const int64_t length = Min(end * kRun, count) - begin * kRun;
+    std::fill_n(totals, length, 0);
+    for (int64_t piece = 0; piece < pieces; ++piece) {
+      const Real* own = PiecesIn<Real>(args) + piece * count + begin * kRun;
+      PLO_SIMD
+      for (int64_t i = 0; i < length; ++i) totals[i] += own[i];
+    }
+  });
+}
+
+// One element of a chunk as a chunk of its own, so that all of a pass's steps are in one loop.
+template <typename Whole>
+class Element {
+ public:
+  using Real = typename Whole::Real;
+
+  template <typename Pass>
+  static Real Run(const Pass& pass, Whole& whole, int at) {
+    Element element(whole, at);
+    pass(element);
+    return element.out_;
+  }
+
+  template <typename F>
+  void Each(const F& step) const {
+    step(0);
+  }
+
+  const Real* in(int k) const { return whole_.in(k) + at_; }
+  Real* out() { return &out_; }
+  Real factor(int k, int /*i*/) const { return whole_.factor(k, at_); }
+  int64_t position(int /*i*/) const { return whole_.position(at_); }
+  void Add(int /*i*/, Real a, Real b) { whole_.Add(at_, a, b); }
+  void Round(Real* /*values*/) const {}
+
+ private:
+  Element(Whole& whole, int at) : whole_(whole), at_(at) {}
+
+  Whole& whole_;
+  int at_;
+  Real out_ = 0;
+};
+
 template <typename R, bool kAcross, typename Pass>
 class Chunk {
  public:
@@ -63,7 +120,7 @@ class Chunk {
     }
     const bool is_direct = args_.output != nullptr && conversions_ == nullptr;
     out_ = is_direct ? static_cast<Real*>(args_.output) + start : results_;
-    pass(*this);
+    if (!RunInOneLoop(pass)) pass(*this);
     if constexpr (kIsFloat) {
       if (args_.output != nullptr && !is_direct)
         conversions_->narrow(args_.dtype, out_, static_cast<uint16_t*>(args_.output) + start,
@@ -71,7 +128,7 @@ class Chunk {
     }
   }
 
-  void Finish(int64_t slot, int period, int elements, int64_t piece, int64_t pieces) {
+  void Finish(int64_t slot, int period, int elements, int64_t piece) {
     for (int k = 0; k < 2; ++k) {
       Real* own = sums_[k];
       const int step = kAcross ? period : 16;
@@ -82,8 +139,7 @@ class Chunk {
       for (int half = 8; !kAcross && half > 0; half /= 2) {
         for (int i = 0; i < half; ++i) own[i] += own[half + i];
       }
-      Real* to = static_cast<Real*>(args_.sums) + (k * args_.view.slots() + slot) * pieces + piece;
-      for (int i = 0; i < period; ++i) to[i * pieces] = own[i];
+      std::copy_n(own, period, PiecesIn<Real>(args_) + (2 * piece + k) * args_.view.slots() + slot);
     }
   }
 
@@ -117,6 +173,39 @@ class Chunk {
   // So that the buffers do not all begin in the same sets of the cache.
   static constexpr int kSpaced = kChunk + 80;
   static constexpr bool kIsFloat = std::is_same_v<Real, float>;
+
+  // For the commonest chains in float32. Memory is then read while the arithmetic goes on.
+  bool RunInOneLoop(const Pass& pass) {
+    if constexpr (kIsFloat && Pass::kInputs > 1) {
+      using enum NormActivation::Kind;
+      const NormChain& chain = pass.chain;
+      if (conversions_ != nullptr || chain.scale_by_position != nullptr ||
+          chain.bias_by_position != nullptr) {
+        return false;
+      }
+      if (!chain.adds_residual) {
+        return RunIfIs<kRelu>(pass) || RunIfIs<kNone>(pass) || RunIfIs<kLeakyRelu>(pass) ||
+               RunIfIs<kSilu>(pass);
+      }
+      if constexpr (std::is_same_v<Pass, ResultPass>) return RunIfIs<kRelu, true>(pass);
+    }
+    return false;
+  }
+
+  template <NormActivation::Kind kKind, bool kAdds = false>
+  bool RunIfIs(const Pass& pass) {
+    if (pass.chain.activation.kind != kKind) return false;
+    if constexpr (std::is_same_v<Pass, GradientPass>) {
+      if (pass.from_running) return false;
+    }
+    const Pass known{{{kKind, pass.chain.activation.alpha}, kAdds, nullptr, nullptr}};
+    Real* const out = out_;
+    Each([&](int i) {
+      const Real result = Element<Chunk>::Run(known, *this, i);
+      out[i] = result;
+    });
+    return true;
+  }
 
   const Real* Read(const void* tensor, int64_t start, Real* staged) const {
     if constexpr (kIsFloat) {
@@ -169,7 +258,7 @@ void RunTasks(const SweepArgs& args, const Pass pass, const Tiling& t, int64_t b
       position = 0;
       row += t.rows;
     }
-    if (Pass::kSums) chunk.Finish(slot, period, elements, piece, t.pieces);
+    if (Pass::kSums) chunk.Finish(slot, period, elements, piece);
   }
 }
 
@@ -185,7 +274,9 @@ void Run(const SweepArgs& args, const Pass& pass, const Tiling& t, int64_t begin
 
 }  // namespace
 
-int64_t PiecesOfSweep(const SweepView& view) { return Tiling(view).pieces; }
+size_t SizeOfSums(const SweepView& view, DType dtype) {
+  return 2 * view.slots() * (sizeof(double) + Tiling(view).pieces * SizeOf(WidenedDType(dtype)));
+}
 
 template <typename Pass>
 void Sweep(const SweepArgs& args, const Pass& pass) {
@@ -193,6 +284,10 @@ void Sweep(const SweepArgs& args, const Pass& pass) {
   ParallelFor(Tiling(args.view).tasks(), threads, [&](int64_t begin, int64_t end, int) {
     Run(args, pass, Tiling(args.view), begin, end, args.view.slots());
   });
+  if (!Pass::kSums) return;
+  const int64_t pieces = Tiling(args.view).pieces;
+  args.dtype == DType::kFloat64 ? AddUpPieces<double>(args, pieces)
+                                : AddUpPieces<float>(args, pieces);
 }
 
 // Its callers inline all that they can, once for each instruction set.

@@ -68,21 +68,22 @@ class Chunk {
 
   __device__ Chunk(const SweepArgs& args, const Pass& pass, int64_t slot) : args_(args) {
     if constexpr (Pass::kSums) {
-      if (args.factors == nullptr) {
+      decltype(pass.source.Find(slot)) found[kSlots];
 #pragma unroll
-        for (int i = 0; i < kSlots; ++i) {
-          const auto own = pass.source.template Of<T>(slot + i);
+      for (int i = 0; i < kSlots; ++i) found[i] = pass.source.Find(slot + i);
 #pragma unroll
-          for (int k = 0; k < Pass::kFactors; ++k) factors_[k][i] = own[k];
-        }
-        return;
+      for (int i = 0; i < kSlots; ++i) {
+        const auto own = pass.source.template Of<T>(found[i]);
+#pragma unroll
+        for (int k = 0; k < Pass::kFactors; ++k) factors_[k][i] = own[k];
       }
-    }
-    const Real* first = static_cast<const Real*>(args.factors) + slot;
+    } else {
+      const Real* first = static_cast<const Real*>(args.factors) + slot;
 #pragma unroll
-    for (int k = 0; k < Pass::kFactors; ++k) {
+      for (int k = 0; k < Pass::kFactors; ++k) {
 #pragma unroll
-      for (int i = 0; i < kSlots; ++i) factors_[k][i] = first[k * args.view.slots() + i];
+        for (int i = 0; i < kSlots; ++i) factors_[k][i] = first[k * args.view.slots() + i];
+      }
     }
   }
 

@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
-from torch import _C, Tensor
+from torch import Tensor
 
 from ._operator import needs_dispatcher
 from ._signatures import remember
@@ -84,8 +84,8 @@ def call_and_learn(
         result = function(*args, **kwargs)
     finally:
         _offers.reset(token)
-    # A signature has neither autocast's dtypes nor the value of a size that is given as a tensor.
-    if key and args and len(offers) == 1 and not _C._is_any_autocast_enabled():
+    # A signature does not have the value of a size that is given as a tensor.
+    if key and args and len(offers) == 1:
         input, out, kernel = offers[0]
         is_all = input is args[0] and out is result and not needs_dispatcher((input,))
         is_all = is_all and not _has_tensor((*args[1:], *kwargs.values()))

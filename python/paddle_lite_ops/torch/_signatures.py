@@ -28,7 +28,14 @@ signature: Callable[[Any, Any, Any], bytes | None] = TORCH.signer(
     torch.device,
     (
         torch.is_grad_enabled,
-        _C._is_any_autocast_enabled,
+        (
+            _C._is_any_autocast_enabled,
+            *(
+                partial(ask, device)
+                for ask in (torch.is_autocast_enabled, torch.get_autocast_dtype)
+                for device in ("cpu", "cuda")
+            ),
+        ),
         partial(getattr, forward_ad, "_current_level"),
         *_OBSERVERS,
     ),

@@ -1,16 +1,28 @@
 """Whether a tensor's elements are in memory, which its shape and strides do not tell."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import Tensor
-from torch._C import _has_storage
+from torch._C import _has_storage, _storage_Use_Count
 from torch.nn import Parameter
 
 from ._memory import TORCH
 
 ORDINARY_TYPES = Tensor, Parameter
 _lies_in_memory = TORCH.lies_in_memory
+
+
+def _references_to_a_storage() -> int:
+    """When only its tensor and a variable have it. Versions of Python and of PyTorch differ."""
+    tensor = torch.empty(1, device="cpu")
+    storage = tensor.untyped_storage()
+    return sys.getrefcount(storage)
+
+
+_REFERENCES = _references_to_a_storage()
 
 
 class MissingMemory(ValueError):
@@ -25,6 +37,16 @@ def intercepts_operators(tensor: Tensor) -> bool:
 def is_plain(tensor: Tensor) -> bool:
     """Whether it is a strided array whose elements are all in its own storage."""
     return (type(tensor) is Tensor or not intercepts_operators(tensor)) and _lies_in_memory(tensor)
+
+
+def is_sole_owner(tensor: Tensor) -> bool:
+    """Whether its memory is PyTorch's, is no larger than it, and is reached only through it."""
+    storage = tensor.untyped_storage()
+    # The storage's object counts too.
+    is_alone = tensor._use_count() == 1 and _storage_Use_Count(storage._cdata) == 2
+    is_alone = is_alone and sys.getrefcount(storage) == _REFERENCES and not tensor.requires_grad
+    is_own = storage.resizable() and storage.nbytes() == tensor.nbytes
+    return bool(is_alone and is_own and not (tensor.is_cpu and storage.is_shared()))
 
 
 def bytes_missing(tensor: Tensor) -> int:

@@ -34,14 +34,15 @@ def step(model, x):
 
 
 def compare(model, device, change=lambda model, number: None, dtype=torch.float64, **tolerances):
-    """Gives the calls that were ours."""
-    models = accelerate(copy.deepcopy(model.to(device, dtype))), model
+    """Gives the calls that were ours. On a GPU PyTorch's own misses buffers that are not dense."""
+    models = accelerate(copy.deepcopy(model).to(device, dtype)), model.to(dtype)
     with taking_notes() as notes:
         for number in range(4):
             x = torch.randn(3, 4, 6, 8).to(device, dtype, memory_format=torch.channels_last) + 2
             for each in models:
                 change(each, number)
-            torch.testing.assert_close(*(step(each, x) for each in models), **tolerances)
+            found = step(models[0], x), step(model, x.cpu())
+            torch.testing.assert_close(*found, check_device=False, **tolerances)
     return {call for call, reason in notes if reason is None}
 
 
@@ -145,3 +146,52 @@ def test_forward_mode_passes_a_convolution(device):
             forward_ad.unpack_dual(each(dual)) for each in (model, accelerate(copy.deepcopy(model)))
         ]
     torch.testing.assert_close(*found)
+
+
+class Keeping(nn.Module):
+    """It normalizes a tensor that it made, of which `keep` may hold something."""
+
+    def __init__(self, keep):
+        super().__init__()
+        self.keep, self.norm = keep, nn.BatchNorm2d(4)
+
+    def forward(self, x):
+        out = x * 2
+        self.address, self.kept = out.data_ptr(), self.keep(out)
+        out = self.norm(out)
+        return torch.relu(out)
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda out: out,
+        lambda out: out[0],
+        lambda out: out.detach(),
+        lambda out: out.data,
+        lambda out: out.untyped_storage(),
+        torch.utils.dlpack.to_dlpack,
+        lambda out: out.cpu().numpy() if out.is_cpu else out,
+        lambda out: out.share_memory_().shape if out.is_cpu else out,
+        None,
+    ],
+)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_inference_overwrites_only_what_nothing_else_holds(device, keep, mode):
+    model = Keeping(keep or (lambda out: None)).to(device).eval()
+    fast, x = accelerate(copy.deepcopy(model)), torch.randn(2, 4, 3, 4, device=device)
+    for _ in range(2):
+        with mode():
+            out = fast(x)
+            torch.testing.assert_close(out, model(x))
+        assert (out.data_ptr() == fast.address) == (keep is None)
+
+
+def test_inference_leaves_borrowed_memory_alone(device):
+    array = torch.randn(2, 4, 3, 4).numpy()
+    before, model = array.copy(), nn.Sequential(nn.BatchNorm2d(4), nn.ReLU()).to(device).eval()
+    model.insert(0, borrowing := nn.Identity())
+    borrowing.forward = lambda _: torch.from_numpy(array).to(device)
+    with torch.no_grad():
+        assert accelerate(model)(None).min() == 0
+    assert (array == before).all()

@@ -274,7 +274,7 @@ def test_autocast_gives_pytorchs_dtypes(device, norm):
     x = images(device, torch.channels_last, torch.float32)
     with torch.autocast(device, torch.bfloat16), taking_notes() as notes:
         expected, actual = model(x), accelerate(model)(x)
-    assert [reason for _, reason in notes] == [None]
+    assert {reason for _, reason in notes} == {None}
     torch.testing.assert_close(actual, expected, check_stride=True, rtol=0.02, atol=0.02)
 
 
@@ -433,7 +433,7 @@ def test_a_gradient_penalty():
 
 
 def test_explain_tells_and_changes_nothing(capsys, monkeypatch):
-    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 500})
+    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 500 << 6})
     model = nn.Sequential(Block(), nn.BatchNorm2d(4), nn.Dropout()).double()
     x, before = images(), copy.deepcopy(model.state_dict())
     state = torch.get_rng_state()

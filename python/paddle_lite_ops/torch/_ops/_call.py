@@ -19,8 +19,8 @@ class Call:
     """A registered op with its attributes, a slot for each value, and the outputs wanted.
 
     `run(values, prefer_channels_last, gpu)` takes dense tensors and outlines; `gpu` counts only if
-    no value is a tensor. `accepts(outlines, gpu)` says whether some kernel would. With `in_place`, an
-    output that updates an input is None where the kernel could write that input itself.
+    no value is a tensor. `accepts(outlines, gpu)` says whether some kernel would. An output is None
+    where `writes` let the kernel put it in an input's memory.
     """
 
     def __init__(
@@ -29,9 +29,9 @@ class Call:
         attrs: dict[str, Any],
         slots: Sequence[str],
         outputs: Sequence[Output],
-        in_place: bool = False,
+        writes: _core.Writes = _core.Writes.NEW_MEMORY,
     ) -> None:
-        core = _core.TorchCall(TORCH, type, attrs, slots, outputs, in_place)
+        core = _core.TorchCall(TORCH, type, attrs, slots, outputs, writes)
         self.type, self.accepts, self._run = type, core.accepts, core.run
         self.run = self._run_repeatably if declaration(type)["autotunes"] else self._run
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch._C import _are_functorch_transforms_active
 from torch.autograd import forward_ad
 
+from ..._core import Writes
 from .._memory import dense
 from .._operator import saved_tensors
 from .._serving import ORIGINALS
@@ -28,8 +29,10 @@ def move(running: Any, moments: Any, momentum: float) -> None:
     torch._foreach_lerp_(running, moments, momentum)
 
 
-def _call(type: str, attrs: Any, slots: Any, outputs: Any) -> Callable[..., Any]:
-    return Call(type, attrs, slots, [(slot, 0) for slot in outputs], in_place=True).run
+def _call(
+    type: str, attrs: Any, slots: Any, outputs: Any, writes: Writes = Writes.UPDATES
+) -> Callable[..., Any]:
+    return Call(type, attrs, slots, [(slot, 0) for slot in outputs], writes).run
 
 
 class Layer:
@@ -54,6 +57,8 @@ class Layer:
         self._runs = [
             _call("fused_norm", attrs, slots, ("Y", *kept, *further)) for kept in ((), self.kept)
         ]
+        # For an input that nothing else can read. The result is None where it took its place.
+        self.overwrite = _call("fused_norm", attrs, slots, ("Y",), Writes.FIRST_INPUT)
         self._gradients: dict[tuple[bool, ...], Callable[..., Any] | None] = {}
 
     def compute(

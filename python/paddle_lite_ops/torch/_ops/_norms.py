@@ -16,7 +16,7 @@ from . import _any_op, _pooling
 from ._norm_forms import ACTIVATIONS, Form, fusable_pool
 from ._norm_layers import MOMENTS, layer_for, move, record
 
-_SLOTS = "X", "Scale", "Bias", "Mean", "Variance", "Residual"
+SLOTS = "X", "Scale", "Bias", "Mean", "Variance", "Residual"
 
 
 def wide_dtype(input: Tensor) -> Any:
@@ -46,7 +46,7 @@ def normalize(
     updates = momentum is not None and running[0] is not None
     entries = affine + ((None, None) if updates else running)
     widened = [each if each is None or each.dtype is wide else each.to(wide) for each in entries]
-    pairs = zip(_SLOTS, (input, *widened, residual), strict=True)
+    pairs = zip(SLOTS, (input, *widened, residual), strict=True)
     given = {slot: each for slot, each in pairs if each is not None}
     moving = running if updates and input.numel() != 0 else ()
     if is_traced:

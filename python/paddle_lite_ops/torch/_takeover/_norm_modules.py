@@ -10,9 +10,10 @@ from .._notes import note
 from .._serving import ORIGINALS
 from .._signatures import remember, signature
 from ._feeding import Feed, are_images
-from ._pending import Pending, fewest_elements, is_ordinary, is_watched, plan
+from ._pending import SMALL, Pending, fewest_elements, is_ordinary, is_watched, plan
 
 BATCH_NORM = _BatchNorm.forward
+_GLOBALS, _FUNCTION = BATCH_NORM.__globals__, ORIGINALS["batch_norm"]
 # Elsewhere a convolution adds its bias at no cost.
 ADDS_BIAS_APART = {"cuda"}
 _RANKS = {nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
@@ -22,10 +23,9 @@ _known: dict[Any, Any] = {}
 
 
 def _plan(module: Any, x: Tensor) -> Pending | None:
-    """If it trains as usual, and our kernel can move all its buffers."""
+    """If it is as usual, and our kernel can move all its buffers."""
     affine, running = module._parameters, module._buffers
-    is_usual = module.training is module.track_running_stats is True
-    if not is_usual or list(affine) != _AFFINE or list(running) != _RUNNING:
+    if list(affine) != _AFFINE or list(running) != _RUNNING:
         return None
     *statistics, count = running.values()
     if not is_ordinary(count) or (count.ndim, count.dtype, count.device) != (
@@ -34,29 +34,34 @@ def _plan(module: Any, x: Tensor) -> Pending | None:
         x.device,
     ):
         return None
-    arguments = x, *statistics, *affine.values(), True, module.momentum, module.eps
+    arguments = x, *statistics, *affine.values(), module.training, module.momentum, module.eps
     found = plan("batch_norm", arguments, {})
     return found if isinstance(found, Pending) and found.traits.is_ready else None
 
 
-def train_batch_norm(module: Any, x: Any) -> Pending | None:
-    """What its forward method would give, in a fraction of the host's time."""
+def batch_norm(module: Any, x: Any) -> Any:
+    """What its forward method would give, in a fraction of the host's time; or None."""
     if (
         type(x) is not Tensor
         or _RANKS.get(type(module)) != x.ndim
-        or x.numel() < fewest_elements(x)
-        or BATCH_NORM.__globals__.get("F") is not nn.functional
-        or nn.functional.batch_norm is not ORIGINALS["batch_norm"]
+        or module.track_running_stats is not True
+        or _GLOBALS.get("F") is not nn.functional
+        or nn.functional.batch_norm is not _FUNCTION
     ):
         return None
-    affine, running, momentum = module._parameters, module._buffers, module.momentum
-    settings = x, module.training, module.track_running_stats, momentum, module.eps
-    if (known := _known.get(key := signature(settings, affine, running))) is None:
+    training, momentum = module.training, module.momentum
+    if x.numel() < fewest_elements(x, training):
+        note("batch_norm", SMALL)
+        return BATCH_NORM(module, x)
+    affine, running = module._parameters, module._buffers
+    if (
+        known := _known.get(key := signature((x, training, momentum, module.eps), affine, running))
+    ) is None:
         found = _plan(module, x)
         remember(_known, key, known := (found.form, found.traits) if found else ())
     if not known:
         return None
-    call = known[0], x, (*affine.values(),), (*running.values(),), momentum
+    call = known[0], x, (*affine.values(),), (*running.values(),), momentum if training else None
     return Pending(call, known[1])
 
 
@@ -82,21 +87,21 @@ class Convolved(Feed):
     def settle(self, convolution: Any = None) -> Any:
         return self._module.forward(self._input)
 
-    def for_module(self, norm: Any) -> Any:
-        """The tensor to give to that module, which runs next; or itself."""
+    def settle_for(self, norm: Any) -> Any:
+        """For a module that runs next."""
         module, x, kind = self._module, self._input, type(norm)
         if x.ndim != (_RANKS.get(kind) or _INSTANCE_RANKS.get(kind)):
-            return self
+            return self.settle()
         mean, momentum, bias = norm.running_mean, norm.momentum, module.bias
         if norm.num_features != len(bias) or not is_ordinary(bias):
-            return self
+            return self.settle()
         if mean is not None:
             moves = kind in _RANKS and norm.training and norm.track_running_stats
             moves = moves and type(momentum) is float and 0 <= momentum <= 0.5
             if not (moves and is_ordinary(mean) and mean.itemsize >= 4):
-                return self
+                return self.settle()
             if (mean.shape, mean.device) != (bias.shape, bias.device):
-                return self
+                return self.settle()
         out = module._conv_forward(x, module.weight, None)
         if mean is not None:
             # The norm's own update leaves `momentum` times this.
@@ -105,12 +110,21 @@ class Convolved(Feed):
         return _WithoutEffect.apply(out, bias)
 
 
-def convolve(module: Any, x: Any) -> Convolved | None:
-    """If leaving its bias out would pay."""
-    if module._parameters.get("bias") is None or type(x) is not Tensor:
-        return None
+def convolve(module: Any, x: Any) -> Any:
+    """Its result, which is pending if leaving its bias out would pay."""
+    parameters = module._parameters
+    if "weight" not in parameters or "bias" not in parameters:
+        return module.forward(x)
+    if (bias := parameters["bias"]) is not None and _may_fold(module, x):
+        return Convolved(module, x)
+    # As its forward method does. Looking a parameter up as an attribute is slow.
+    return module._conv_forward(x, parameters["weight"], bias)
+
+
+def _may_fold(module: Any, x: Any) -> bool:
+    if type(x) is not Tensor:
+        return False
     is_large = x.numel() * module.out_channels >= fewest_elements(x) * module.in_channels
     if not is_large or x.device.type not in ADDS_BIAS_APART or not are_images(x) or is_watched():
-        return None
-    is_valid = x.ndim == module.weight.ndim and x.shape[1] == module.in_channels
-    return Convolved(module, x) if is_valid else None
+        return False
+    return bool(x.ndim == module.weight.ndim and x.shape[1] == module.in_channels)

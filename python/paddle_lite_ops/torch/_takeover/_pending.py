@@ -1,5 +1,6 @@
 """A normalization that waits to see whether a residual, an activation and pooling follow."""
 
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -18,18 +19,24 @@ from .._operator import is_recorded, records_gradient
 from .._ops._any_op import in_order
 from .._ops._norm_forms import Form, fusable_pool, in_pytorch
 from .._ops._norm_layers import layer_for, record
-from .._ops._norms import normalize, suits_kernel, wide_dtype
+from .._ops._norms import SLOTS, normalize, suits_kernel, wide_dtype
 from .._serving import ORIGINALS
 from .._signatures import remember, signature
-from .._storage import ORDINARY_TYPES, is_plain
+from .._storage import ORDINARY_TYPES, is_plain, is_sole_owner
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
 FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 24}
-_READY = "X", "Scale", "Bias", "Residual"
+SMALL = "the tensor is small"
+SHIFT = [6]
+OVERWRITES = [True]
+_TRAINING = "X", "Scale", "Bias", "Residual"
 
 
-def fewest_elements(tensor: Tensor) -> int:
-    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"]
+def fewest_elements(tensor: Tensor, trains_batch_norm: bool = False) -> int:
+    """PyTorch's batch norm costs the host most in training, and ours least."""
+    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"] >> (
+        SHIFT[0] if trains_batch_norm else 0
+    )
 
 
 def is_ordinary(tensor: Any) -> bool:
@@ -62,7 +69,8 @@ class _Traits(NamedTuple):
     # How PyTorch's result would be.
     last: bool
     widens: bool
-    # It is a batch norm that trains, whose tensors can go to the kernel as they are.
+    # It is a batch norm whose tensors can go to the kernel as they are. It trains, or else it only
+    # reads its running statistics and records no gradient.
     is_ready: bool
 
 
@@ -117,24 +125,37 @@ class Pending:
         return self.result(last, convolution is not None)
 
     def result(self, last: bool, keeps_dtype: bool) -> Tensor:
-        form, x, residual, momentum = self.form, self.input, self.residual, self.momentum
+        form, residual = self.form, self.residual
         is_traced, is_last, _, widens, is_ready = self.traits
         note(_name_of(form, residual is not None))
-        if is_ready:
-            operands, running = (
-                (x, *self.affine) + (() if residual is None else (residual,)),
-                self.running,
-            )
-            layer = layer_for(form, is_last, _READY[: len(operands)], len(running), momentum)
-            out = record((layer, running, momentum), *operands)
+        if is_ready and self.momentum is not None:
+            operands = self.input, *self.affine, *(() if residual is None else (residual,))
+            slots, running = _TRAINING[: len(operands)], self.running
+            layer = layer_for(form, is_last, slots, len(running), self.momentum)
+            out = record((layer, running, None), *operands)
+        elif is_ready and not records_gradient((residual,)):
+            out = self._evaluate()
         else:
-            x = x.float() if widens and not keeps_dtype else x
+            x = self.input.float() if widens and not keeps_dtype else self.input
             out = normalize(
-                form, x, self.affine, self.running, momentum, residual, is_last, is_traced
+                form, x, self.affine, self.running[:2], self.momentum, residual, is_last, is_traced
             )
         # Without pooling it has the shape of x, whose two orders differ.
         is_in_order = last == is_last and form.pool is None and not is_traced
         return out if is_in_order else in_order(out, last)
+
+    def _evaluate(self) -> Tensor:
+        """In the input's memory, if only this object knows of that."""
+        is_spare = sys.getrefcount(self.input) == 2 and is_sole_owner(self.input) and OVERWRITES[0]
+        rest = () if self.residual is None else (self.residual,)
+        operands, last = (self.input, *self.affine, *self.running[:2], *rest), self.traits.is_last
+        layer = layer_for(self.form, last, SLOTS[: len(operands)], 0, None)
+        (out,) = (
+            layer.overwrite(operands, last, -1)
+            if is_spare
+            else layer.compute(operands, (), None, False)
+        )
+        return self.input if out is None else out
 
 
 @lru_cache(maxsize=256)
@@ -198,13 +219,13 @@ def plan(name: str, args: Any, kwargs: Any, is_traced: bool = False) -> Pending 
     # In a trace the graph knows the result's order.
     last = is_last and not is_traced and _keeps_channels_last(form.norm, input.device, input.ndim)
     widens = input.itemsize == 2 and _autocast.widens(name, input.device)
-    is_ready = (
-        not (is_traced or widens)
-        and all(each is not None for each in (*affine, *running, momentum))
-        and all(each.dtype is wide_dtype(input) for each in affine)
-        and suits_kernel(input, running, momentum)
-        and records_gradient((input, *affine))
+    is_ready = not (is_traced or widens) and all(
+        each is not None and each.dtype is wide_dtype(input) for each in (*affine, *running)
     )
+    if is_ready and records_gradient((input, *affine)):
+        is_ready = momentum is not None and suits_kernel(input, running, momentum)
+    elif momentum is not None:
+        is_ready = False
     return Pending(planned, _Traits(is_traced, is_last, last, widens, is_ready))
 
 
@@ -213,10 +234,11 @@ def _deferring(name: str) -> Callable[..., Any]:
 
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
-        reason = "the tensor is small"
-        if type(x) not in ORDINARY_TYPES or x.numel() >= fewest_elements(x):
-            casts = torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
-            if traits := known.get(key := signature(casts, args, kwargs)):
+        reason = SMALL
+        if type(x) not in ORDINARY_TYPES or x.numel() >= fewest_elements(
+            x, name == "batch_norm" and x.requires_grad
+        ):
+            if traits := known.get(key := signature(None, args, kwargs)):
                 return Pending(_PLANS[name](*args, **kwargs), traits)
             found = plan(name, args, kwargs)
             if isinstance(found, Pending):

@@ -136,37 +136,39 @@ class Router:
         return callee(*args, **kwargs)
 
     def _call_module(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        forward = type(module).forward
+        kind = type(module)
+        forward = kind.forward
         if type(forward) is not FunctionType or not _only_runs_forward(module):
             return module(*map(self.settle, args), **kwargs)
-        mark, is_alone = module.__dict__.get("_paddle_lite_ops"), len(args) == 1 and not kwargs
-        if args and type(args[0]) in _PENDING:
-            follower = _followers.MODULES.get(forward) if is_alone else None
-            if is_alone and mark and forward is nn.MaxPool2d.forward:
+        mark, original = module.__dict__.get("_paddle_lite_ops"), UNWRAPPED.get(forward, forward)
+        if len(args) != 1 or kwargs:
+            args = (*map(self.settle, args[:1]), *args[1:])
+            if not mark:
+                return forward(module, *args, **kwargs)
+            return ROUTERS[mark.strict].run(original, module, *args, **kwargs)
+        (x,) = args
+        if _followers.CONVOLUTIONS.get(kind) is forward:
+            if type(x) in _PENDING:
+                is_dense = module.padding_mode == "zeros" and module.groups == 1
+                x = x.settle(module if is_dense else None)
+            return _norm_modules.convolve(module, x)
+        if type(x) in _PENDING:
+            follower = _followers.MODULES.get(forward)
+            if mark and forward is nn.MaxPool2d.forward:
                 follower = _followers.max_pool_module
-            if follower is not None and follower(args[0], module):
-                return args[0]
-            if is_alone and mark and type(args[0]) is _norm_modules.Convolved:
-                args = (args[0].for_module(module),)
-        is_convolution = is_alone and _followers.CONVOLUTIONS.get(type(module)) is forward
-        if args and type(args[0]) in _PENDING:
-            is_dense = is_convolution and module.padding_mode == "zeros" and module.groups == 1
-            if not (is_alone and mark and UNWRAPPED.get(forward) is _SEQUENCE):
-                args = args[0].settle(module if is_dense else None), *args[1:]
-        if is_convolution and (convolved := _norm_modules.convolve(module, args[0])):
-            return convolved
+            if follower is not None and follower(x, module):
+                return x
+            if not mark or original is not _SEQUENCE:
+                is_convolved = mark and type(x) is _norm_modules.Convolved
+                x = x.settle_for(module) if is_convolved else x.settle()
         if not mark:
-            return forward(module, *args, **kwargs)
-        if is_alone and forward is nn.Upsample.forward:
-            return _feeding.resize(mark.strict, *args, *upsampling_of(module))
-        original = UNWRAPPED.get(forward, forward)
-        if (
-            is_alone
-            and original is _norm_modules.BATCH_NORM
-            and (out := _norm_modules.train_batch_norm(module, args[0]))
-        ):
-            return out
-        return ROUTERS[mark.strict].run(original, module, *args, **kwargs)
+            return forward(module, x)
+        if original is _norm_modules.BATCH_NORM:
+            if (out := _norm_modules.batch_norm(module, x)) is not None:
+                return out
+        elif forward is nn.Upsample.forward:
+            return _feeding.resize(mark.strict, x, *upsampling_of(module))
+        return ROUTERS[mark.strict].run(original, module, x)
 
     def _call_method(self, function: Any, owner: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         if function in UNWRAPPED and _mark_of(owner):
