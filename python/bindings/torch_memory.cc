@@ -21,9 +21,7 @@ py::tuple ToTuple(const std::vector<int64_t>& numbers) {
 // malloc often takes a large block afresh from the system, and faulting it in by small pages takes
 // several times as long as a kernel does to fill it.
 void AskForHugePages(void* address, size_t bytes) {
-  constexpr size_t kHugePage = 2 << 20;
-  const char* knob = getenv("PLO_HUGE");
-  const size_t kLarge = size_t(knob ? atoi(knob) : 4) << 20;
+  constexpr size_t kHugePage = 2 << 20, kLarge = 2 * kHugePage;
   if (bytes < kLarge || std::align(kHugePage, kHugePage, address, bytes) == nullptr) return;
   madvise(address, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }

@@ -66,7 +66,7 @@ class TorchLibrary:
         self,
         tensor_types: tuple[type, ...],
         device_type: type,
-        probes: tuple[Callable[[], object], ...],
+        probes: tuple[object, ...],
         /,
     ) -> Callable[[Any, Any, Any], bytes | None]: ...
     @property

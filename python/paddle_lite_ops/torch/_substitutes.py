@@ -19,7 +19,7 @@ from ._ops import _depthwise
 from ._overrides import call_through_handlers
 from ._serving import ORIGINALS, name_in, refuse
 from ._shortcuts import call_and_learn
-from ._signatures import signature
+from ._signatures import remember, signature
 from ._strides import with_pytorchs_strides
 
 _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
@@ -32,6 +32,7 @@ _IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
 NAMES = tuple(name for name in _IMPLEMENTATIONS if name not in _vision.NAMES)
 _ORIGINALS = {name: ORIGINALS[name] for name in NAMES}
 _shortcuts: dict[Any, Callable[..., Any]] = {}
+_slower: dict[Any, bool] = {}
 
 
 def _is_about_arguments(error: Exception) -> bool:
@@ -39,9 +40,17 @@ def _is_about_arguments(error: Exception) -> bool:
     return type(error) in (TypeError, ValueError) and "in an earlier call" not in str(error)
 
 
+def _leave_depthwise(name: str, args: Any, kwargs: Any) -> Any:
+    note(f"depthwise {name}", "PyTorch is as fast at these sizes")
+    return ORIGINALS[name](*args, **kwargs)
+
+
 def _attempt(strict: bool, name: str, args: Any, kwargs: Any, key: bytes | None = None) -> Any:
     try:
         result = call_and_learn(_shortcuts, key, _IMPLEMENTATIONS[name], args, kwargs)
+    except _depthwise.Slower:
+        remember(_slower, key, True)
+        reason, is_valid = "", True
     except Refusal as refusal:
         reason, is_valid = str(refusal), True
     except (TypeError, ValueError) as error:
@@ -53,6 +62,8 @@ def _attempt(strict: bool, name: str, args: Any, kwargs: Any, key: bytes | None 
         if not name.startswith("conv"):
             note(name)
         return result
+    if not reason:
+        return _leave_depthwise(name, args, kwargs)
     note(name, f"we cannot take {reason}")
     if is_valid:
         refuse(name, reason, strict)
@@ -82,6 +93,8 @@ def substitute(name: str, strict: bool, /, *args: Any, **kwargs: Any) -> Any:
     if shortcut := _shortcuts.get(key := signature(name, args, kwargs)):
         note(name)
         return shortcut(args[0])
+    if key in _slower:
+        return _leave_depthwise(name, args, kwargs)
     if _stays_pytorchs(name, args, kwargs):
         note(name, "it filters uint8, or has a subclass of Tensor")
         return ORIGINALS[name](*args, **kwargs)

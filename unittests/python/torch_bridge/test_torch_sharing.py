@@ -197,7 +197,7 @@ def test_results_are_allocated_on_the_inputs_gpu_whichever_is_pytorchs_current_o
 
     exchange = torch.Tensor.__dlpack_c_exchange_api__
     library = _core.TorchLibrary(exchange, _memory.DTYPES, None, allocate, switch, switch)
-    assert (library.make(8, 1), library.make(8, 0), current) == ("cuda:1", "cuda:0", [0])
+    assert (library.make(0, 1), library.make(0, 0), current) == ("cuda:1", "cuda:0", [0])
     with pytest.raises(torch.OutOfMemoryError):
         library.make(9, 1)
     assert current == [0]

@@ -433,7 +433,7 @@ def test_a_gradient_penalty():
 
 
 def test_explain_tells_and_changes_nothing(capsys, monkeypatch):
-    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 500 << 6})
+    monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 500 << 4})
     model = nn.Sequential(Block(), nn.BatchNorm2d(4), nn.Dropout()).double()
     x, before = images(), copy.deepcopy(model.state_dict())
     state = torch.get_rng_state()

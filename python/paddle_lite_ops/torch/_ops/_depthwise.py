@@ -23,6 +23,10 @@ _FILLS_A_GPU = 1 << 22  # Elements. Below that a call's cost is its launch, and 
 _WIDE_ROW = 24  # Channels-first, the CPU kernel's vectors lie along the rows.
 
 
+class Slower(Exception):
+    """A depthwise convolution that is better left to PyTorch."""
+
+
 def _is_depthwise(weight: Any, groups: Any) -> bool:
     """Whether there are several groups, each with one input and one output."""
     if groups == 1 or not isinstance(weight, Tensor):
@@ -93,8 +97,7 @@ def where_faster(rank: int) -> Callable[..., Any]:
         admit(input, "input", FLOATS)
         steps, gaps = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
         if not _is_faster(input, weight, steps, gaps):
-            note(f"depthwise {name}", "PyTorch is as fast at these sizes")
-            return ORIGINALS[name](input, weight, bias, *options)
+            raise Slower
         note(f"depthwise {name}")
         if (dtype := _autocast.autocast_dtype(input.device)) is not None:
             admit(weight, "weight", FLOATS)

@@ -56,7 +56,7 @@ def normalize(
         out, *moments = (results[output] for output in wanted)
         if moving and momentum is not None:
             move(moving, [Tensor.detach(each) for each in moments], momentum)
-        return out  # type: ignore[no-any-return]
+        return out
     fixed = (
         momentum
         if moving and momentum is not None and suits_kernel(input, moving, momentum)

@@ -72,8 +72,10 @@ def _spread(
 ) -> Tensor:
     dtype, call = DTYPE_NAMES[grad.dtype], _backward_call(window, offsets is not None)
     values = (_core.Outline(size, dtype, last), _core.Outline(grad.shape, dtype, last))
-    given = (*values, dense(grad, last), *(() if offsets is None else (offsets,)))
-    return dense(call.run_with_private(given, last)[0], last)
+    grad = dense(grad, last)
+    (out,) = call.run_with_private((*values, grad, *(() if offsets is None else (offsets,))), last)
+    offer(grad, out, call.run, last, before=values)
+    return dense(out, last)
 
 
 def _pooled_shape(shape: Sequence[int], dtype: Any, window: _Window) -> tuple[Sequence[int], int]:

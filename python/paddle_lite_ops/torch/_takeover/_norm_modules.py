@@ -122,9 +122,9 @@ def convolve(module: Any, x: Any) -> Any:
 
 
 def _may_fold(module: Any, x: Any) -> bool:
-    if type(x) is not Tensor:
+    if type(x) is not Tensor or ("cuda" if x.is_cuda else "cpu") not in ADDS_BIAS_APART:
         return False
     is_large = x.numel() * module.out_channels >= fewest_elements(x) * module.in_channels
-    if not is_large or x.device.type not in ADDS_BIAS_APART or not are_images(x) or is_watched():
+    if not is_large or not are_images(x) or is_watched():
         return False
     return bool(x.ndim == module.weight.ndim and x.shape[1] == module.in_channels)

@@ -27,16 +27,12 @@ from .._storage import ORDINARY_TYPES, is_plain, is_sole_owner
 # Below so many elements our call's own cost outweighs its kernels' gain.
 FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 24}
 SMALL = "the tensor is small"
-SHIFT = [6]
-OVERWRITES = [True]
 _TRAINING = "X", "Scale", "Bias", "Residual"
 
 
 def fewest_elements(tensor: Tensor, trains_batch_norm: bool = False) -> int:
     """PyTorch's batch norm costs the host most in training, and ours least."""
-    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"] >> (
-        SHIFT[0] if trains_batch_norm else 0
-    )
+    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"] >> 4 * trains_batch_norm
 
 
 def is_ordinary(tensor: Any) -> bool:
@@ -146,7 +142,7 @@ class Pending:
 
     def _evaluate(self) -> Tensor:
         """In the input's memory, if only this object knows of that."""
-        is_spare = sys.getrefcount(self.input) == 2 and is_sole_owner(self.input) and OVERWRITES[0]
+        is_spare = sys.getrefcount(self.input) == 2 and is_sole_owner(self.input)
         rest = () if self.residual is None else (self.residual,)
         operands, last = (self.input, *self.affine, *self.running[:2], *rest), self.traits.is_last
         layer = layer_for(self.form, last, SLOTS[: len(operands)], 0, None)
