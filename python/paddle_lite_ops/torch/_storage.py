@@ -1,6 +1,7 @@
 """Whether a tensor's elements are in memory, which its shape and strides do not tell."""
 
 import sys
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -39,14 +40,24 @@ def is_plain(tensor: Tensor) -> bool:
     return (type(tensor) is Tensor or not intercepts_operators(tensor)) and _lies_in_memory(tensor)
 
 
-def is_sole_owner(tensor: Tensor) -> bool:
-    """Whether its memory is PyTorch's, is no larger than it, and is reached only through it."""
+def can_be_reused(tensor: Tensor) -> bool:
+    """Whether a tensor that one variable holds could pass for a new one, with other values.
+
+    Work on a GPU's other streams holds no reference, and may read pinned memory too.
+    """
+    if not tensor.is_cpu or tensor.requires_grad or vars(tensor) or weakref.getweakrefcount(tensor):
+        return False
     storage = tensor.untyped_storage()
-    # The storage's object counts too.
-    is_alone = tensor._use_count() == 1 and _storage_Use_Count(storage._cdata) == 2
-    is_alone = is_alone and sys.getrefcount(storage) == _REFERENCES and not tensor.requires_grad
-    is_own = storage.resizable() and storage.nbytes() == tensor.nbytes
-    return bool(is_alone and is_own and not (tensor.is_cpu and storage.is_shared()))
+    return bool(
+        tensor._use_count() == 1
+        # The storage's object counts too.
+        and _storage_Use_Count(storage._cdata) == 2
+        and sys.getrefcount(storage) == _REFERENCES
+        and storage.resizable()
+        and storage.nbytes() == tensor.nbytes
+        and not (storage.is_shared() or tensor.is_pinned())
+        and tensor.is_inference() == torch.is_inference_mode_enabled()
+    )
 
 
 def bytes_missing(tensor: Tensor) -> int:

@@ -1,6 +1,7 @@
 """PyTorch's normalizing modules under `accelerate`: their buffers, and a bias that they undo."""
 
 import copy
+import weakref
 
 import pytest
 
@@ -108,7 +109,7 @@ def convolved(*later):
         (nn.InstanceNorm2d(4, affine=True), True),
         (nn.BatchNorm2d(4).eval(), False),
         (nn.BatchNorm2d(4, momentum=None), False),
-        (nn.BatchNorm2d(4, momentum=1.0), False),
+        (nn.BatchNorm2d(4, momentum=1.0), True),
         (nn.InstanceNorm2d(4, track_running_stats=True), False),
         (nn.GroupNorm(2, 4), False),
         (nn.MaxPool2d(2), False),
@@ -157,7 +158,7 @@ class Keeping(nn.Module):
 
     def forward(self, x):
         out = x * 2
-        self.address, self.kept = out.data_ptr(), self.keep(out)
+        self.kept, self.address = self.keep(out), out.data_ptr()
         out = self.norm(out)
         return torch.relu(out)
 
@@ -184,7 +185,8 @@ def test_inference_overwrites_only_what_nothing_else_holds(device, keep, mode):
         with mode():
             out = fast(x)
             torch.testing.assert_close(out, model(x))
-        assert (out.data_ptr() == fast.address) == (keep is None)
+        # Memory that has been freed may come back.
+        assert out.is_cuda or (out.data_ptr() == fast.address) == (keep is None)
 
 
 def test_inference_leaves_borrowed_memory_alone(device):
@@ -195,3 +197,49 @@ def test_inference_leaves_borrowed_memory_alone(device):
     with torch.no_grad():
         assert accelerate(model)(None).min() == 0
     assert (array == before).all()
+
+
+class Frozen(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.head = nn.BatchNorm2d(4).requires_grad_(False), nn.Conv2d(4, 1, 1)
+
+    def forward(self, x):
+        with torch.inference_mode(self.infers):
+            x = x * 2
+        self.seen = None if self.infers else weakref.ref(x)
+        x = self.norm(x)
+        return self.head(x)
+
+
+@pytest.mark.parametrize("infers", [False, True])
+def test_a_frozen_norms_result_is_a_tensor_of_its_own(device, infers):
+    model = accelerate(Frozen().to(device).eval())
+    model.infers = infers
+    out = model(torch.randn(2, 4, 3, 3, device=device))
+    assert infers or model.seen() is None
+    out.sum().backward()
+    assert model.head.weight.grad.any()
+
+
+def test_a_bad_bias_is_not_hidden(device):
+    model, x = (
+        accelerate(convolved(nn.BatchNorm2d(4)).to(device)),
+        torch.randn(2, 4, 5, 5).to(device),
+    )
+    with pytest.raises(ValueError, match="more than 1 value per channel"):
+        model(x[:1, :, :3, :3])
+    assert not model[2].running_mean.any()
+    model[0][0].bias.data[1] = torch.inf
+    assert model(x).isnan().all((0, 2, 3)).tolist() == [False, True, False, False]
+    model[0][0].bias.data = model[0][0].bias.data.double()
+    with pytest.raises(RuntimeError, match="bias"):
+        model(x)
+
+
+def test_an_attribute_hides_a_parameter(device):
+    def shadowed(model, number):
+        for module in (model[0][0], model[2]):
+            vars(module)["weight"] = module._parameters["weight"].detach() * number + 1
+
+    assert compare(convolved(nn.BatchNorm2d(4)), device, shadowed) == {"batch_norm"}

@@ -19,6 +19,7 @@ ADDS_BIAS_APART = {"cuda"}
 _RANKS = {nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
 _INSTANCE_RANKS = {nn.InstanceNorm2d: 4, nn.InstanceNorm3d: 5}
 _AFFINE, _RUNNING = ["weight", "bias"], ["running_mean", "running_var", "num_batches_tracked"]
+_TENSORS = frozenset(_AFFINE + _RUNNING)
 _known: dict[Any, Any] = {}
 
 
@@ -39,24 +40,22 @@ def _plan(module: Any, x: Tensor) -> Pending | None:
     return found if isinstance(found, Pending) and found.traits.is_ready else None
 
 
-def batch_norm(module: Any, x: Any) -> Any:
-    """What its forward method would give, in a fraction of the host's time; or None."""
-    if (
-        type(x) is not Tensor
-        or _RANKS.get(type(module)) != x.ndim
-        or module.track_running_stats is not True
-        or _GLOBALS.get("F") is not nn.functional
-        or nn.functional.batch_norm is not _FUNCTION
-    ):
-        return None
+def _is_usual(module: Any, x: Any) -> bool:
+    return (
+        type(x) is Tensor
+        and _RANKS.get(type(module)) == x.ndim
+        and module.track_running_stats is True
+        and _GLOBALS.get("F") is nn.functional
+        and nn.functional.batch_norm is _FUNCTION
+        and module.__dict__.keys().isdisjoint(_TENSORS)
+    )
+
+
+def _pending(module: Any, x: Tensor) -> Pending | None:
     training, momentum = module.training, module.momentum
-    if x.numel() < fewest_elements(x, training):
-        note("batch_norm", SMALL)
-        return BATCH_NORM(module, x)
     affine, running = module._parameters, module._buffers
-    if (
-        known := _known.get(key := signature((x, training, momentum, module.eps), affine, running))
-    ) is None:
+    key = signature((x, training, momentum, module.eps), affine, running)
+    if (known := _known.get(key)) is None:
         found = _plan(module, x)
         remember(_known, key, known := (found.form, found.traits) if found else ())
     if not known:
@@ -65,17 +64,25 @@ def batch_norm(module: Any, x: Any) -> Any:
     return Pending(call, known[1])
 
 
-class _WithoutEffect(torch.autograd.Function):  # type: ignore[misc]
-    """Gives its first argument, and the second a gradient of 0."""
+def batch_norm(module: Any, x: Any) -> Any:
+    """What its forward method would give, in a fraction of the host's time; or None."""
+    if not _is_usual(module, x):
+        return None
+    if x.numel() >= fewest_elements(x, module.training):
+        return _pending(module, x)
+    note("batch_norm", SMALL)
+    return BATCH_NORM(module, x)
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, bias: Tensor) -> Tensor:
-        ctx.bias = bias.shape, bias.dtype
-        return x.view_as(x)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        return grad, torch.zeros(ctx.bias[0], dtype=ctx.bias[1], device=grad.device)
+def _centring(norm: Any, x: Tensor) -> Pending | None:
+    """For a module that subtracts each channel's own mean."""
+    if norm.running_mean is not None:
+        return _pending(norm, x) if _is_usual(norm, x) else None
+    name = "batch_norm" if type(norm) in _RANKS else "instance_norm"
+    if norm.num_features != x.shape[1] or getattr(nn.functional, name) is not ORIGINALS[name]:
+        return None
+    found = plan(name, (x, None, norm.running_var, norm.weight, norm.bias, True, 0.0, norm.eps), {})
+    return found if isinstance(found, Pending) else None
 
 
 class Convolved(Feed):
@@ -87,33 +94,30 @@ class Convolved(Feed):
     def settle(self, convolution: Any = None) -> Any:
         return self._module.forward(self._input)
 
-    def settle_for(self, norm: Any) -> Any:
-        """For a module that runs next."""
+    def before(self, norm: Any) -> Any:
+        """For a module that runs next: its input, or else its own result as a Pending."""
         module, x, kind = self._module, self._input, type(norm)
-        if x.ndim != (_RANKS.get(kind) or _INSTANCE_RANKS.get(kind)):
+        if x.ndim != (_RANKS.get(kind) or _INSTANCE_RANKS.get(kind)) or (
+            norm.running_mean is not None and not (kind in _RANKS and norm.training)
+        ):
             return self.settle()
-        mean, momentum, bias = norm.running_mean, norm.momentum, module.bias
-        if norm.num_features != len(bias) or not is_ordinary(bias):
-            return self.settle()
-        if mean is not None:
-            moves = kind in _RANKS and norm.training and norm.track_running_stats
-            moves = moves and type(momentum) is float and 0 <= momentum <= 0.5
-            if not (moves and is_ordinary(mean) and mean.itemsize >= 4):
-                return self.settle()
-            if (mean.shape, mean.device) != (bias.shape, bias.device):
-                return self.settle()
-        out = module._conv_forward(x, module.weight, None)
-        if mean is not None:
-            # The norm's own update leaves `momentum` times this.
-            mean.data.add_(bias.detach().to(out.dtype), alpha=momentum / (1 - momentum))
+        out, bias = module._conv_forward(x, module.weight, None), module.bias
+        if (pending := _centring(norm, out)) is None:
+            return out + bias.to(out.dtype).view(-1, *[1] * (x.ndim - 2))
         note("a convolution's bias, before a norm")
-        return _WithoutEffect.apply(out, bias)
+        # So the bias has a gradient, of 0, and spoils its channel if it is not finite.
+        weight, shift = pending.affine
+        shift = bias * 0 if shift is None else torch.add(shift, bias.to(shift.dtype), alpha=0)
+        pending.affine = weight, shift
+        if norm.running_mean is not None:
+            pending.offset = bias.detach().to(out.dtype)
+        return pending
 
 
 def convolve(module: Any, x: Any) -> Any:
     """Its result, which is pending if leaving its bias out would pay."""
     parameters = module._parameters
-    if "weight" not in parameters or "bias" not in parameters:
+    if list(parameters) != _AFFINE or not module.__dict__.keys().isdisjoint(_AFFINE):
         return module.forward(x)
     if (bias := parameters["bias"]) is not None and _may_fold(module, x):
         return Convolved(module, x)
@@ -127,4 +131,9 @@ def _may_fold(module: Any, x: Any) -> bool:
     is_large = x.numel() * module.out_channels >= fewest_elements(x) * module.in_channels
     if not is_large or not are_images(x) or is_watched():
         return False
-    return bool(x.ndim == module.weight.ndim and x.shape[1] == module.in_channels)
+    weight, bias = module.weight, module.bias
+    return bool(
+        is_ordinary(bias)
+        and (bias.shape, bias.dtype, bias.device) == (weight.shape[:1], weight.dtype, weight.device)
+        and (x.ndim, x.shape[1]) == (weight.ndim, module.in_channels)
+    )

@@ -22,7 +22,7 @@ from .._ops._norm_layers import layer_for, record
 from .._ops._norms import SLOTS, normalize, suits_kernel, wide_dtype
 from .._serving import ORIGINALS
 from .._signatures import remember, signature
-from .._storage import ORDINARY_TYPES, is_plain, is_sole_owner
+from .._storage import ORDINARY_TYPES, can_be_reused, is_plain
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
 FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 24}
@@ -73,12 +73,13 @@ class _Traits(NamedTuple):
 class Pending:
     """Only rewritten code holds one, and only until its next step."""
 
-    __slots__ = ("affine", "form", "input", "momentum", "residual", "running", "traits")
+    __slots__ = ("affine", "form", "input", "momentum", "offset", "residual", "running", "traits")
 
     def __init__(self, call: tuple[Form, Tensor, Any, Any, float | None], traits: _Traits) -> None:
         self.form, self.input, self.affine, self.running, self.momentum = call
         self.traits = traits
         self.residual: Tensor | None = None
+        self.offset: Tensor | None = None  # What each channel of the input lacks.
 
     def activate(self, name: str, negative_slope: float = 0.0) -> bool:
         """Whether it took that on. PyTorch keeps the sum for most gradients, and we the residual."""
@@ -136,13 +137,15 @@ class Pending:
             out = normalize(
                 form, x, self.affine, self.running[:2], self.momentum, residual, is_last, is_traced
             )
+        if self.offset is not None:
+            self.running[0].data.add_(self.offset, alpha=self.momentum)
         # Without pooling it has the shape of x, whose two orders differ.
         is_in_order = last == is_last and form.pool is None and not is_traced
         return out if is_in_order else in_order(out, last)
 
     def _evaluate(self) -> Tensor:
         """In the input's memory, if only this object knows of that."""
-        is_spare = sys.getrefcount(self.input) == 2 and is_sole_owner(self.input)
+        is_spare = sys.getrefcount(self.input) == 2 and can_be_reused(self.input)
         rest = () if self.residual is None else (self.residual,)
         operands, last = (self.input, *self.affine, *self.running[:2], *rest), self.traits.is_last
         layer = layer_for(self.form, last, SLOTS[: len(operands)], 0, None)

@@ -160,7 +160,8 @@ class Router:
                 return x
             if not mark or original is not _SEQUENCE:
                 is_convolved = mark and type(x) is _norm_modules.Convolved
-                x = x.settle_for(module) if is_convolved else x.settle()
+                if type(x := x.before(module) if is_convolved else x.settle()) is Pending:
+                    return x
         if not mark:
             return forward(module, x)
         if original is _norm_modules.BATCH_NORM:
