@@ -208,6 +208,8 @@ PLO_INLINE Vector<float> Larger(Vector<float> a, Vector<float> b) {
 #endif
 }
 
+PLO_INLINE Vector<double> Larger(Vector<double> a, Vector<double> b) { return a > b ? a : b; }
+
 PLO_INLINE Vector<float> Smaller(Vector<float> a, Vector<float> b) {
 #if defined(__AVX512F__)
   return _mm512_min_ps(a, b);

@@ -803,6 +803,7 @@ def fused_norm(
     mean: Any = None,
     variance: Any = None,
     residual: Any = None,
+    batches: Any = None,
     *,
     norm: str = "batch",
     groups: int | None = None,
@@ -816,6 +817,7 @@ def fused_norm(
     is_test: bool = False,
     use_global_stats: bool = False,
     data_layout: str = "NCHW",
+    unbiased: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -827,6 +829,7 @@ class _FusedNormGradResult(NamedTuple):
     mean_grad: Any
     variance_grad: Any
     residual_grad: Any
+    batches_grad: Any
 
 def fused_norm_grad(
     x: Any,
@@ -835,6 +838,7 @@ def fused_norm_grad(
     mean: Any,
     variance: Any,
     residual: Any,
+    batches: Any,
     winners: Any,
     taps: Any,
     statistics: Any,
@@ -852,6 +856,7 @@ def fused_norm_grad(
     is_test: bool = False,
     use_global_stats: bool = False,
     data_layout: str = "NCHW",
+    unbiased: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> _FusedNormGradResult: ...

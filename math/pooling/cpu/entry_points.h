@@ -6,7 +6,9 @@
 
 #include "math/cpu/simd_table.h"
 #include "math/pooling/cpu/fast_jobs.h"
+#include "math/pooling/cpu/flat_job.h"
 #include "math/pooling/cpu/jobs.h"
+#include "math/pooling/cpu/line_job.h"
 
 namespace plo::detail::cpu {
 
@@ -26,7 +28,7 @@ void ScatterTile(const BackwardJob& job, const PoolingBackwardArgs& args, const 
 void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const Tile& tile,
                 void* scratch);
 
-// The quick kernels: see quick_pooling_job.h.
+// The quick kernels: see fast_jobs.h.
 std::remove_pointer_t<QuickForward> PoolBlocks, PoolPixels, PoolRuns, PoolSliding;
 std::remove_pointer_t<QuickBackward> ExpandBlocks, GatherPixels, GatherRows, FillRuns;
 
@@ -38,6 +40,9 @@ struct PoolingKernels {
   decltype(&PoolTile) strips, forward;
   decltype(&ScatterTile) scatter, spread;
   QuickForward blocks, pixels, runs, sliding;
+  decltype(&PoolLines) lines;
+  decltype(&PoolFlat) flat;
+  decltype(&GatherFlat) gather_flat;
   QuickBackward expand_blocks, gather_pixels, gather_rows, fill_runs;
   decltype(&TurnToPixels) to_pixels;
   decltype(&TurnToPlanes) to_planes;

@@ -31,23 +31,6 @@ std::optional<Decline> CheckDisjoint(const PoolingProblem& p, Isa isa) {
   return CheckFast(p);
 }
 
-// A NaN costs its tile once more, so a large tensor has many.
-void LimitRedoing(const PoolingProblem& p, Tiling& tiling, bool shares_rows) {
-  const int64_t wanted = Min(p.input_size() >> 15, 32);
-  const auto cut = [&](Tiling::Cut& axis, int64_t least) {
-    while (tiling.count() < wanted && axis.piece >= 2 * least) axis.piece = CeilDiv(axis.piece, 2);
-  };
-  // If windows share the work on their rows, a cut repeats that for the rows on its two sides.
-  const auto rows = [&](const Axis& axis) {
-    return Max((shares_rows ? 24 : 1) * (axis.span() - axis.stride) / axis.stride, 1);
-  };
-  cut(tiling.outer, 1);
-  cut(tiling.d, rows(p.d));
-  cut(tiling.h, rows(p.h));
-  while (tiling.count() < wanted && tiling.w.piece >= 2 * Max(rows(p.w), 64))
-    tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), 64);
-}
-
 PlanOr<ForwardPlan> PlanForward(const QuickJob& job, Isa isa, QuickForward kernel, Tiling tiling,
                                 bool cut_channels, int64_t scratch = 0) {
   ShareOut(tiling, ThreadsOf(job.problem), cut_channels);
@@ -81,9 +64,26 @@ Tiling SlidingTiles(const PoolingProblem& p, int64_t lanes) {
 
 }  // namespace
 
-std::optional<Decline> CheckFast(const PoolingProblem& p) {
+void LimitRedoing(const PoolingProblem& p, Tiling& tiling, bool shares_rows) {
+  const int64_t wanted = Min(p.input_size() >> 15, 32);
+  const auto cut = [&](Tiling::Cut& axis, int64_t least) {
+    while (tiling.count() < wanted && axis.piece >= 2 * least) axis.piece = CeilDiv(axis.piece, 2);
+  };
+  // If windows share the work on their rows, a cut repeats that for the rows on its two sides.
+  const auto rows = [&](const Axis& axis) {
+    return Max((shares_rows ? 24 : 1) * (axis.span() - axis.stride) / axis.stride, 1);
+  };
+  cut(tiling.outer, 1);
+  cut(tiling.d, rows(p.d));
+  cut(tiling.h, rows(p.h));
+  while (tiling.count() < wanted && tiling.w.piece >= 2 * Max(rows(p.w), 64))
+    tiling.w.piece = RoundUp(CeilDiv(tiling.w.piece, 2), 64);
+}
+
+std::optional<Decline> CheckFast(const PoolingProblem& p, bool takes_float64) {
   if (auto decline = CheckLimits(p)) return decline;
-  if (!IsFloating(p.dtype) || SizeOf(p.dtype) > 4) return Decline("it does not take {}", p.dtype);
+  if (!IsFloating(p.dtype) || (SizeOf(p.dtype) > 4 && !takes_float64))
+    return Decline("it does not take {}", p.dtype);
   if (p.type == PoolingType::kLp) return Decline("it does not take Lp pooling");
   for (const Axis& axis : {p.d, p.h, p.w}) {
     if (axis.Taps(0).size() <= 0 || axis.Taps(axis.output - 1).size() <= 0 ||

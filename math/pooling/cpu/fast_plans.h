@@ -7,11 +7,14 @@
 namespace plo::detail::cpu {
 
 // These decline what no fast kernel takes; the last two, what those for channels-last do not.
-std::optional<Decline> CheckFast(const PoolingProblem& p);
+std::optional<Decline> CheckFast(const PoolingProblem& p, bool takes_float64 = false);
 std::optional<Decline> CheckPixelsForward(const PoolingProblem& p);
 std::optional<Decline> CheckPixelsBackward(const PoolingProblem& p);
 
 QuickJob JobFor(const PoolingProblem& p);
+
+// A NaN costs its tile once more, so a large tensor has many.
+void LimitRedoing(const PoolingProblem& p, Tiling& tiling, bool shares_rows);
 
 inline int64_t MostColumns(const PoolingProblem& p, bool backward) {
   return backward ? Min(kMaxTileColumns, kMaxColumnReadings / p.w.MaxWindows()) : kMaxTileColumns;

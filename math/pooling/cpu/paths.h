@@ -18,11 +18,15 @@ using BackwardPlanner = PlanOr<BackwardPlan>(const PoolingProblem&, Isa);
 ForwardPlanner PlanGeneralForward;
 BackwardPlanner PlanGeneralBackward;
 
+// Maxima and averages of every floating-point dtype.
+ForwardPlanner PlanLinesForward;
+BackwardPlanner PlanLinesBackward;
+
 // The rest take maxima and averages of float32 and the 16-bit types.
-ForwardPlanner PlanGlobalForward, PlanDisjointForward, PlanSlidingForward, PlanNhwcForward,
-    PlanTransposedForward, PlanNchwForward;
-BackwardPlanner PlanGlobalBackward, PlanDisjointBackward, PlanNchwBackward, PlanNhwcBackward,
-    PlanTransposedBackward;
+ForwardPlanner PlanGlobalForward, PlanFlatForward, PlanDisjointForward, PlanSlidingForward,
+    PlanNhwcForward, PlanTransposedForward, PlanNchwForward;
+BackwardPlanner PlanGlobalBackward, PlanFlatBackward, PlanDisjointBackward, PlanNchwBackward,
+    PlanNhwcBackward, PlanTransposedBackward;
 
 template <typename Plan>
 struct Path {

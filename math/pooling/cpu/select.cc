@@ -28,6 +28,30 @@ const char* ToDisjoint(const PoolingProblem& p, Isa isa) {
   return 2 * p.w.output * p.inner > LanesOf(isa) ? kNone : "a row fills at most half a vector";
 }
 
+const char* ToFlatForward(const PoolingProblem& p, Isa isa) {
+  if (p.inner > 8 * LanesOf(isa)) return "a pixel fills nhwc's vectors";
+  const bool is_long = p.h.IsAbsent() && p.w.input * p.inner >= 16 * LanesOf(isa);
+  return is_long && !p.wants_index() ? "a long row needs no masks" : kNone;
+}
+
+const char* ToLinesForward(const PoolingProblem& p, Isa isa) {
+  const int64_t lanes = LanesOf(isa), rows = p.d.ksize * p.h.ksize;
+  if (p.dtype == DType::kFloat64) return p.inner < 64 || p.taps() > 4 ? kNone : "a pixel is wide";
+  const bool slides = p.d.IsAbsent() && p.h.stride == 1 && p.w.stride == 1;
+  if (slides && p.wants_index() && p.h.ksize > (p.inner > 1 ? 13 : 9))
+    return "van_herk compares less often";
+  if (p.inner > 1) {
+    const bool shares_columns =
+        p.w.stride < p.w.ksize && (rows > 4 || (p.w.stride == 1 && rows > 2 && p.inner < 64));
+    return p.inner <= lanes || shares_columns ? kNone : "nhwc reads each tap about once";
+  }
+  if (rows > 6) return rows > 20 || p.w.input >= 2 * lanes ? kNone : "a row is short";
+  if (p.w.input < 8 * lanes || p.w.stride > 3) return "a row is short, or its windows far apart";
+  const bool suits_nchw = p.w.stride <= 2 && p.w.ksize <= 4 &&
+                          (p.w.stride == 2 || p.wants_index() || p.w.input < 16 * lanes);
+  return suits_nchw ? "nchw keeps so small a window in registers" : kNone;
+}
+
 const char* ToSliding(const PoolingProblem& p, Isa isa) {
   const int64_t lanes = LanesOf(isa);
   // The direct kernel is at its best with several vectors of channels.
@@ -63,6 +87,17 @@ const char* ToGlobalBackward(const PoolingProblem& p, Isa /*isa*/) {
   return p.outer >= 8 || p.inner > 1 ? kNone : "threads cannot share under 8 planes";
 }
 
+const char* ToFlatBackward(const PoolingProblem& p, Isa isa) {
+  if (p.type == PoolingType::kAvg) return ToFlatForward(p, isa);
+  return p.taps() <= (p.inner < 4 * LanesOf(isa) ? 64 : 9) ? kNone : "the window has many taps";
+}
+
+const char* ToLinesBackward(const PoolingProblem& p, Isa isa) {
+  if (p.dtype == DType::kFloat64 || p.w.ksize >= 5) return kNone;
+  if (p.inner > 1) return p.inner <= 64 ? kNone : "the window is small and a pixel wide";
+  return p.w.input >= 8 * LanesOf(isa) ? kNone : "the window is small and a row short";
+}
+
 const char* ToNchwBackward(const PoolingProblem& p, Isa isa) {
   const int64_t lanes = LanesOf(isa);
   if (4 * p.w.input < 3 * p.w.stride * lanes) return "a row leaves its vectors mostly empty";
@@ -94,9 +129,11 @@ const char* ToTransposedBackward(const PoolingProblem& p, Isa isa) {
 }  // namespace
 
 std::span<const Path<ForwardPlan>> PathsOf(const ForwardPlan* /*pass*/) {
-  static constexpr std::array<Path<ForwardPlan>, 7> kPaths = {{
+  static constexpr std::array<Path<ForwardPlan>, 9> kPaths = {{
       {"global", PlanGlobalForward, ToGlobalForward},
       {"disjoint", PlanDisjointForward, ToDisjoint},
+      {"flat", PlanFlatForward, ToFlatForward},
+      {"lines", PlanLinesForward, ToLinesForward},
       {"van_herk", PlanSlidingForward, ToSliding},
       {"nhwc", PlanNhwcForward, ToNhwcForward},
       {"transposed", PlanTransposedForward, ToTransposedForward},
@@ -107,9 +144,11 @@ std::span<const Path<ForwardPlan>> PathsOf(const ForwardPlan* /*pass*/) {
 }
 
 std::span<const Path<BackwardPlan>> PathsOf(const BackwardPlan* /*pass*/) {
-  static constexpr std::array<Path<BackwardPlan>, 6> kPaths = {{
+  static constexpr std::array<Path<BackwardPlan>, 8> kPaths = {{
       {"global", PlanGlobalBackward, ToGlobalBackward},
       {"disjoint", PlanDisjointBackward, ToDisjoint},
+      {"flat", PlanFlatBackward, ToFlatBackward},
+      {"lines", PlanLinesBackward, ToLinesBackward},
       {"nchw", PlanNchwBackward, ToNchwBackward},
       {"nhwc", PlanNhwcBackward, ToNhwcBackward},
       {"transposed", PlanTransposedBackward, ToTransposedBackward},

@@ -163,7 +163,9 @@ def test_benchmark_times_each_kernel_against_a_copy(capsys):
         (op, kernel)
         for op in ("max_pool2d_with_index", "max_pool2d_with_index_grad")
         for kernel in plo.kernels(op)
-        if kernel.device == "CPU" and kernel not in ("global", "van_herk", "nhwc")
+        if kernel.device == "CPU"
+        and kernel not in ("global", "flat", "van_herk", "nhwc")
+        and (kernel != "lines" or not op.endswith("grad"))
     ]
     slow = on_cpu["max_pool2d_with_index", "reference"]
     assert 0 < timings[0].seconds < slow.seconds

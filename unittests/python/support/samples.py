@@ -96,6 +96,18 @@ def global_or_adaptive(random, rank):
     }
 
 
+def windows_that_keep_the_size(random, rank):
+    """Mostly centred, and in a volume often on one slab."""
+    ksize, dilations = (random.choice(each, rank) for each in ([1, 2, 3, 3, 3, 5, 5], [1, 1, 1, 2]))
+    spatial = integers(random, 2, 15, rank)
+    if rank == 3 and random.random() < 0.5:
+        spatial[0] = ksize[0] = 1
+    before = np.where(random.random(rank) < 0.8, ksize // 2, random.integers(ksize))
+    paddings = np.stack([before, ksize - 1 - before], 1) * dilations[:, None]
+    attrs = {"ksize": ksize, "dilations": dilations, "paddings": paddings.ravel()}
+    return spatial, {name: value.tolist() for name, value in attrs.items()} | {"strides": 1}
+
+
 def long_rows(random, rank):
     spatial = [*integers(random, 1, 3, rank - 1), int(random.integers(500, 2200))]
     return spatial, {
@@ -116,6 +128,10 @@ FAMILIES = [
     global_or_adaptive,
     long_rows,
 ]
+
+
+def families(rounds):
+    return [*FAMILIES * rounds, *[windows_that_keep_the_size] * rounds]
 
 
 def values(random, shape, dtype, *, special):

@@ -35,7 +35,7 @@ def draw_type(random):
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_random_cases(place, rank):
     type, ran, random = f"pool{rank}d", set(), np.random.default_rng(10 + rank)
-    for family in samples.FAMILIES * ROUNDS:
+    for family in samples.families(ROUNDS):
         sample = samples.draw(random, rank, family)
         sample.attrs |= draw_type(random)
         dtype = samples.FLOATS[random.choice([0, 0, 1, 2, 3])]

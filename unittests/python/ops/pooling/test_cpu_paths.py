@@ -125,6 +125,30 @@ PATHS = {
     "pixels of a page each": ("last", (2, 2100, 9, 11), window(5, 3, 1), "nhwc nhwc"),
     "pixels that are read alike": ("last", (2, 5, 70, 611), window(9, [7, 12], 3), "nhwc nhwc"),
     "one long window": ("last", (1, 200, 30, 31), GLOBAL, "nhwc nhwc"),
+    "flat planes": ("first", (3, 401, 7, 7), window(3, 1, 1), "flat flat"),
+    "flat pixels": ("last", (90, 3, 13, 11), window(5, 1, 2), "flat flat"),
+    "flat sequences": ("first", (7, 90, 131), window(3, 1, 4, dilations=4), "flat flat"),
+    "flat, off centre": ("first", (2, 99, 9, 30), window([4, 5], 1, [3, 0, 2, 2]), "flat flat"),
+    "flat, narrower than a window": ("first", (9, 900, 5, 2), window(5, 1, 2), "flat flat"),
+    "lines of small planes": ("first", (3, 157, 13, 11), window(2, 1, 1), "lines lines"),
+    "lines of 3 channels": (
+        "last",
+        (2, 3, 151, 203),
+        window(3, 2, 1, ceil_mode=True),
+        "lines nhwc",
+    ),
+    "lines at stride 3": ("first", (2, 9, 91, 101), window(5, 3, 2), "lines general"),
+    "lines of sequences": ("first", (5, 301, 70), window(9, 1, 4), "lines lines"),
+    "lines in pieces": ("last", (1, 3, 9, 5003), window([3, 29], 1, [1, 14]), "lines lines"),
+    "lines with gaps": ("first", (1, 7, 170, 90), window([2, 7], [3, 1], [0, 1]), "lines lines"),
+    "lines of wide pixels": ("last", (1, 130, 25, 60), window(5, 2, 2), "lines nhwc"),
+    "lines in depth": ("first", (1, 3, 12, 40, 50), window(4, [2, 1, 1], 1), "lines lines"),
+    "dilated lines": (
+        "last",
+        (2, 2, 99, 131),
+        window(3, [1, 2], 3, dilations=[2, 5]),
+        "lines nhwc",
+    ),
     "slabs in a ring": ("first", (1, 3, 12, 40, 50), window(4, 1, 1), "general general"),
 }
 
@@ -138,7 +162,7 @@ def forcings(path, type, is_max):
     if forward == "global" and layout == "last" and is_max:
         forward = "general"
     others = [name for name in kernels_on(type, CPU) if name.startswith("vector")]
-    own = forward, "general" if backward == "global" and is_max else backward
+    own = forward, "general" if backward in ("global", "lines") and is_max else backward
     return [own, *((name, name) for name in others)]
 
 
@@ -170,8 +194,10 @@ def test_every_path_has_a_case():
         ("first", (2, 8, 64, 64), window(3, 2, 1), "nchw nchw"),
         ("strided", (2, 64, 32, 32), window(3, 2, 1), "nhwc nhwc"),
         ("first", (2, 64, 17, 17), window(5, 3), "transposed transposed"),
-        ("first", (1, 3, 64, 64), window(13, 1, 6), "van_herk general"),
-        ("first", (1, 1, 64, 64), window(5, 3), "general general"),
+        ("first", (2, 64, 7, 7), window(3, 1, 1), "flat flat"),
+        ("first", (1, 3, 64, 64), window(13, 1, 6), "lines lines"),
+        ("strided", (1, 3, 64, 64), window(3, 2, 1), "lines nhwc"),
+        ("first", (1, 1, 30, 30), window(5, 3), "general general"),
     ],
 )
 def test_the_usual_choice_for_an_average(layout, shape, attrs, chosen):
@@ -183,9 +209,13 @@ def test_the_usual_choice_for_an_average(layout, shape, attrs, chosen):
     assert [kernel for op, kernel in ran if op.startswith("pool2d")] == chosen.split()
 
 
-@pytest.mark.parametrize("dtype", [FLOATS[0], FLOATS[2]], ids=str)
 @pytest.mark.parametrize("kind", ["max", "mask", "avg"])
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    ("path", "dtype"),
+    [(path, dtype) for path in PATHS for dtype in (FLOATS[0], FLOATS[2])]
+    + [(path, np.dtype("float64")) for path in PATHS if PATHS[path][-1] == "lines lines"],
+    ids=str,
+)
 def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
     threads, path, kind, dtype
 ):
@@ -193,7 +223,9 @@ def test_a_path_matches_the_reference_with_the_same_bits_at_any_thread_count(
     random, rank = np.random.default_rng([*path.encode(), dtype.itemsize]), len(shape) - 2
     type = f"max_pool{rank}d_with_index" if kind == "mask" else f"pool{rank}d"
     attrs = attrs | (
-        {"mask_dtype": f"int{16 * dtype.itemsize}"} if kind == "mask" else {"pooling_type": kind}
+        {"mask_dtype": f"int{min(16 * dtype.itemsize, 64)}"}
+        if kind == "mask"
+        else {"pooling_type": kind}
     )
     place_in = Sample(shape, attrs, "strided" if layout == "last" else layout).place_in
     x = place_in(values(random, shape, dtype, special=False))
@@ -241,7 +273,9 @@ def test_rare_values_are_found_on_every_path(path, policy):
         attrs | {"nan_policy": policy},
     )
     random, rank = np.random.default_rng(0), len(shape) - 2
-    for odd, where in ((np.nan, (-1, -1, *[slice(-3, None)] * rank)), (-np.inf, (0, -1))):
+    zeros = np.copysign(0, random.standard_normal(shape[2:]))
+    corner = -1, -1, *[slice(-3, None)] * rank
+    for odd, where in ((np.nan, corner), (-np.inf, (0, -1)), (zeros, (-1, 0))):
         x = random.standard_normal(shape, np.float32)
         x[where] = odd
         x = Sample(shape, attrs, "strided" if layout == "last" else layout).place_in(x)

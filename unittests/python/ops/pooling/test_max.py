@@ -17,14 +17,16 @@ def test_random_cases(place, rank):
     type, ran = f"max_pool{rank}d_with_index", set()
     random = np.random.default_rng(rank)
     dtypes = samples.FLOATS[:3] * 3 + samples.FLOATS + samples.INTEGERS
-    for family in samples.FAMILIES * ROUNDS:
+    for family in samples.families(ROUNDS):
         sample = samples.draw(random, rank, family)
         sample.attrs["nan_policy"] = str(random.choice(["propagate", "ignore"]))
         sample.attrs["mask_dtype"] = str(random.choice(["int32", "int32", "int64"]))
         x = samples.values(random, sample.shape, dtypes[random.integers(len(dtypes))], special=True)
         ran |= check_max(type, place, sample, x, random)
     registered = {(op, kernel) for op in (type, f"{type}_grad") for kernel in kernels_on(op, place)}
-    only_averages = {(f"{type}_grad", "global")} if place == plo.CPUPlace() else set()
+    only_averages = {
+        (f"{type}_grad", kernel) for kernel in ("global", "lines") if place == plo.CPUPlace()
+    }
     assert ran == registered - only_averages
 
 
@@ -113,10 +115,10 @@ def test_no_batch_or_no_channels(place, shape):
 @pytest.mark.parametrize(
     ("attrs", "declining_on_cpu", "declining_on_gpu"),
     [
-        ({"ksize": 7, "paddings": 1}, {"global", "disjoint", "nhwc"}, {"global"}),
+        ({"ksize": 7, "paddings": 1}, {"global", "disjoint", "flat", "lines", "nhwc"}, {"global"}),
         (
             {"global_pooling": True},
-            {"global", "disjoint", "nhwc", "nchw"},
+            {"global", "disjoint", "flat", "lines", "nhwc", "nchw"},
             {"sliding", "separable"},
         ),
     ],
