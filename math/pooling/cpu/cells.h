@@ -25,10 +25,16 @@ struct Cells {
             Broadcast<Labels>(1 << 30)};
   }
 
+  // Lanes that are not in use hold anything, so it may wrap round.
+  static PLO_INLINE Labels Sum(Labels a, Labels b) {
+    using Unsigned = Vector<std::make_unsigned_t<Label>>;
+    return BitCast<Labels>(BitCast<Unsigned>(a) + BitCast<Unsigned>(b));
+  }
+
   // The labels lie `apart` cells after the values.
   static PLO_INLINE Cells At(const Real* from, int apart, int added = 0) {
     if constexpr (!kLabelled) return {LoadBits<Reals>(from), Labels{}};
-    return {LoadBits<Reals>(from), LoadBits<Labels>(from + apart) + added};
+    return {LoadBits<Reals>(from), Sum(LoadBits<Labels>(from + apart), Broadcast<Labels>(added))};
   }
 
   static PLO_INLINE Labels LabelsAt(const int32_t* from) {
@@ -68,7 +74,7 @@ struct Cells {
     winners.Prefetch(index + kAhead);
     if (numbered)
       return winners.Write<true>(Convert<int32_t>(label), Convert<int32_t>(origins), index, count);
-    winners.WritePosition(Convert<int32_t>(origins + label), index, count);
+    winners.WritePosition(Convert<int32_t>(Sum(origins, label)), index, count);
   }
 
   Reals value;
