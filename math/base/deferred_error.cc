@@ -18,7 +18,8 @@ constexpr std::array<const char*, kDeferredKinds> kRules = {
     "unpool: Indices must be -1 or a position in the output's plane",
     "softmax_with_cross_entropy: Label must be one of the classes, or ignore_index",
     "roi_align or roi_pool: ROIs must be finite, and each of one of the images or of -1. For the "
-    "number of a box that is not, counted from 1"};
+    "number of a box that is not, counted from 1",
+    "gather, one_hot: an index must be within its axis"};
 
 // Cells in host memory that every GPU can write. A kernel of a thread that has ended may still be
 // running, so cells wait in a long line before they are used again.

@@ -11,11 +11,11 @@
 
 namespace plo::detail {
 
-enum class Deferred : uint8_t { kUnpoolIndex, kLabel, kBox };
-inline constexpr int kDeferredKinds = 3;
+enum class Deferred : uint8_t { kUnpoolIndex, kLabel, kBox, kIndex };
+inline constexpr int kDeferredKinds = 4;
 
 struct DeferredCells {
-  PLO_HOST_DEVICE bool any() const { return (values[0] | values[1] | values[2]) != 0; }
+  PLO_HOST_DEVICE bool any() const { return (values[0] | values[1] | values[2] | values[3]) != 0; }
 
   int64_t values[kDeferredKinds];
 };

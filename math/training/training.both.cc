@@ -99,15 +99,16 @@ struct AdamBody {
   using Wide = Compute<T>;
 
   Step<T> step;
-  Wide beta1, beta2, epsilon;
+  Wide beta1, beta2, epsilon, decay;
   Wide *moment1, *moment2, *beta1_power, *beta2_power;
 
   PLO_HOST_DEVICE void operator()(int64_t i) const {
     const Wide weight = step.Weight(i), gradient = step.Gradient(i, weight);
     const Wide mean = moment1[i] = beta1 * moment1[i] + (1 - beta1) * gradient;
     const Wide square = moment2[i] = beta2 * moment2[i] + (1 - beta2) * gradient * gradient;
-    step.Descend(i, weight,
-                 mean / (1 - *beta1_power) / (std::sqrt(square / (1 - *beta2_power)) + epsilon));
+    const Wide direction =
+        mean / (1 - *beta1_power) / (std::sqrt(square / (1 - *beta2_power)) + epsilon);
+    step.Descend(i, weight, decay == 0 ? direction : direction + decay * weight);
   }
 };
 
@@ -178,6 +179,7 @@ void Adam(Target target, const Update& update, const AdamState& state) {
                            static_cast<Wide>(state.beta1),
                            static_cast<Wide>(state.beta2),
                            static_cast<Wide>(state.epsilon),
+                           static_cast<Wide>(state.decoupled_decay),
                            static_cast<Wide*>(state.moment1),
                            static_cast<Wide*>(state.moment2),
                            static_cast<Wide*>(state.beta1_power),

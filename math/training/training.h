@@ -61,7 +61,7 @@ void Sgd(Target target, const Update& update);
 void Momentum(Target target, const Update& update, double mu, bool nesterov, void* velocity);
 
 struct AdamState {
-  double beta1, beta2, epsilon;
+  double beta1, beta2, epsilon, decoupled_decay;
   void *moment1, *moment2;
   void *beta1_power, *beta2_power;  // One element each: beta to the number of this step.
 };

@@ -5,7 +5,7 @@ import typing as _typing
 
 from . import conventions, cpp_extension, layers, ops, optimizer, testing
 from ._graph._parameters import append_backward, create_parameter
-from ._graph._passes import for_inference, fuse_norms
+from ._graph._passes import for_inference, fuse_norms, mixed_precision
 from ._graph._program import (
     Program,
     Variable,
@@ -62,6 +62,7 @@ __all__ = [
     "list_ops",
     "load",
     "load_op_library",
+    "mixed_precision",
     "op_info",
     "ops",
     "optimizer",

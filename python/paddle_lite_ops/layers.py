@@ -18,13 +18,19 @@ from ._graph._program import Variable, program_of
 from ._registry._registry import require_text
 
 __all__ = [
+    "accuracy",
     "batch_norm",
     "conv2d",
     "conv2d_transpose",
     "conv3d",
     "conv3d_transpose",
     "darknet_maxpool",
+    "dropout",
     "fc",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "prelu",
 ]
 
 
@@ -175,6 +181,42 @@ def conv3d_transpose(
     )
 
 
+def _known_sizes(layer: str, shape: tuple[int, ...], first: int) -> list[int]:
+    if min(shape[first:], default=0) < 0:
+        raise ValueError(f"{layer}: input must have known sizes from axis {first} on, got {shape}")
+    return list(shape[first:])
+
+
+def _norm(
+    layer: str,
+    input: Variable,
+    bias: bool,
+    initializer: Initializer | None,
+    name: str | None,
+    attrs: dict[str, Any],
+) -> Variable:
+    if layer == "layer_norm":
+        first = attrs.get("begin_norm_axis")
+        first = int(first) if isinstance(first, Integral) else 1
+        shape = [math.prod(_known_sizes(layer, _shape_of(layer, input, 1), first))]
+    else:
+        shape = [_channels(layer, _shape_of(layer, input, 2), attrs.get("data_layout"))]
+    dtype, has_bias, runs = widened(input.dtype), _has_bias(layer, bias), layer == "batch_norm"
+    with building(program_of(input), layer) as builder:
+        stem = _stem(builder, layer, name)
+        inputs = [
+            builder.add(f"{stem}.weight", shape, dtype, 1 if initializer is None else initializer)
+        ]
+        if has_bias or runs:
+            inputs.append(builder.add(f"{stem}.bias", shape, dtype, 0, parameter=has_bias))
+        for suffix, value in (("running_mean", 0), ("running_var", 1)) if runs else ():
+            inputs.append(builder.add(f"{stem}.{suffix}", shape, dtype, value, parameter=False))
+        result: Variable = getattr(ops, layer)(
+            input, *inputs, name=_result_name(builder, stem), **attrs
+        )
+        return result
+
+
 def batch_norm(
     input: Variable,
     *,
@@ -187,20 +229,81 @@ def batch_norm(
 
     The weight starts at 1.
     """
-    layer = "batch_norm"
-    shape = [_channels(layer, _shape_of(layer, input, 2), attrs.get("data_layout"))]
-    dtype = widened(input.dtype)
-    with building(program_of(input), layer) as builder:
-        stem = _stem(builder, layer, name)
-        result: Variable = ops.batch_norm(
-            input,
-            builder.add(f"{stem}.weight", shape, dtype, 1 if initializer is None else initializer),
-            builder.add(f"{stem}.bias", shape, dtype, 0, parameter=_has_bias(layer, bias)),
-            builder.add(f"{stem}.running_mean", shape, dtype, 0, parameter=False),
-            builder.add(f"{stem}.running_var", shape, dtype, 1, parameter=False),
-            name=_result_name(builder, stem),
-            **attrs,
+    return _norm("batch_norm", input, bias, initializer, name, attrs)
+
+
+def group_norm(
+    input: Variable,
+    groups: int,
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """`ops.group_norm`. The weight starts at 1."""
+    return _norm("group_norm", input, bias, initializer, name, attrs | {"groups": groups})
+
+
+def instance_norm(
+    input: Variable,
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """`ops.instance_norm`. The weight starts at 1."""
+    return _norm("instance_norm", input, bias, initializer, name, attrs)
+
+
+def layer_norm(
+    input: Variable,
+    *,
+    bias: bool = True,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """`ops.layer_norm`, over the axes from `begin_norm_axis`. The weight is flat, and starts at 1."""
+    return _norm("layer_norm", input, bias, initializer, name, attrs)
+
+
+def prelu(
+    input: Variable,
+    mode: str = "all",
+    *,
+    initializer: Initializer | None = None,
+    name: str | None = None,
+    **attrs: Any,
+) -> Variable:
+    """`ops.prelu`. The slopes are the weight, and start at 0.25."""
+    shape, sizes = _shape_of("prelu", input, 0 if mode == "all" else 2), [1]
+    if mode == "channel":
+        sizes = [_channels("prelu", shape, attrs.get("data_format"))]
+    elif mode == "element":
+        sizes = _known_sizes("prelu", shape, 1)
+    with building(program_of(input), "prelu") as builder:
+        stem, first = _stem(builder, "prelu", name), 0.25 if initializer is None else initializer
+        slopes = builder.add(f"{stem}.weight", sizes, input.dtype, first)
+        result: Variable = ops.prelu(
+            input, slopes, mode=mode, name=_result_name(builder, stem), **attrs
         )
+        return result
+
+
+def dropout(input: Variable, dropout_prob: float = 0.5, **attrs: Any) -> Variable:
+    """`ops.dropout`: a new mask at each step, and none in the test clone."""
+    _shape_of("dropout", input, 0)
+    result: Variable = ops.dropout(input, dropout_prob=dropout_prob, **attrs)
+    return result
+
+
+def accuracy(input: Variable, label: Variable, k: int = 1) -> Variable:
+    """The share of the samples whose label has one of the `k` highest of their scores."""
+    _shape_of("accuracy", input, 2, 2)
+    with program_of(input)._all_or_nothing():
+        result: Variable = ops.accuracy(*ops.top_k(input, k=k), label)[0]
         return result
 
 

@@ -18,6 +18,20 @@ def abs_grad(
     stream: object = None,
 ) -> Any: ...
 
+class _AccuracyResult(NamedTuple):
+    accuracy: Any
+    correct: Any
+    total: Any
+
+def accuracy(
+    out: Any,
+    indices: Any,
+    label: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> _AccuracyResult: ...
+
 class _AdamResult(NamedTuple):
     paramout: Any
     moment1out: Any
@@ -42,6 +56,32 @@ def adam(
     name: str | None = None,
     stream: object = None,
 ) -> _AdamResult: ...
+
+class _AdamwResult(NamedTuple):
+    paramout: Any
+    moment1out: Any
+    moment2out: Any
+    beta1powout: Any
+    beta2powout: Any
+
+def adamw(
+    param: Any,
+    grad: Any,
+    learningrate: Any,
+    moment1: Any,
+    moment2: Any,
+    beta1pow: Any,
+    beta2pow: Any,
+    masterparam: Any = None,
+    *,
+    weight_decay: float = 0.0,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    coeff: float = 0.01,
+    name: str | None = None,
+    stream: object = None,
+) -> _AdamwResult: ...
 def affine_channel(
     x: Any,
     scale: Any,
@@ -79,6 +119,12 @@ def arg_max(
     keepdims: bool = False,
     flatten: bool = False,
     dtype: object = "int64",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def assign(
+    x: Any,
+    *,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -477,6 +523,19 @@ def conv3d_transpose_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _Conv3dTransposeGradResult: ...
+def cos(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def cos_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def depth_max_pool(
     x: Any,
     *,
@@ -570,6 +629,38 @@ def depthwise_conv2d_transpose_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _DepthwiseConv2dTransposeGradResult: ...
+def dropout(
+    x: Any,
+    step: Any = None,
+    *,
+    dropout_prob: float = 0.5,
+    dropout_implementation: str = "downgrade_in_infer",
+    is_test: bool = False,
+    fix_seed: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _DropoutGradResult(NamedTuple):
+    x_grad: Any
+    step_grad: Any
+
+def dropout_grad(
+    x: Any,
+    step: Any,
+    mask: Any,
+    out_grad: Any,
+    out: Any = None,
+    *,
+    dropout_prob: float = 0.5,
+    dropout_implementation: str = "downgrade_in_infer",
+    is_test: bool = False,
+    fix_seed: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> _DropoutGradResult: ...
 def elementwise_add(
     x: Any,
     y: Any,
@@ -615,6 +706,50 @@ def elementwise_div_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _ElementwiseDivGradResult: ...
+def elementwise_max(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwiseMaxGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_max_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwiseMaxGradResult: ...
+def elementwise_min(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwiseMinGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_min_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwiseMinGradResult: ...
 def elementwise_mul(
     x: Any,
     y: Any,
@@ -637,6 +772,58 @@ def elementwise_mul_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _ElementwiseMulGradResult: ...
+def elementwise_pow(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwisePowGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_pow_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwisePowGradResult: ...
+def elementwise_sub(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _ElementwiseSubGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+
+def elementwise_sub_grad(
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> _ElementwiseSubGradResult: ...
+def equal(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def erf(
     x: Any,
     *,
@@ -700,6 +887,19 @@ def flatten_mask(
     like: Any,
     *,
     column_major: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def floor(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def floor_grad(
+    x: Any,
+    out_grad: Any,
+    *,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -860,6 +1060,14 @@ def fused_norm_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _FusedNormGradResult: ...
+def gather(
+    x: Any,
+    index: Any,
+    *,
+    axis: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def gather_from_planes(
     x: Any,
     indices: Any,
@@ -882,6 +1090,20 @@ def gather_from_planes_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _GatherFromPlanesGradResult: ...
+
+class _GatherGradResult(NamedTuple):
+    x_grad: Any
+    index_grad: Any
+
+def gather_grad(
+    x: Any,
+    index: Any,
+    out_grad: Any,
+    *,
+    axis: int = 0,
+    name: str | None = None,
+    stream: object = None,
+) -> _GatherGradResult: ...
 def gaussian_random(
     step: Any = None,
     *,
@@ -890,6 +1112,37 @@ def gaussian_random(
     seed: int = 0,
     mean: float = 0.0,
     std: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def gelu(
+    x: Any,
+    *,
+    approximate: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def gelu_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    approximate: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def greater_equal(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def greater_than(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -953,6 +1206,13 @@ def group_norm_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _GroupNormGradResult: ...
+def increment(
+    x: Any,
+    *,
+    step: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def instance_norm(
     x: Any,
     scale: Any = None,
@@ -1021,6 +1281,22 @@ def leaky_relu_grad(
     out_grad: Any,
     *,
     alpha: float = 0.02,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def less_equal(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def less_than(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -1353,6 +1629,14 @@ def nms(
     name: str | None = None,
     stream: object = None,
 ) -> _NmsResult: ...
+def not_equal(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def offsets_to_mask1d(
     offsets: Any,
     x: Any,
@@ -1401,6 +1685,24 @@ def offsets_to_mask3d(
     global_pooling: bool = False,
     adaptive: bool = False,
     data_format: str = "NCDHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def one_hot(
+    x: Any,
+    *,
+    depth: int,
+    dtype: object = "float32",
+    allow_out_of_range: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def one_hot_v2(
+    x: Any,
+    *,
+    depth: int,
+    dtype: object = "float32",
+    allow_out_of_range: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -1609,6 +1911,30 @@ def pow_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def prelu(
+    x: Any,
+    alpha: Any,
+    *,
+    mode: str = "all",
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _PreluGradResult(NamedTuple):
+    x_grad: Any
+    alpha_grad: Any
+
+def prelu_grad(
+    x: Any,
+    alpha: Any,
+    out_grad: Any,
+    *,
+    mode: str = "all",
+    data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> _PreluGradResult: ...
 def reduce_max(
     x: Any,
     *,
@@ -1900,6 +2226,30 @@ def sigmoid(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def sigmoid_cross_entropy_with_logits(
+    x: Any,
+    label: Any,
+    *,
+    ignore_index: int = -100,
+    normalize: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _SigmoidCrossEntropyWithLogitsGradResult(NamedTuple):
+    x_grad: Any
+    label_grad: Any
+
+def sigmoid_cross_entropy_with_logits_grad(
+    x: Any,
+    label: Any,
+    out_grad: Any,
+    *,
+    ignore_index: int = -100,
+    normalize: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> _SigmoidCrossEntropyWithLogitsGradResult: ...
 def sigmoid_grad(
     x: Any,
     out_grad: Any,
@@ -1907,6 +2257,34 @@ def sigmoid_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def smooth_l1_loss(
+    x: Any,
+    y: Any,
+    insideweight: Any = None,
+    outsideweight: Any = None,
+    *,
+    sigma: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _SmoothL1LossGradResult(NamedTuple):
+    x_grad: Any
+    y_grad: Any
+    insideweight_grad: Any
+    outsideweight_grad: Any
+
+def smooth_l1_loss_grad(
+    x: Any,
+    y: Any,
+    insideweight: Any,
+    outsideweight: Any,
+    out_grad: Any,
+    *,
+    sigma: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> _SmoothL1LossGradResult: ...
 def softmax(
     x: Any,
     *,
@@ -1951,6 +2329,15 @@ def softmax_with_cross_entropy_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _SoftmaxWithCrossEntropyGradResult: ...
+def split(
+    x: Any,
+    *,
+    axis: int = 0,
+    num: int = 0,
+    sections: int | Sequence[int] = (),
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def spp(
     x: Any,
     *,
@@ -1981,6 +2368,21 @@ def sqrt_grad(
     x: Any,
     out_grad: Any,
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def squeeze(
+    x: Any,
+    *,
+    axes: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def squeeze_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    axes: int | Sequence[int],
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -2043,6 +2445,21 @@ def sum(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def swish(
+    x: Any,
+    *,
+    beta: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def swish_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    beta: float = 1.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def tanh(
     x: Any,
     *,
@@ -2053,6 +2470,27 @@ def tanh_grad(
     x: Any,
     out_grad: Any,
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _TopKResult(NamedTuple):
+    out: Any
+    indices: Any
+
+def top_k(
+    x: Any,
+    *,
+    k: int = 1,
+    name: str | None = None,
+    stream: object = None,
+) -> _TopKResult: ...
+def top_k_grad(
+    x: Any,
+    indices: Any,
+    out_grad: Any,
+    *,
+    k: int = 1,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -2207,3 +2645,41 @@ def unpool_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _UnpoolGradResult: ...
+def unsqueeze(
+    x: Any,
+    *,
+    axes: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def unsqueeze_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    axes: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def where(
+    condition: Any,
+    x: Any,
+    y: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+
+class _WhereGradResult(NamedTuple):
+    condition_grad: Any
+    x_grad: Any
+    y_grad: Any
+
+def where_grad(
+    condition: Any,
+    x: Any,
+    y: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> _WhereGradResult: ...

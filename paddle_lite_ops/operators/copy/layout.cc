@@ -1,7 +1,5 @@
-// Ops that only move elements.
+// Ops that keep the elements in their order.
 
-#include "math/copy/concat.h"
-#include "math/copy/strided.h"
 #include "paddle_lite_ops/operators/common/borrowed_shape.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
@@ -81,81 +79,55 @@ void DeclareReshapeAs(OpMaker& op) {
   op.AddGradOp().ReadsGrad("Out");
 }
 
-void InferConcat(ShapeContext& c) {
-  const VarInfo first = c.Inputs("X")[0];
-  c.RequireDType("X", {first.dtype()});
-  const size_t axis = RequireAxis(c, "X", first.shape().size());
-  Shape shape = first.shape();
-  Dim total = 0;
-  MemoryOrder order = first.order();
-  for (const VarInfo& x : c.Inputs("X")) {
-    c.Require(x.shape().size() == shape.size(), "X", "must hold tensors of one rank");
-    shape[axis] = x.shape()[axis];
-    c.Require(SameShape(x.shape(), shape), "X", "must hold tensors that differ only on axis {}",
-              axis);
-    for (size_t i = 0; i < shape.size(); ++i)
-      shape[i] = x.shape()[i].known() ? x.shape()[i] : shape[i];
-    total += shape[axis];
-    if (x.order() == MemoryOrder::kChannelsLast) order = x.order();
-  }
-  shape[axis] = std::move(total);
-  c.RequireOrder("X", order);
-  c.SetOutput("Out", shape, first.dtype(), order);
+void DeclareAssign(OpMaker& op) {
+  op.AddComment("X under another name.");
+  op.AddInput("X", "Any tensor.").InEitherOrder();
+  op.AddOutput("Out", "A copy, in the memory order of X.");
+  op.SetInferShape([](ShapeContext& c) { c.SetOutputs("Out", c.Inputs("X")); });
+  op.SetGradMaker([](GradContext& g) { g.SetInputGrad("X", g.OutputGrad("Out")); });
 }
 
-void DeclareConcat(OpMaker& op) {
-  op.AddComment("Joins tensors along an axis.");
-  op.AddInput("X", "Tensors of one dtype, whose shapes differ only on the axis.")
-      .AsDuplicable()
-      .InEitherOrder();
-  op.AddOutput("Out", "The result; channels-last in memory if any of X is.");
-  op.AddAttr<int>("axis", "The axis; negative ones count from the end.").SetDefault(0);
-  op.SetInferShape(InferConcat);
+template <bool kAdds>
+void DeclareSqueeze(OpMaker& op) {
+  op.AddComment(kAdds ? "X with more axes, of size 1." : "X without some axes of size 1.");
+  op.AddInput("X", "Any tensor.");
+  op.AddOutput("Out", "A copy.");
+  op.AddAttr<std::vector<int64_t>>("axes", kAdds ? "Each in turn is inserted there; -1 appends one."
+                                                 : "Those axes; negative ones count from the end.");
+  op.SetInferShape([](ShapeContext& c) {
+    Shape shape = c.Input("X").shape();
+    auto axes = kAdds ? c.Attr<std::vector<int64_t>>("axes") : RequireAxes(c, "axes");
+    if (!kAdds) std::ranges::sort(axes, std::greater());
+    for (const int64_t axis : axes) {
+      const int64_t rank = std::ssize(shape);
+      if (kAdds) {
+        c.Require(axis >= -rank - 1 && axis <= rank, "axes", "must be from {} to {}", -rank - 1,
+                  rank);
+        shape.insert(shape.begin() + (axis < 0 ? axis + rank + 1 : axis), 1);
+      } else {
+        c.Require(shape[axis] == 1, "X", "must have the size 1 on axis {}", axis);
+        shape.erase(shape.begin() + axis);
+      }
+    }
+    c.SetOutput("Out", shape, c.Input("X").dtype());
+  });
   op.AddGradOp().ReadsGrad("Out");
 }
 
-template <bool kGradient>
-class ConcatPlan : public KernelPlan {
- public:
-  explicit ConcatPlan(const KernelRequest& request) {
-    const TensorInfo& whole = kGradient ? request.Input("Out@GRAD") : request.Output("Out");
-    axis_ = AxisOf(request, whole.shape().size());
-    view_ = ViewOf(whole, axis_);
-    view_.inner *= static_cast<int64_t>(SizeOf(whole.dtype()));
-  }
-
-  void Run(const KernelContext& c) const override {
-    std::vector<JoinedPart> parts(c.InputCount("X"));
-    for (size_t i = 0; i < parts.size(); ++i) {
-      const InputTensor part = c.Input("X", i);
-      parts[i] = {kGradient ? nullptr : part.data(), part.shape()[axis_] * view_.inner};
-    }
-    if constexpr (kGradient) {
-      const auto* from = static_cast<const std::byte*>(c.Input("Out@GRAD").data());
-      for (size_t i = 0; i < parts.size(); from += parts[i++].width) {
-        if (!c.HasOutput("X@GRAD", i)) continue;
-        CopyStrided(TargetOf(c), 1, {view_.outer, parts[i].width}, {view_.length * view_.inner, 1},
-                    from, c.Output("X@GRAD", i).data());
-      }
-    } else {
-      JoinRows(TargetOf(c), view_.outer, parts, c.Output("Out").data());
-    }
-  }
-
- private:
-  size_t axis_;
-  AxisView view_;  // With `inner` in bytes.
-};
-
 REGISTER_OP(reshape, DeclareReshape);
 REGISTER_OP(reshape_as, DeclareReshapeAs);
-REGISTER_OP(concat, DeclareConcat);
+REGISTER_OP(assign, DeclareAssign);
+REGISTER_OP(squeeze, DeclareSqueeze<false>);
+REGISTER_OP(unsqueeze, DeclareSqueeze<true>);
+PLO_REGISTER_KERNEL_TABLE(assign, PortableKernels(CopyXToOut));
+PLO_REGISTER_KERNEL_TABLE(squeeze, PortableKernels(CopyXToOut));
+PLO_REGISTER_KERNEL_TABLE(squeeze_grad, PortableKernels(CopyGradientBack));
+PLO_REGISTER_KERNEL_TABLE(unsqueeze, PortableKernels(CopyXToOut));
+PLO_REGISTER_KERNEL_TABLE(unsqueeze_grad, PortableKernels(CopyGradientBack));
 PLO_REGISTER_KERNEL_TABLE(reshape, PortableKernels(CopyXToOut));
 PLO_REGISTER_KERNEL_TABLE(reshape_grad, PortableKernels(CopyGradientBack));
 PLO_REGISTER_KERNEL_TABLE(reshape_as, PortableKernels(CopyXToOut));
 PLO_REGISTER_KERNEL_TABLE(reshape_as_grad, PortableKernels(CopyGradientBack));
-PLO_REGISTER_KERNEL_TABLE(concat, PortableKernels<ConcatPlan<false>>());
-PLO_REGISTER_KERNEL_TABLE(concat_grad, PortableKernels<ConcatPlan<true>>());
 
 }  // namespace
 }  // namespace plo::detail

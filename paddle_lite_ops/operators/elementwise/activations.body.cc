@@ -133,6 +133,73 @@ struct Tanh : Activation {
 };
 
 template <typename W>
+struct Swish : Activation {
+  static constexpr const char* kDoc = "X times the sigmoid of beta * X. With beta 1 it is SiLU.";
+
+  static void AddAttrs(OpMaker& op) { op.AddAttr<double>("beta", "The factor.").SetDefault(1); }
+  void ReadAttrs(const AttrReader& attrs, DType /*dtype*/) { beta = attrs.Attr<W>("beta"); }
+
+  PLO_BODY W Value(W x) const { return x * Sigmoid<W>().Value(beta * x); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    return (Sigmoid<W>().Value(beta * x) + Sigmoid<W>().Gradient(beta * x, beta) * x) * upstream;
+  }
+
+  W beta;
+};
+
+template <typename W>
+struct Gelu : Activation {
+  static constexpr const char* kDoc =
+      "X times the chance that a standard normal number is below X.";
+
+  static void AddAttrs(OpMaker& op) {
+    op.AddAttr<bool>("approximate", "Use the form with tanh.").SetDefault(false);
+  }
+
+  PLO_BODY W Value(W x) const { return x * Below(x); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    constexpr auto kPeak = static_cast<W>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return (Below(x) + x * kPeak * math::Exp(x * x / -2)) * upstream;
+  }
+  static PLO_BODY W Below(W x) {
+    return (1 + math::Erf(x * static_cast<W>(1 / std::numbers::sqrt2))) / 2;
+  }
+};
+
+// (1 + tanh(z)) / 2 is the sigmoid of 2 z.
+template <typename W>
+struct ApproximateGelu : Activation {
+  static constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  static constexpr double kCubic = 0.044715 * kLinear;
+
+  PLO_BODY W Value(W x) const { return x * Sigmoid<W>().Value(Argument(x)); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    const W bend = Sigmoid<W>().Gradient(Argument(x), x);
+    const W slope = static_cast<W>(kLinear) * bend + static_cast<W>(3 * kCubic) * bend * x * x;
+    return (Sigmoid<W>().Value(Argument(x)) + slope) * upstream;
+  }
+  static PLO_BODY W Argument(W x) {
+    return x * (static_cast<W>(kLinear) + static_cast<W>(kCubic) * x * x);
+  }
+};
+
+template <typename W>
+struct Cos : Activation {
+  static constexpr const char* kDoc = "The cosine.";
+
+  PLO_BODY W Value(W x) const { return std::cos(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return -std::sin(x) * upstream; }
+};
+
+template <typename W>
+struct Floor : Activation {
+  static constexpr const char* kDoc = "X, rounded down. The gradient is 0.";
+
+  PLO_BODY W Value(W x) const { return std::floor(x); }
+  PLO_BODY W Gradient(W /*x*/, W /*upstream*/) const { return 0; }
+};
+
+template <typename W>
 struct Pow : Activation {
   static constexpr const char* kDoc = "X to a constant power.";
 
@@ -219,17 +286,29 @@ bool HasSmallFactor(const KernelContext& c) {
   return factor == 2 || factor == 3 || factor == -1;
 }
 
-template <typename T, typename Loops>
-void AnyPow(const KernelContext& c, Loops on) {
-  HasSmallFactor(c) ? ActivationOp<SmallPow>::Forward<T>(c, on)
-                    : ActivationOp<Pow>::Forward<T>(c, on);
-}
+bool IsApproximate(const KernelContext& c) { return c.Attr<bool>("approximate"); }
 
-template <typename T, typename Loops>
-void AnyPowGrad(const KernelContext& c, Loops on) {
-  HasSmallFactor(c) ? ActivationOp<SmallPow>::Backward<T>(c, on)
-                    : ActivationOp<Pow>::Backward<T>(c, on);
-}
+// An op whose attributes may call for another function.
+template <template <typename> typename Usual, template <typename> typename Other,
+          bool (*kIsOther)(const KernelContext&)>
+struct EitherOp {
+  static void Declare(OpMaker& op) { ActivationOp<Usual>::Declare(op); }
+
+  template <typename T, typename Loops>
+  static void Forward(const KernelContext& c, Loops on) {
+    kIsOther(c) ? ActivationOp<Other>::template Forward<T>(c, on)
+                : ActivationOp<Usual>::template Forward<T>(c, on);
+  }
+
+  template <typename T, typename Loops>
+  static void Backward(const KernelContext& c, Loops on) {
+    kIsOther(c) ? ActivationOp<Other>::template Backward<T>(c, on)
+                : ActivationOp<Usual>::template Backward<T>(c, on);
+  }
+};
+
+using PowOp = EitherOp<Pow, SmallPow, HasSmallFactor>;
+using GeluOp = EitherOp<Gelu, ApproximateGelu, IsApproximate>;
 
 void DeclareScale(OpMaker& op) {
   DeclareUnary(op, "X times a constant, plus another.");
@@ -258,25 +337,27 @@ void Scale(const KernelContext& c, Loops on) {
       c.Output("Out").data<T>(), x.data<T>());
 }
 
-#define PLO_REGISTER_ACTIVATION(type, F)                           \
-  REGISTER_OP(type, ActivationOp<F>::Declare);                     \
-  REGISTER_OP_KERNELS(type, ActivationOp<F>::Forward, PLO_FLOATS); \
-  REGISTER_OP_KERNELS(type##_grad, ActivationOp<F>::Backward, PLO_FLOATS)
+#define PLO_REGISTER_ACTIVATION(type, Op)             \
+  REGISTER_OP(type, Op::Declare);                     \
+  REGISTER_OP_KERNELS(type, Op::Forward, PLO_FLOATS); \
+  REGISTER_OP_KERNELS(type##_grad, Op::Backward, PLO_FLOATS)
 
-PLO_REGISTER_ACTIVATION(abs, Abs);
-PLO_REGISTER_ACTIVATION(clip, Clip);
-PLO_REGISTER_ACTIVATION(erf, Erf);
-PLO_REGISTER_ACTIVATION(exp, Exp);
-PLO_REGISTER_ACTIVATION(leaky_relu, LeakyRelu);
-PLO_REGISTER_ACTIVATION(log, Log);
-PLO_REGISTER_ACTIVATION(relu, Relu);
-PLO_REGISTER_ACTIVATION(sigmoid, Sigmoid);
-PLO_REGISTER_ACTIVATION(sqrt, Sqrt);
-PLO_REGISTER_ACTIVATION(tanh, Tanh);
+PLO_REGISTER_ACTIVATION(abs, ActivationOp<Abs>);
+PLO_REGISTER_ACTIVATION(clip, ActivationOp<Clip>);
+PLO_REGISTER_ACTIVATION(cos, ActivationOp<Cos>);
+PLO_REGISTER_ACTIVATION(erf, ActivationOp<Erf>);
+PLO_REGISTER_ACTIVATION(exp, ActivationOp<Exp>);
+PLO_REGISTER_ACTIVATION(floor, ActivationOp<Floor>);
+PLO_REGISTER_ACTIVATION(leaky_relu, ActivationOp<LeakyRelu>);
+PLO_REGISTER_ACTIVATION(log, ActivationOp<Log>);
+PLO_REGISTER_ACTIVATION(relu, ActivationOp<Relu>);
+PLO_REGISTER_ACTIVATION(sigmoid, ActivationOp<Sigmoid>);
+PLO_REGISTER_ACTIVATION(sqrt, ActivationOp<Sqrt>);
+PLO_REGISTER_ACTIVATION(swish, ActivationOp<Swish>);
+PLO_REGISTER_ACTIVATION(tanh, ActivationOp<Tanh>);
+PLO_REGISTER_ACTIVATION(gelu, GeluOp);
+PLO_REGISTER_ACTIVATION(pow, PowOp);
 
-REGISTER_OP(pow, ActivationOp<Pow>::Declare);
-REGISTER_OP_KERNELS(pow, AnyPow, PLO_FLOATS);
-REGISTER_OP_KERNELS(pow_grad, AnyPowGrad, PLO_FLOATS);
 REGISTER_OP(scale, DeclareScale);
 REGISTER_OP_KERNELS(scale, Scale, PLO_FLOATS);
 

@@ -103,6 +103,14 @@ void DeclareAdam(OpMaker& op) {
   op.AddAttr<double>("epsilon", "Keeps the divisor from 0.").GreaterThan(0).SetDefault(1e-8);
 }
 
+void DeclareAdamW(OpMaker& op) {
+  DeclareAdam(op);
+  op.AddComment("A step of `adam`, in which Param also shrinks by LearningRate * coeff of itself.");
+  op.AddAttr<double>("coeff", "The decay that bypasses the moments.")
+      .EqualGreaterThan(0)
+      .SetDefault(0.01);
+}
+
 Update UpdateOf(const KernelContext& c) {
   const OutputTensor parameter = c.Output("ParamOut");
   const InputTensor rate = c.Input("LearningRate");
@@ -130,19 +138,23 @@ void RunMomentum(const KernelContext& c) {
            c.Output("VelocityOut").data());
 }
 
+template <bool kDecouples>
 void RunAdam(const KernelContext& c) {
   Adam(TargetOf(c), UpdateOf(c),
        {c.Attr<double>("beta1"), c.Attr<double>("beta2"), c.Attr<double>("epsilon"),
-        c.Output("Moment1Out").data(), c.Output("Moment2Out").data(),
-        c.Output("Beta1PowOut").data(), c.Output("Beta2PowOut").data()});
+        kDecouples ? c.Attr<double>("coeff") : 0, c.Output("Moment1Out").data(),
+        c.Output("Moment2Out").data(), c.Output("Beta1PowOut").data(),
+        c.Output("Beta2PowOut").data()});
 }
 
 REGISTER_OP(sgd, DeclareSgd);
 REGISTER_OP(momentum, DeclareMomentum);
 REGISTER_OP(adam, DeclareAdam);
+REGISTER_OP(adamw, DeclareAdamW);
 PLO_REGISTER_KERNEL_TABLE(sgd, PortableKernels<UpdatePlan<RunSgd>>());
 PLO_REGISTER_KERNEL_TABLE(momentum, PortableKernels<UpdatePlan<RunMomentum>>());
-PLO_REGISTER_KERNEL_TABLE(adam, PortableKernels<UpdatePlan<RunAdam>>());
+PLO_REGISTER_KERNEL_TABLE(adam, PortableKernels<UpdatePlan<RunAdam<false>>>());
+PLO_REGISTER_KERNEL_TABLE(adamw, PortableKernels<UpdatePlan<RunAdam<true>>>());
 
 }  // namespace
 }  // namespace plo::detail

@@ -12,7 +12,8 @@ import numpy as np
 
 from .. import _core
 from .._registry._registry import require_text
-from . import _description
+from . import _description, _drawing
+from ._arithmetic import Arithmetic, is_number
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -45,7 +46,7 @@ def sizes_of(shape: object, label: str) -> list[int]:
     raise TypeError(f"{label}: shape must be a list of integers and Nones, got {shape!r}")
 
 
-class Variable:
+class Variable(Arithmetic):
     """A named tensor of a Program. It has a value only during a run, or in a Scope."""
 
     __slots__ = ("_id", "_program")
@@ -93,6 +94,21 @@ class Variable:
 
     def __repr__(self) -> str:
         return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+    def _apply(self, type: str, inputs: dict[str, Any], **attrs: Any) -> "Variable":
+        return program_of(self)._append(type, inputs, {}, attrs)["Out"][0]
+
+    def _compared(self, result: "Variable") -> "Variable":
+        return _Comparison(result._program, result._id)
+
+
+class _Comparison(Variable):
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a comparison of Variables has no value until the program runs; choose with ops.where"
+        )
 
 
 VariableLike = Variable | str
@@ -175,6 +191,13 @@ class Program:
     def __str__(self) -> str:
         return str(self._core)
 
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language. A notebook draws it by itself, if `dot` is installed."""
+        return _drawing.to_dot(_description.describe(self))
+
+    def _repr_svg_(self) -> str | None:
+        return _drawing.to_svg(_description.describe(self))
+
     def __repr__(self) -> str:
         inputs = [variable.name for variable in self.inputs]
         return f"<Program of {self._core.size()[0]} ops on {inputs}>"
@@ -225,6 +248,30 @@ class Program:
                 raise ValueError(f"{label}: {error}") from None
         raise TypeError(f"{label} must be a Variable or a name, got {type(variable).__name__}")
 
+    def _with_constants(self, type: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Numbers take the dtype of the first floating-point Variable, or else of an integer one."""
+        given = [each for bound in inputs.values() for each in as_list(bound)]
+        dtypes = [
+            each.dtype for each in given if isinstance(each, Variable) and each.dtype is not None
+        ]
+        numeric = sorted((d for d in dtypes if d.kind != "b"), key=lambda d: d.kind in "iu")
+        dtype = numeric[0] if numeric else np.dtype("float32")
+
+        def constant(slot: str, value: Any) -> Variable:
+            if dtype.kind in "iu" and not (
+                float(value).is_integer()
+                and abs(value) <= 2**53
+                and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+            ):
+                raise ValueError(
+                    f"{type}: {_core.speak_of(slot)} must be a whole number within {dtype} and "
+                    f"2^53, got {value}; cast the Variable with astype"
+                )
+            attrs = {"shape": [], "value": float(value), "dtype": dtype}
+            return self._append("fill_constant", {}, {}, attrs)["Out"][0]
+
+        return {slot: constant(slot, v) if is_number(v) else v for slot, v in inputs.items()}
+
     def _append(
         self, type: str, inputs: _SlotMap, outputs: _SlotMap, attrs: dict[str, Any], name: str = ""
     ) -> dict[str, list[Variable]]:
@@ -238,6 +285,9 @@ class Program:
             }
 
         source = caller()
+        if any(map(is_number, inputs.values())):
+            with self._all_or_nothing():
+                return self._append(type, self._with_constants(type, inputs), outputs, attrs, name)
         try:
             slots = numbers(inputs), numbers(outputs)
         except (TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._graph._arithmetic import is_number
 from .._graph._program import Variable, default_main_program, program_of
 from .._runtime._arrays import Crossing, gpu_holding, library_of
 from .._runtime._tensor import HOST
@@ -116,7 +117,10 @@ class Op:
         info = self.info
         programs = (program_of(value) for value in values if isinstance(value, Variable))
         inputs = {
-            slot.name: slots[at] for slot, at in zip(info.inputs, self.input_positions, strict=True)
+            slot.name: slots[at][0]
+            if len(slots[at]) == 1 and is_number(slots[at][0])
+            else slots[at]
+            for slot, at in zip(info.inputs, self.input_positions, strict=True)
         }
         name = "" if name is None else require_text(name, f"{info.type}: name")
         outputs = next(programs, default_main_program())._append(info.type, inputs, {}, attrs, name)

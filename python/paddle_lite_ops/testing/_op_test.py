@@ -1,8 +1,8 @@
 """Paddle's base class for op tests."""
 
 import unittest
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,26 @@ from ._case import Array, Arrays, Case, is_floating, on_each_kernel, places_with
 from ._compare import assert_close, assert_within_rounding, rounding_of
 from ._gradients import random_upstream, verified_gradients
 
-_BACKEND_HINTS = {"use_cudnn", "use_mkldnn", "use_onednn", "exhaustive_search"}
+_BACKEND_HINTS = {"use_cudnn", "use_mkldnn", "use_onednn", "exhaustive_search", "infer_flags"}
+# By op, Paddle's names for the inputs that have another here.
+_SLOTS = {"strided_slice": {"Input": "X"}}
 _DEFAULT_ATOL = {"float16": 1e-3, "bfloat16": 1e-2}
 _Names = str | Iterable[str] | None
+
+
+_Test = TypeVar("_Test", bound=type)
+
+
+def skip_check_grad_ci(reason: str) -> Callable[[_Test], _Test]:
+    """Paddle's mark for a test class without a check of gradients. We require none, so it only notes that."""
+    if not isinstance(reason, str):
+        raise TypeError(f"skip_check_grad_ci: reason must be a string, got {reason!r}")
+
+    def mark(test: _Test) -> _Test:
+        test.no_need_check_grad = True  # type: ignore[attr-defined]
+        return test
+
+    return mark
 
 
 def _bfloat16() -> np.dtype[Any]:
@@ -76,6 +93,10 @@ class OpTest(unittest.TestCase):
     inputs: Mapping[str, Any]
     outputs: Mapping[str, Any]
     attrs: Mapping[str, Any]
+    # Paddle's tests read these without setting them.
+    call_once = check_cinn = check_pir_onednn = check_prim = check_prim_pir = False
+    no_need_check_grad = use_mkldnn = use_onednn = False
+    input_shape_is_large = True
 
     @staticmethod
     def np_dtype_to_base_dtype(input: Array) -> Array:
@@ -140,6 +161,32 @@ class OpTest(unittest.TestCase):
                     rtol=allowed,
                     equal_nan=equal_nan,
                 )
+
+    def calc_output(self, place: Place) -> list[Array]:
+        """The values of `outputs`, in their order, from the kernel that is usually chosen."""
+        case = self._case()
+        results = case.forward(place, _expand(list(case.outputs), case.outputs)).values()
+        return [each.view(np.uint16) if each.dtype.name == "bfloat16" else each for each in results]
+
+    def check_output_customized(
+        self,
+        checker: Callable[[list[Array]], object],
+        custom_place: Place | None = None,
+        **ignored: Any,
+    ) -> None:
+        """`check_output_with_place_customized` on every place present, and on `custom_place`."""
+        for place in [*self._places(), *([] if custom_place is None else [custom_place])]:
+            self.check_output_with_place_customized(checker, place, **ignored)
+
+    def check_output_with_place_customized(
+        self, checker: Callable[[list[Array]], object], place: Place, **ignored: Any
+    ) -> None:
+        """Gives the checker each kernel's outputs; as in Paddle, sorted by their lengths."""
+        _pass_over(ignored, [])
+        for results in on_each_kernel(
+            self.op_type, place, lambda: self.calc_output(place)
+        ).values():
+            checker(sorted(results, key=lambda each: len(each) if each.ndim else 1))
 
     def check_grad(self, *args: Any, **kwargs: Any) -> None:
         """`check_grad_with_place` on every place present for which the op has kernels."""
@@ -206,6 +253,9 @@ class OpTest(unittest.TestCase):
             if name in declared or name not in _BACKEND_HINTS
         }
         inputs, values = _unpack(getattr(self, "inputs", {}))
+        inputs = {
+            _SLOTS.get(self.op_type, {}).get(slot, slot): names for slot, names in inputs.items()
+        }
         return Case(self.op_type, inputs, _unpack(self.outputs)[0], attrs, values)
 
     def _places(self) -> list[Place]:

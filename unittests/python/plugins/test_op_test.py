@@ -144,3 +144,24 @@ def test_misspellings_are_not_passed_over():
 def test_bfloat16_bits_convert_both_ways():
     assert convert_float_to_uint16([1.0, -2.0]).tolist() == [0x3F80, 0xC000]
     assert convert_uint16_to_float([0x3F80, 0xC000]).tolist() == [1, -2]
+
+
+@plo.testing.skip_check_grad_ci(reason="the checker is what is tested")
+class TestCustomized(plo.testing.OpTest):
+    def setUp(self):
+        self.op_type, self.inputs = "top_k", {"X": np.float32([[1, 3, 2]])}
+        self.attrs, self.outputs = {"k": 2}, {"Out": np.zeros((1, 2)), "Indices": np.zeros((1, 2))}
+
+    def test_the_checker_sees_the_outputs(self):
+        seen = []
+        self.check_output_customized(seen.append, check_pir_onednn=self.check_pir_onednn)
+        assert seen and self.no_need_check_grad
+        for results in (*seen, self.calc_output(plo.CPUPlace())):
+            assert [each.tolist() for each in results] == [[[3, 2]], [[1, 2]]]
+
+    def test_paddles_names_for_a_slice(self):
+        self.op_type, self.inputs = "strided_slice", {"Input": np.arange(4.0)}
+        self.attrs = {"axes": [0], "starts": [1], "ends": [3], "infer_flags": [1]}
+        self.outputs = {"Out": np.array([1.0, 2.0])}
+        self.check_output()
+        self.check_grad(["Input"], "Out")

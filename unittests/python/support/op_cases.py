@@ -48,8 +48,51 @@ def sampling_cases():
     yield "depth_max_pool", [images], {"out_channels": 3}
 
 
+def training_cases():
+    images, rate = noise(2, 4, 5, 6), np.float32([0.1])
+    for type in ("cos", "gelu", "assign"):
+        yield type, [images], {}
+    yield "gelu", [images], {"approximate": True}
+    yield "swish", [images], {"beta": 1.5}
+    yield "floor", [np.round(4 * images) + 0.5], {}
+    for name in ("sub", "max", "min"):
+        yield (
+            f"elementwise_{name}",
+            [np.round(4 * images), np.float32([0.5, -1.5, 2.5, 0.5])],
+            {"axis": 1},
+        )
+    yield "elementwise_sub", [noise(2, 1, 5), noise(2, 3, 5)], {}
+    yield "elementwise_pow", [1 + abs(noise(2, 1, 5)), noise(2, 3, 1)], {}
+    for type in ("less_than", "less_equal", "greater_than", "greater_equal", "equal", "not_equal"):
+        yield type, [np.round(images), np.round(noise(6))], {}
+    yield "where", [images > 0, noise(2, 4, 1, 6), noise(6)], {}
+    clear = np.round(4 * images) + 0.5
+    for mode, slopes in (("all", noise(1)), ("channel", noise(4)), ("element", noise(4, 5, 6))):
+        yield "prelu", [clear, slopes], {"mode": mode}
+    for attrs in (
+        {"seed": 3},
+        {"seed": 3, "dropout_implementation": "upscale_in_train"},
+        {"is_test": True},
+    ):
+        yield "dropout", [images], attrs
+    yield "squeeze", [noise(2, 1, 3, 1)], {"axes": [1, -1]}
+    yield "unsqueeze", [noise(2, 3)], {"axes": [1, -1]}
+    yield "split", [images], {"axis": 1, "sections": [1, -1, 1]}
+    yield "gather", [images, np.array([[3, -1], [0, 3]])], {"axis": 2}
+    yield "one_hot", [np.array([[2], [0]])], {"depth": 3}
+    yield "one_hot_v2", [np.int32([[2, 1], [0, 1]])], {"depth": 3, "dtype": "float64"}
+    yield "top_k", [np.random.default_rng(0).permutation(111).reshape(3, 37).astype("f")], {"k": 4}
+    yield "accuracy", [noise(3, 2), np.array([[0, 1], [2, 0], [1, 2]]), np.array([1, 1, 1])], {}
+    labels = np.where(images > 1, -100, abs(np.tanh(images[::-1])))
+    yield "sigmoid_cross_entropy_with_logits", [images, labels], {"normalize": True}
+    yield "smooth_l1_loss", [clear / 4, 0 * images, 1 + 0 * images, abs(images)], {"sigma": 1.25}
+    yield "increment", [np.array(5)], {"step": 2}
+    yield "adamw", [images, -images, rate, 2 * images, abs(images), 9 * rate, 8 * rate], {}
+
+
 def built_in_cases():
     yield from sampling_cases()
+    yield from training_cases()
     for rank in (1, 2, 3):
         sizes, window = (5, 4, 6)[-rank:], (2, 2, 3)[-rank:]
         x, attrs = noise(2, 4, *sizes), {"strides": 2, "paddings": 1}

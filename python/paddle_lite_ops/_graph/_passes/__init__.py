@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ... import _core
 from ..._runtime._scope import Scope, global_scope
 from .. import _description
 from .._program import Program, Variable, VariableLike, as_list
@@ -10,6 +11,7 @@ from .constants import fold_constants
 from .fusion import fuse_convolutions
 from .graph import Graph
 from .norms import fuse_norm_chains
+from .precision import in_mixed_precision
 
 _Fetches = Sequence[VariableLike] | VariableLike | None
 
@@ -26,6 +28,29 @@ def _names_of(program: Program, fetch_list: _Fetches, caller: str) -> list[str]:
     return [Variable(program, program._number(each, f"{caller}: a fetch")).name for each in fetches]
 
 
+def _without_gradients(program: Program, caller: str) -> _description.Description:
+    if not isinstance(program, Program):
+        raise TypeError(f"{caller}: program must be a Program, got {type(program).__name__}")
+    description = _description.describe(program)
+    if any(op["for_training"] for op in description["ops"]):
+        raise ValueError(
+            f"{caller}: the program has gradients or a schedule; call it before they are appended"
+        )
+    return description
+
+
+def mixed_precision(program: Program, dtype: object = "bfloat16") -> Program:
+    """A program whose convolutions and matrix products compute in `dtype`, over the same parameters.
+
+    Softmax and the losses get float32, and so does any op that refuses a mixture. Append the
+    gradients and the optimizer to the new program. The program given stays as it is.
+    """
+    description, lower = _without_gradients(program, "mixed_precision"), _core.to_dtype(dtype).name
+    if lower not in ("bfloat16", "float16"):
+        raise ValueError(f"mixed_precision: dtype must be bfloat16 or float16, got {lower}")
+    return in_mixed_precision(program, description, lower)
+
+
 def fuse_norms(program: Program, fetch_list: _Fetches = None) -> Program:
     """A program in which each normalization, with what follows it, is one `fused_norm`.
 
@@ -36,11 +61,7 @@ def fuse_norms(program: Program, fetch_list: _Fetches = None) -> Program:
         program: One without gradients.
         fetch_list: What must not be fused away, beside the program's `outputs`.
     """
-    if not isinstance(program, Program):
-        raise TypeError(f"fuse_norms: program must be a Program, got {type(program).__name__}")
-    description = _description.describe(program)
-    if any(op["for_training"] for op in description["ops"]):
-        raise ValueError("fuse_norms: the program has gradients; fuse it before they are appended")
+    description = _without_gradients(program, "fuse_norms")
     kept = description["outputs"] + _names_of(program, fetch_list, "fuse_norms")
     graph = Graph(program, description | {"outputs": kept})
     fuse_norm_chains(graph)

@@ -1,15 +1,15 @@
-"""Builders of a training step."""
+"""The updates of a training step."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from . import ops
-from ._graph._parameters import Builder, append_backward, building, widened
-from ._graph._program import Variable, VariableLike, program_guard, program_of
+from .. import ops
+from .._graph._parameters import Builder, append_backward, building, widened
+from .._graph._program import Variable, VariableLike, program_guard, program_of
+from ._arguments import number
 
-__all__ = ["SGD", "Adam", "Momentum"]
+_Clip = Callable[[Sequence[Variable]], Sequence[Variable]] | None
 
 
 def _master_of(builder: Builder, parameter: Variable) -> Variable:
@@ -32,21 +32,21 @@ class _Optimizer:
         learning_rate: float | Variable,
         weight_decay: float,
         attrs: Mapping[str, Any],
+        grad_clip: _Clip,
     ) -> None:
-        self._type, self._attrs = type, dict(attrs)
+        self._type, self._attrs, self._clip = type, dict(attrs), grad_clip
+        if grad_clip is not None and not callable(grad_clip):
+            raise TypeError(
+                f"{self.__class__.__name__}: grad_clip must be a ClipByValue, a ClipByGlobalNorm "
+                f"or a function of the gradients, got {grad_clip!r}"
+            )
         if not isinstance(learning_rate, Variable):
             learning_rate = self._number("learning_rate", learning_rate)
         self._learning_rate = learning_rate
         self._weight_decay = self._number("weight_decay", weight_decay)
 
     def _number(self, name: str, value: object, below: float = math.inf) -> float:
-        label = f"{type(self).__name__}: {name}"
-        if not isinstance(value, Real) or isinstance(value, bool):
-            raise TypeError(f"{label} must be a number, got {value!r}")
-        if not 0 <= float(value) < below:
-            limit = "finite" if below == math.inf else f"below {below}"
-            raise ValueError(f"{label} must be at least 0 and {limit}, got {value}")
-        return float(value)
+        return number(f"{type(self).__name__}: {name}", value, below)
 
     def _state(self, shape: Sequence[int]) -> dict[str, tuple[Sequence[int], float]]:
         """The shape and first value of each tensor that the op keeps, by its slot."""
@@ -93,7 +93,9 @@ class _Optimizer:
             first_op, rate = main._core.size()[0], self._learning_rate
             if not isinstance(rate, Variable):
                 rate = ops.fill_constant(shape=[1], value=rate, dtype="float64")
-            for parameter, gradient in pairs:
+            gradients: Sequence[Variable] = [gradient for _, gradient in pairs]
+            gradients = gradients if self._clip is None else self._clip(gradients)
+            for (parameter, _), gradient in zip(pairs, gradients, strict=True):
                 if not parameter.persistable:
                     raise ValueError(
                         f"{label}: a parameter must be persistable, got {parameter.name!r}"
@@ -119,12 +121,15 @@ class SGD(_Optimizer):
     """Gradient descent.
 
     For every optimizer, `learning_rate` is a number or a Variable of one element, such as one that
-    is fed, and `weight_decay` times a parameter is added to its gradient. A 16-bit parameter is
-    updated through a float32 copy, `<parameter>.master`.
+    is fed or a schedule. The gradients go through `grad_clip`, and then `weight_decay` times a
+    parameter is added to its own. A 16-bit parameter is updated through
+    a float32 copy, `<parameter>.master`.
     """
 
-    def __init__(self, learning_rate: float | Variable, weight_decay: float = 0) -> None:
-        super().__init__("sgd", learning_rate, weight_decay, {})
+    def __init__(
+        self, learning_rate: float | Variable, weight_decay: float = 0, *, grad_clip: _Clip = None
+    ) -> None:
+        super().__init__("sgd", learning_rate, weight_decay, {}, grad_clip)
 
 
 class Momentum(_Optimizer):
@@ -137,9 +142,10 @@ class Momentum(_Optimizer):
         *,
         momentum: float = 0.9,
         use_nesterov: bool = False,
+        grad_clip: _Clip = None,
     ) -> None:
         attrs = {"mu": self._number("momentum", momentum, 1), "use_nesterov": use_nesterov}
-        super().__init__("momentum", learning_rate, weight_decay, attrs)
+        super().__init__("momentum", learning_rate, weight_decay, attrs, grad_clip)
 
     def _state(self, shape: Sequence[int]) -> dict[str, tuple[Sequence[int], float]]:
         return {"Velocity": (shape, 0)}
@@ -156,13 +162,14 @@ class Adam(_Optimizer):
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
+        grad_clip: _Clip = None,
     ) -> None:
         attrs = {
             "beta1": self._number("beta1", beta1, 1),
             "beta2": self._number("beta2", beta2, 1),
             "epsilon": self._number("epsilon", epsilon),
         }
-        super().__init__("adam", learning_rate, weight_decay, attrs)
+        super().__init__("adam", learning_rate, weight_decay, attrs, grad_clip)
 
     def _state(self, shape: Sequence[int]) -> dict[str, tuple[Sequence[int], float]]:
         return {
@@ -171,3 +178,22 @@ class Adam(_Optimizer):
             "Beta1Pow": ([1], self._attrs["beta1"]),
             "Beta2Pow": ([1], self._attrs["beta2"]),
         }
+
+
+class AdamW(Adam):
+    """Adam, whose `weight_decay` shrinks the parameter itself, in proportion to the rate."""
+
+    def __init__(
+        self,
+        learning_rate: float | Variable = 0.001,
+        weight_decay: float = 0.01,
+        *,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        grad_clip: _Clip = None,
+    ) -> None:
+        super().__init__(
+            learning_rate, beta1=beta1, beta2=beta2, epsilon=epsilon, grad_clip=grad_clip
+        )
+        self._type, self._attrs["coeff"] = "adamw", self._number("weight_decay", weight_decay)

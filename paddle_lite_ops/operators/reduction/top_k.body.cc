@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "math/elementwise/fill.h"
+#include "paddle_lite_ops/operators/common/scalar_body.h"
+
+namespace plo::detail {
+namespace {
+
+void DeclareTopK(OpMaker& op) {
+  op.AddComment(
+      "The k largest elements along the last axis, largest first. The first of equals comes first, "
+      "and a NaN before numbers.");
+  op.AddInput("X", "A floating-point tensor.");
+  op.AddOutput("Out", "The values.");
+  op.AddOutput("Indices", "Their positions, in int64.");
+  op.AddAttr<int64_t>("k", "How many.").GreaterThan(0).SetDefault(1);
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("X", Floats::List());
+    Shape shape = c.Input("X").shape();
+    c.Require(!shape.empty(), "X", "must have an axis");
+    c.Require(shape.back() >= c.Attr<int64_t>("k"), "k",
+              "must be at most the size of the last axis, {}", shape.back());
+    shape.back() = c.Attr<int64_t>("k");
+    c.SetOutput("Out", shape, c.Input("X").dtype());
+    c.SetOutput("Indices", shape, DType::kInt64);
+  });
+  op.AddGradOp().Reads("Indices").ReadsGrad("Out");
+}
+
+// Of the positions in a row. Those beyond it come last.
+template <typename T>
+struct Ranking {
+  PLO_BODY bool operator()(int64_t a, int64_t b) const {
+    if (a >= length || b >= length) return a < b;
+    const Compute<T> x = row[a], y = row[b];
+    if (std::isnan(x) != std::isnan(y)) return std::isnan(x);
+    return x > y || (!(x < y) && a < b);
+  }
+
+  const T* row;
+  int64_t length;
+};
+
+// Positions in rows that are `room` apart, a power of two.
+template <typename T>
+struct Ranked {
+  PLO_BODY Ranking<T> RankingOf(int64_t row) const { return {x + row * length, length}; }
+
+  const T* x;
+  int64_t length, room;
+  int64_t* order;
+};
+
+// One stage of a bitonic sort, which merges sorted runs of half that span.
+template <typename T>
+struct Exchange {
+  PLO_BODY void operator()(int64_t i) const {
+    const int64_t partner = i ^ (2 * distance == span ? span - 1 : distance);
+    if (partner < i) return;
+    const int64_t first = rows.order[i], second = rows.order[partner];
+    if (rows.RankingOf(Quotient(i, rows.room))(first, second)) return;
+    rows.order[i] = second;
+    rows.order[partner] = first;
+  }
+
+  Ranked<T> rows;
+  int64_t span, distance;
+};
+
+template <typename T, typename Loops>
+void TopK(const KernelContext& c, Loops on) {
+  const InputTensor x = c.Input("X");
+  const int64_t k = c.Attr<int64_t>("k"), length = x.shape().back(), count = x.numel() / length;
+  const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
+  const Ranked<T> rows{x.data<T>(), length, room, on.template Scratch<int64_t>(count * room)};
+  on.ForEach(count * room, Scalar{[=] PLO_BODY(int64_t i) { rows.order[i] = i & (room - 1); }});
+  if constexpr (Loops::kOnGpu) {
+    for (int64_t span = 2; span <= room; span *= 2) {
+      for (int64_t distance = span / 2; distance > 0; distance /= 2)
+        on.ForEach(count * room, Exchange<T>{rows, span, distance});
+    }
+  } else if (on.runs()) {
+    ParallelFor(count, 4 * length, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        int64_t* first = rows.order + row * room;
+        std::partial_sort(first, first + k, first + length, rows.RankingOf(row));
+      }
+    });
+  }
+  T* out = c.Output("Out").data<T>();
+  auto* indices = c.Output("Indices").data<int64_t>();
+  on.ForEach(count * k, Scalar{[=] PLO_BODY(int64_t i) {
+               const int64_t row = Quotient(i, k);
+               indices[i] = rows.order[row * (room - k) + i];
+               out[i] = rows.x[row * length + indices[i]];
+             }});
+}
+
+template <typename T, typename Loops>
+void TopKGrad(const KernelContext& c, Loops on) {
+  const OutputTensor x_grad = c.Output("X@GRAD");
+  const int64_t k = c.Attr<int64_t>("k"), length = x_grad.shape().back();
+  const auto* indices = c.Input("Indices").data<int64_t>();
+  const T* upstream = c.Input("Out@GRAD").data<T>();
+  T* gradient = x_grad.data<T>();
+  if (on.runs()) FillZeros(on.target(), x_grad.dtype(), gradient, x_grad.numel());
+  on.ForEach(x_grad.numel() / length * k, Scalar{[=] PLO_BODY(int64_t i) {
+               if (indices[i] >= 0 && indices[i] < length)
+                 gradient[Quotient(i, k) * length + indices[i]] = upstream[i];
+             }});
+}
+
+REGISTER_OP(top_k, DeclareTopK);
+REGISTER_OP_KERNELS(top_k, TopK, PLO_FLOATS);
+REGISTER_OP_KERNELS(top_k_grad, TopKGrad, PLO_FLOATS);
+
+}  // namespace
+}  // namespace plo::detail
