@@ -19,7 +19,7 @@ void RequireLikeX(ShapeContext& c, std::initializer_list<const char*> slots) {
   }
 }
 
-void DeclareSigmoidLoss(OpMaker& op) {
+void DeclareLogisticLoss(OpMaker& op) {
   op.AddComment("The cross-entropy of each label and the sigmoid of its logit, without overflow.");
   op.AddInput("X", "Floating-point logits.");
   op.AddInput("Label", "From 0 to 1, with the shape and the dtype of X.").WithoutGradient();
@@ -35,7 +35,7 @@ void DeclareSigmoidLoss(OpMaker& op) {
 }
 
 template <typename W>
-struct SigmoidLoss {
+struct LogisticLoss {
   PLO_BODY W operator()(W x, W label, W share) const {
     const W loss = (x > 0 ? 1 - label : -label) * x + math::Log1p(math::Exp(-std::fabs(x)));
     return label == ignored ? 0 : loss * share;
@@ -62,11 +62,11 @@ void FindShare(Loops on, int64_t count, const T* labels, Compute<T> ignored, Com
 
 // `upstream` is nothing, or the result's gradient.
 template <typename T, typename Loops, typename... Upstream>
-void MapSigmoidLoss(const KernelContext& c, Loops on, T* out, const Upstream*... upstream) {
+void MapLogisticLoss(const KernelContext& c, Loops on, T* out, const Upstream*... upstream) {
   using W = Compute<T>;
   const int64_t count = c.Input("X").numel();
   const T* labels = c.Input("Label").data<T>();
-  const SigmoidLoss<W> loss{static_cast<W>(Narrow<T>(c.Attr<int64_t>("ignore_index")))};
+  const LogisticLoss<W> loss{static_cast<W>(Narrow<T>(c.Attr<int64_t>("ignore_index")))};
   W* share = on.template Scratch<W>(1);
   FindShare(on, c.Attr<bool>("normalize") ? count : 0, labels, loss.ignored, share);
   on.Map(count, loss, out, c.Input("X").data<T>(), labels,
@@ -75,12 +75,12 @@ void MapSigmoidLoss(const KernelContext& c, Loops on, T* out, const Upstream*...
 
 template <typename T, typename Loops>
 void SigmoidCrossEntropy(const KernelContext& c, Loops on) {
-  MapSigmoidLoss(c, on, c.Output("Out").data<T>());
+  MapLogisticLoss(c, on, c.Output("Out").data<T>());
 }
 
 template <typename T, typename Loops>
 void SigmoidCrossEntropyGrad(const KernelContext& c, Loops on) {
-  MapSigmoidLoss(c, on, c.Output("X@GRAD").data<T>(), c.Input("Out@GRAD").data<T>());
+  MapLogisticLoss(c, on, c.Output("X@GRAD").data<T>(), c.Input("Out@GRAD").data<T>());
 }
 
 void DeclareSmoothL1(OpMaker& op) {
@@ -211,7 +211,7 @@ void Accuracy(const KernelContext& c, Loops on) {
   });
 }
 
-REGISTER_OP(sigmoid_cross_entropy_with_logits, DeclareSigmoidLoss);
+REGISTER_OP(sigmoid_cross_entropy_with_logits, DeclareLogisticLoss);
 REGISTER_OP(smooth_l1_loss, DeclareSmoothL1);
 REGISTER_OP(accuracy, DeclareAccuracy);
 REGISTER_OP_KERNELS(sigmoid_cross_entropy_with_logits, SigmoidCrossEntropy, PLO_FLOATS);

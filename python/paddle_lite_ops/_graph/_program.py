@@ -255,7 +255,7 @@ class Program:
             each.dtype for each in given if isinstance(each, Variable) and each.dtype is not None
         ]
         numeric = sorted((d for d in dtypes if d.kind != "b"), key=lambda d: d.kind in "iu")
-        dtype = numeric[0] if numeric else np.dtype("float32")
+        dtype: Any = numeric[0] if numeric else np.dtype("float32")
 
         def constant(slot: str, value: Any) -> Variable:
             if dtype.kind in "iu" and not (

@@ -18,14 +18,14 @@ class ClipByValue:
     def __init__(self, max: float, min: float | None = None) -> None:
         if min is None:
             min = -number("ClipByValue: max", max)
-        if not (isinstance(min, Real) and isinstance(max, Real)):
+        if not all(isinstance(bound, Real) for bound in (min, max)):
             raise TypeError(f"ClipByValue: min and max must be numbers, got {min!r} and {max!r}")
         if not min <= max:
             raise ValueError(f"ClipByValue: min must be at most max, got {min} and {max}")
-        self._bounds = {"min": float(min), "max": float(max)}
+        self._least, self._most = float(min), float(max)
 
     def __call__(self, gradients: Sequence[Variable]) -> list[Variable]:
-        return [ops.clip(gradient, **self._bounds) for gradient in gradients]
+        return [ops.clip(gradient, min=self._least, max=self._most) for gradient in gradients]
 
 
 class ClipByGlobalNorm:

@@ -107,5 +107,5 @@ def test_a_program_with_gradients_is_refused():
     main, startup, loss, _ = network()
     with plo.program_guard(main, startup):
         plo.optimizer.SGD(0.5).minimize(loss)
-    with pytest.raises(ValueError, match="fuse it before they are appended"):
+    with pytest.raises(ValueError, match="call it before they are appended"):
         plo.fuse_norms(main)

@@ -43,7 +43,7 @@ def test_every_pair_of_odd_values(place, dtype):
 @pytest.mark.parametrize("name", ["max", "min"])
 def test_y_has_the_gradient_of_a_tie(place, name):
     x, y = np.float32([1, 2, 3]), np.float32([2])
-    found = differentiate(f"elementwise_{name}", place, [x, y], {}, np.float32([1, 10, 100]))
+    found = differentiate(f"elementwise_{name}", place, [x, y], {}, np.float32([1, 10, 100]))()
     expected = ([0, 0, 100], [11]) if name == "max" else ([1, 0, 0], [110])
     assert tuple(each.tolist() for each in found[-2:]) == expected
 
