@@ -24,7 +24,7 @@ inline int64_t MostColumns(const PoolingProblem& p, bool backward) {
 // false.
 template <typename Kernel>
 PlanOr<ForwardPlan> PlanOrRedo(const PoolingProblem& p, Isa isa, const Tiling& tiling,
-                               int64_t scratch, Kernel kernel) {
+                               int64_t scratch, const Kernel& kernel) {
   if (auto decline = CheckExactForward(p)) return *decline;
   const ExactForward exact(p, isa);
   return PlanTiles<PoolingForwardArgs>(

@@ -86,6 +86,7 @@ void DeclareSplit(OpMaker& op) {
   op.SetInferShape(InferSplit);
   op.SetGradMaker([](GradContext& g) {
     std::vector<Var> parts;
+    parts.reserve(g.Outputs("Out").size());
     for (size_t i = 0; i < g.Outputs("Out").size(); ++i) parts.push_back(g.OutputGrad("Out", i));
     g.SetInputGrad(
         "X", g.Append("concat", {{"X", parts}}, {{"axis", g.Attr<int64_t>("axis")}}).at("Out")[0]);

@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from .. import __version__, _core
+from .. import __version__, _core, cpp_extension
 from .._build import _scaffold, _toolchain
 from .._registry import _op_docs
-from .._registry._registry import kernels, list_ops, op_info
+from .._registry._registry import kernels, list_ops, load_op_library, op_info
 from . import _run_command
 
 _PATHS = {"include": _toolchain.INCLUDE, "lib": _toolchain.LIBRARIES, "cmake": _toolchain.CMAKE}
@@ -60,6 +61,14 @@ def _new_op(arguments: argparse.Namespace) -> None:
     print(f"\nTo build and test it: python {test}")
 
 
+def _load_plugins(paths: Sequence[Path]) -> None:
+    libraries = [path for path in paths if ".so" in path.suffixes]
+    for path in libraries:
+        load_op_library(path.absolute())
+    if sources := [path for path in paths if path not in libraries]:
+        cpp_extension.load("plugin", sources)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="plo", description="paddle_lite_ops")
     parser.add_argument("--version", action="version", version=__version__)
@@ -76,9 +85,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     run = commands.add_parser("run", help="run an ONNX model or a saved program")
     _run_command.add_arguments(run)
     run.set_defaults(run=_run_command.run_command)
+    parser.set_defaults(plugin=[])
+    for command in (ops, run):
+        command.add_argument(
+            "--plugin",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="FILE",
+            help="a .so library of ops, or a source file of one; once for each file",
+        )
     arguments = parser.parse_args(argv)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `plo ops | head` ends quietly.
     try:
+        _load_plugins(arguments.plugin)
         arguments.run(arguments)
     except (ValueError, TypeError, RuntimeError, OSError, MemoryError, ImportError) as error:
         print(
