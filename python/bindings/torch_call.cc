@@ -100,7 +100,10 @@ class TorchCall {
   using Views = std::vector<std::optional<dlpack::View>>;
 
   struct Given {
-    void* Address(size_t i) const { return views[i] ? dlpack::DataOf(*views[i]) : nullptr; }
+    void* Address(size_t i) const {
+      const auto& view = views[i];
+      return view ? dlpack::DataOf(*view) : nullptr;
+    }
     bool IsAligned(size_t i) const { return reinterpret_cast<uintptr_t>(Address(i)) % 16 == 0; }
 
     const py::tuple& values;
