@@ -3,6 +3,7 @@
 // All that a C++ program includes to build and run Programs. See docs/writing-ops.md.
 
 #include "paddle_lite_ops/framework/executor.h"  // IWYU pragma: export
+#include "paddle_lite_ops/framework/load.h"      // IWYU pragma: export
 #include "paddle_lite_ops/framework/registry.h"  // IWYU pragma: export
 #include "paddle_lite_ops/op.h"                  // IWYU pragma: export
 

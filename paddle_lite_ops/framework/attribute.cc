@@ -76,6 +76,18 @@ Attribute MakeList(const std::vector<Attribute>& elements) {
   return Assemble(kScalarTypes + elements.at(0).index(), elements);
 }
 
+std::optional<Attribute> ListOfMixed(std::vector<Attribute> elements) {
+  if (elements.empty()) return std::vector<int64_t>();
+  const bool has_float = std::ranges::any_of(
+      elements, [](const Attribute& element) { return std::holds_alternative<double>(element); });
+  for (Attribute& element : elements) {
+    const auto* integer = std::get_if<int64_t>(&element);
+    if (has_float && integer != nullptr) element = static_cast<double>(*integer);
+    if (element.index() != elements[0].index()) return std::nullopt;
+  }
+  return MakeList(elements);
+}
+
 std::string Describe(const Attribute& value) {
   if (IsList(value)) {
     std::vector<std::string> texts;

@@ -76,6 +76,8 @@ using AttrValues = std::vector<std::optional<Attribute>>;
 
 // From scalars of one type, at least one.
 Attribute MakeList(const std::vector<Attribute>& elements);
+// From any scalars: integers may be among floats, and any other mixture gives nothing.
+std::optional<Attribute> ListOfMixed(std::vector<Attribute> elements);
 
 // As Python would write it.
 std::string Describe(const Attribute& value);

@@ -34,7 +34,9 @@ std::string NearestName(std::string_view name, const std::vector<std::string>& n
   // Generous enough to lead from PyTorch's kernel_size to ksize.
   size_t least = name.size() * 3 / 5 + 1;
   std::string nearest;
+  constexpr size_t kLongest = 128;  // A file's names may be of any length, and the cost is square.
   for (const std::string& candidate : names) {
+    if (std::max(name.size(), candidate.size()) > kLongest) continue;
     const size_t distance = EditDistance(Lowered(name), Lowered(candidate));
     if (distance >= least) continue;
     least = distance;

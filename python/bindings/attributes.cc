@@ -53,20 +53,12 @@ std::optional<Attribute> ToScalar(const py::handle& value) {
 
 std::optional<Attribute> ToList(const py::handle& sequence) {
   std::vector<Attribute> items;
-  bool has_float = false;
   for (const py::handle item : sequence) {
     std::optional<Attribute> scalar = ToScalar(item);
     if (!scalar) return std::nullopt;
-    has_float = has_float || std::holds_alternative<double>(*scalar);
     items.push_back(std::move(*scalar));
   }
-  if (items.empty()) return std::vector<int64_t>();
-  for (Attribute& item : items) {
-    const auto* integer = std::get_if<int64_t>(&item);
-    if (has_float && integer != nullptr) item = static_cast<double>(*integer);
-    if (item.index() != items[0].index()) return std::nullopt;
-  }
-  return detail::MakeList(items);
+  return detail::ListOfMixed(std::move(items));
 }
 
 // The usual list or tuple, without an Attribute for each entry.

@@ -24,6 +24,8 @@ void BindNumpyCalls(py::module_& module);
 void BindTorchCalls(py::module_& module);
 void BindRegistry(py::module_& module);
 void BindPrograms(py::module_& module);
+void BindDescriptions(py::module_& module);
+void BindSaved(py::module_& module);
 void BindExecution(py::module_& module);
 
 // A pointer that keeps a Python object alive, and may be dropped on any thread.

@@ -73,4 +73,6 @@ PYBIND11_MODULE(_core, module) {
   plo::python::BindRegistry(module);
   plo::python::BindPrograms(module);
   plo::python::BindExecution(module);
+  plo::python::BindDescriptions(module);
+  plo::python::BindSaved(module);
 }

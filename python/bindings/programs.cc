@@ -1,6 +1,6 @@
 // Variables cross as their numbers.
 
-#include "paddle_lite_ops/framework/program.h"
+#include "paddle_lite_ops/framework/description.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/framework/scope.h"
 #include "python/bindings/bindings.h"
@@ -98,35 +98,6 @@ std::vector<std::optional<Sizes>> AllShapesAt(const Program& program,
   return shapes;
 }
 
-py::dict DescribeBindings(const Program& program, const std::deque<detail::SlotInfo>& slots,
-                          const detail::Slots<Var>& bound) {
-  py::dict described;
-  for (size_t i = 0; i < slots.size(); ++i) {
-    py::list names;
-    for (const Var var : bound[i]) names.append(program.var(var).name);
-    if (!names.empty()) described[py::str(slots[i].name)] = names;
-  }
-  return described;
-}
-
-// The ops, with variables by name.
-py::list DescribeOps(const Program& program) {
-  using py::literals::operator""_a;
-  py::list ops;
-  for (const detail::OpDesc& op : program.ops()) {
-    py::dict attrs;
-    for (size_t i = 0; i < op.attrs.size(); ++i) {
-      if (const auto& value = op.attrs[i])
-        attrs[py::str(op.op->attrs[i].name)] = FromAttribute(*value);
-    }
-    ops.append(py::dict(
-        "type"_a = op.op->type, "inputs"_a = DescribeBindings(program, op.op->inputs, op.inputs),
-        "outputs"_a = DescribeBindings(program, op.op->outputs, op.outputs), "attrs"_a = attrs,
-        "for_training"_a = op.for_training, "source"_a = op.source));
-  }
-  return ops;
-}
-
 // The seeds that the kernels get at step 0, by op and attribute, for the ops that draw at each run.
 std::map<size_t, std::map<std::string, int64_t>> Seeds(const Program& program) {
   std::map<size_t, std::map<std::string, int64_t>> seeds;
@@ -141,19 +112,6 @@ std::map<size_t, std::map<std::string, int64_t>> Seeds(const Program& program) {
     }
   }
   return seeds;
-}
-
-// By Program::Role.
-constexpr std::array<std::string_view, 3> kRoles = {"unstated", "main", "startup"};
-
-std::string_view RoleOf(const Program& program) {
-  return kRoles.at(static_cast<size_t>(program.role()));
-}
-
-void SetRole(Program& program, std::string_view role) {
-  const auto* found = std::ranges::find(kRoles, role);
-  PLO_ENFORCE(found != kRoles.end(), "a role must be unstated, main or startup, got '{}'", role);
-  program.SetRole(static_cast<Program::Role>(found - kRoles.begin()));
 }
 
 }  // namespace
@@ -212,7 +170,6 @@ void BindPrograms(py::module_& module) {
       .def("zeros_if_absent",
            [](const Program& self, int id) { return self.var({id}).zeros_if_absent; })
       .def("set_zeros_if_absent", [](Program& self, int id) { self.SetZerosIfAbsent({id}); })
-      .def("draws_at_each_run", &Program::DrawsAtEachRun)
       .def("seeds", &Seeds)
       .def("updated_names",
            [](const Program& self) {
@@ -230,24 +187,14 @@ void BindPrograms(py::module_& module) {
              }
              return ids;
            })
-      .def("gradient_of",
-           [](const Program& self, int id) {
-             std::vector<std::string> names;
-             for (const Var target : self.var({id}).gradient_of)
-               names.push_back(self.var(target).name);
-             return names;
-           })
-      .def("note_target_gradient",
-           [](Program& self, int target, int gradient) {
-             self.NoteTargetGradient({target}, {gradient});
-           })
       .def("has", [](const Program& self, const std::string& name) { return self.Has(name); })
       .def("size",
            [](const Program& self) { return std::pair(self.ops().size(), self.vars().size()); })
       .def("truncate", &Program::Truncate)
       .def("mark_for_training", &Program::MarkForTraining)
-      .def("describe_ops", &DescribeOps)
-      .def_property("role", &RoleOf, &SetRole)
+      .def_property(
+          "role", [](const Program& self) { return detail::NameOf(self.role()); },
+          [](Program& self, std::string_view role) { self.SetRole(detail::RoleNamed(role)); })
       .def_property("random_seed", &Program::random_seed, &Program::SetRandomSeed)
       .def("__str__", &Program::ToString);
 }

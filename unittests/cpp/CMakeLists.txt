@@ -18,6 +18,14 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(plo_tests ${sources})
 target_compile_definitions(plo_tests PRIVATE PLO_WITH_CUDA=${PLO_WITH_CUDA})
 target_link_libraries(plo_tests PRIVATE paddle_lite_ops GTest::gtest_main)
+# The loader's tests make their files with the same JSON library.
+if(PLO_WITH_JSON)
+  target_include_directories(plo_tests SYSTEM PRIVATE ${PLO_JSON_INCLUDE})
+  target_compile_definitions(plo_tests PRIVATE
+                             PLO_TEST_DATA="${PROJECT_SOURCE_DIR}/unittests/python/data")
+else()
+  set_source_files_properties(${CMAKE_CURRENT_SOURCE_DIR}/load_test.cc PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 add_test(NAME plo_tests COMMAND plo_tests)
 
 # An example that needs the math layer alone; a Python test runs it.

@@ -176,7 +176,7 @@ class Program:
         With `for_test` it has no gradient or optimizer ops, and uses running statistics.
         """
         description = _description.describe(self)
-        return self._derive(_description.without_training(description) if for_test else description)
+        return self._derive(_core.without_training(description) if for_test else description)
 
     def _derive(self, description: _description.Description) -> "Program":
         """A program that takes this one's Variables, where it has their names."""

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from .. import _core
+from .._graph._description import describe
 from .._graph._program import Program, gradients
 from .._place import CUDAPlace, Place, places_present
 from .._registry._registry import Kernel, kernels, op_info, use_kernel
@@ -170,7 +171,7 @@ def case_of(
     type: str, names: Mapping[str, Sequence[str]], values: Arrays, attrs: Mapping[str, Any]
 ) -> Case:
     """With every output that the op returns."""
-    (op,) = Case(type, names, {}, attrs, values).build()._core.describe_ops()
+    (op,) = describe(Case(type, names, {}, attrs, values).build())["ops"]
     outputs = {}
     for result in op_info(type).outputs:
         # An output may have an input's name.

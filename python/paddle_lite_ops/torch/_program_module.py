@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .. import _core
 from .._graph import _description
 from .._graph._program import Program, Variable, VariableLike, as_list
 from .._runtime._executor import Executor
@@ -93,8 +94,9 @@ def _forward_nodes(
     description: dict[str, Any], results: list[str], seeds: dict[int, dict[str, int]]
 ) -> dict[bool, list[Node]]:
     """For training and for evaluation. Neither has gradient ops or an optimizer's."""
-    ops = [op | {"index": index} for index, op in enumerate(description["ops"])]
-    for_test = _description.without_training(description | {"ops": ops})
+    # An op's source goes with it into the test clone, so here that holds its number.
+    ops = [op | {"source": str(index)} for index, op in enumerate(description["ops"])]
+    for_test = _core.without_training(description | {"ops": ops})
     kept = {variable["name"] for variable in for_test["variables"]}
     for name in results:
         if name not in kept:
@@ -109,9 +111,9 @@ def _forward_nodes(
     ]
 
     def node_of(op: dict[str, Any]) -> Node:
-        return _graph.node_of(op | {"attrs": op["attrs"] | seeds.get(op["index"], {})})
+        return _graph.node_of(op | {"attrs": op["attrs"] | seeds.get(int(op["source"]), {})})
 
-    modes = {True: [ops[op["index"]] for op in for_test["ops"]], False: for_test["ops"]}
+    modes = {True: [ops[int(op["source"])] for op in for_test["ops"]], False: for_test["ops"]}
     return {
         training: _graph.prune(list(map(node_of, listed)), results, state)
         for training, listed in modes.items()

@@ -84,7 +84,7 @@ def damage(description, chance):
 
 def file_of(program_text, values):
     """With a sound checksum, so that the damage reaches the program's own checks."""
-    metadata = {"format": _file_format.FORMAT, "version": "1", "program": program_text}
+    metadata = {"format": "paddle_lite_ops", "version": "1", "program": program_text}
     metadata["sha256"] = _file_format._checksum(program_text, values)
     return safetensors.numpy.save(values, metadata)
 

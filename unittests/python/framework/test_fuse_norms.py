@@ -5,11 +5,12 @@ import pytest
 
 import paddle_lite_ops as plo
 from paddle_lite_ops import layers, ops
+from paddle_lite_ops._graph._description import describe
 from samples import noise
 
 
 def types(program):
-    return [op["type"] for op in program._core.describe_ops()]
+    return [op["type"] for op in describe(program)["ops"]]
 
 
 def network():

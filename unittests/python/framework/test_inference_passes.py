@@ -8,6 +8,7 @@ import pytest
 import paddle_lite_ops as plo
 from harness import kernels_run
 from paddle_lite_ops import layers, ops
+from paddle_lite_ops._graph._description import describe
 from samples import noise
 
 
@@ -43,7 +44,7 @@ def check(program, scope, x, place=None, tolerance=1e-5):
     ):
         finite = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
         np.testing.assert_allclose(actual, wanted, atol=tolerance * finite, strict=True)
-    return [op["type"] for op in quick._core.describe_ops()]
+    return [op["type"] for op in describe(quick)["ops"]]
 
 
 def used_twice(x):

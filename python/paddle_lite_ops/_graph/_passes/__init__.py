@@ -94,7 +94,7 @@ def for_inference(
     names = _names_of(program, fetch_list, "for_inference")
     if not names:
         raise ValueError("for_inference: give a fetch_list, or set the program's outputs")
-    description = _description.without_training(_description.describe(program) | {"outputs": names})
+    description = _core.without_training(_description.describe(program) | {"outputs": names})
     if lost := [name for name in names if name not in description["outputs"]]:
         raise ValueError(f"for_inference: {lost[0]!r} is computed only in training")
 

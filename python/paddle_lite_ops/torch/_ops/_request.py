@@ -128,7 +128,7 @@ def _gradient(request: Request, wanted: tuple[bool, ...], example: _Example) -> 
     ]
     nodes = [
         node._replace(inputs=[(slot, renamed(name)) for slot, name in node.inputs])
-        for node in map(_graph.node_of, program.describe_ops()[1:])
+        for node in map(_graph.node_of, _core.describe(program, set())["ops"][1:])
     ]
     data = {name for name in results if name is not None}
     nodes, shape = _graph.prune(nodes, data), set[str]()
