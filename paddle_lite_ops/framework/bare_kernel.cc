@@ -12,6 +12,7 @@ std::optional<BareKernel> BareKernel::Of(const std::shared_ptr<const ExecutionPl
   made.plan_ = plan;
   made.addresses_.resize(plan->values.size());
   for (size_t i = 0; i < plan->values.size(); ++i) {
+    if (plan->values[i].view_of >= 0) return std::nullopt;
     if (plan->values[i].home == Value::Home::kFeed)
       made.addresses_[i].memory = static_cast<int>(plan->values[i].at);
   }

@@ -8,6 +8,7 @@
 #include "paddle_lite_ops/framework/checkpoint.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/staged_run.h"
 #include "paddle_lite_ops/framework/tensor_allocator.h"
 #include "paddle_lite_ops/framework/walk.h"
 
@@ -94,6 +95,25 @@ detail::PlanKey KeyOfRun(const Program& program, const Feeds& feeds,
   return key;
 }
 
+std::vector<Tensor> RunAsPlanned(const RunContext& context, const Program& program,
+                                 const Feeds& feeds, const std::vector<Var>& fetches,
+                                 Scope* scope) {
+  auto lock = program.Lock();
+  const detail::Flags flags = current_flags;
+  const detail::PlanKey key = KeyOfRun(program, feeds, fetches, context.place, flags);
+  std::vector<const Tensor*> tensors;
+  tensors.reserve(feeds.size());
+  for (const auto& [var, tensor] : feeds) tensors.push_back(&tensor);
+  const auto make = [&] {
+    const auto again = program.Lock();
+    return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context.place, flags);
+  };
+  PlannedWalk walk(key, make);
+  lock.unlock();
+  walk.Prepare(context, tensors, scope, scope == nullptr ? unscoped_runs : *scope);
+  return walk.Finish();
+}
+
 // Plans a program of that one op. The fetches' slots are noted in the plan.
 ExecutionPlan PlanOneOp(const detail::OpInfo& op, const std::vector<std::vector<Tensor>>& inputs,
                         const AttributeMap& attrs, Place place, detail::Flags flags) {
@@ -131,20 +151,11 @@ Executor::Executor(RunContext context) : context_(std::move(context)) {
 std::vector<Tensor> Executor::Run(const Program& program, const Feeds& feeds,
                                   const std::vector<Var>& fetches, Scope* scope) const {
   const detail::DeviceGuard guard(context_.place);
-  auto lock = program.Lock();
-  const detail::Flags flags = current_flags;
-  const detail::PlanKey key = KeyOfRun(program, feeds, fetches, context_.place, flags);
-  std::vector<const Tensor*> tensors;
-  tensors.reserve(feeds.size());
-  for (const auto& [var, tensor] : feeds) tensors.push_back(&tensor);
-  const auto make = [&] {
-    const auto again = program.Lock();
-    return detail::MakePlan(program, {feeds.begin(), feeds.end()}, fetches, context_.place, flags);
+  const auto run = [&](const Feeds& given, const std::vector<Var>& wanted) {
+    return RunAsPlanned(context_, program, given, wanted, scope);
   };
-  PlannedWalk walk(key, make);
-  lock.unlock();
-  walk.Prepare(context_, tensors, scope, scope == nullptr ? unscoped_runs : *scope);
-  return walk.Finish();
+  if (!program.may_measure()) return run(feeds, fetches);
+  return detail::StagedRun(program, feeds, fetches).Finish(scope, run);
 }
 
 std::vector<std::vector<Tensor>> Executor::RunOp(std::string_view type,

@@ -187,6 +187,9 @@ class KernelPlan {
   // For an update of persistent values, which then needs no copy of them to go back to: Run never
   // throws, and on a GPU it writes nothing if DeferredDetour::Cells() holds an error.
   void PromiseNoFailure() { can_fail_ = false; }
+  // The only output is a copy of the first bytes of the only input that is read, as after a
+  // reshape. A run may then let the two share their memory, and leave the kernel out.
+  void OnlyCopies() { only_copies_ = true; }
   // The input's data arrives in this form, which a persistent value keeps until it changes.
   void ConvertInput(std::string slot, std::shared_ptr<const detail::InputForm> form) {
     forms_.emplace_back(std::move(slot), std::move(form));
@@ -199,6 +202,7 @@ class KernelPlan {
   size_t workspace_size_ = 0;
   bool aligns_inputs_ = false;
   bool can_fail_ = true;
+  bool only_copies_ = false;
   bool writes_every_element_ = false;
   std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_, channels_last_;
   std::vector<std::pair<std::string, std::shared_ptr<const detail::InputForm>>> forms_;

@@ -48,6 +48,7 @@ class Planner {
     CheckTargetGradients();
     for (const Var fetch : fetches) plan_.fetches.push_back(Fetch(fetch));
     DropUnreadSteps(plan_);
+    ShareViews(plan_);
     PutUpdatesLast(plan_);
     AssignMemory(plan_);
     PlanDrafts(plan_, place_);
@@ -168,6 +169,7 @@ class Planner {
   }
 
   void AddOp(const OpDesc& op, bool runs) {
+    PLO_ENFORCE(op.op->type != kMeasuringOp, "it works only in a Program that an Executor runs");
     const Inference inferred = Infer(op, false);
     const Slots<VarInfo> promised = orders_chosen_ ? Infer(op, true).outputs : inferred.outputs;
     Step step{.bound = {op.op, program_.SeededAttrs(op), place_, Slots<Binding>(op.inputs.size()),
@@ -203,6 +205,7 @@ class Planner {
     step.workspace_size = step.kernel->workspace_size();
     TakeChosenOrders(op, step);
     step.can_fail = step.kernel->can_fail_;
+    step.only_copies = step.kernel->only_copies_;
     BindInputs(op, step);
     BindRandomStep(op, step);
     BindOutputs(op, step);

@@ -203,6 +203,7 @@ VarMap Program::Append(std::string_view type, const VarMap& inputs, const Attrib
     }
     outputs[info.outputs[slot].name] = op.outputs[slot];
   }
+  if (type == detail::kMeasuringOp) may_measure_ = true;
   ops_.push_back(std::move(op));
   version_ = NextVersion();
   return outputs;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <mutex>
@@ -36,6 +37,9 @@ struct VarDesc {
 // The optional input by which a random op's kernel gets the scope's kRandomStep. Without such a
 // slot, a run works the step into the seeds before it calls the kernel.
 inline constexpr const char* kStepSlot = "Step";
+
+// The op whose outputs have sizes that depend on the data. The executor itself makes them.
+inline constexpr std::string_view kMeasuringOp = "as_sizes";
 
 struct OpDesc {
   // Whether it has a seed, and was given no step of its own.
@@ -105,6 +109,9 @@ class Program {
   // first value does not depend on what else the program holds. A gradient op has its forward op's.
   detail::AttrValues SeededAttrs(const detail::OpDesc& op) const;
 
+  // Whether a kMeasuringOp has ever been appended.
+  bool may_measure() const { return may_measure_; }
+
   // Unique to this program in this state.
   uint64_t version() const { return version_; }
 
@@ -133,6 +140,7 @@ class Program {
   int64_t random_seed_ = 0;
   Role role_ = Role::kUnstated;
   bool counts_steps_ = true;
+  std::atomic<bool> may_measure_ = false;
   uint64_t version_ = NextVersion();
 };
 

@@ -12,6 +12,7 @@
 namespace plo {
 namespace detail {
 
+class StagedRun;
 class Walk;
 
 }  // namespace detail
@@ -41,6 +42,7 @@ class Scope {
   bool Erase(const std::string& name);
 
  private:
+  friend class detail::StagedRun;
   friend class detail::Walk;
 
   // For whoever has a turn.

@@ -58,6 +58,7 @@ Walk::Walk(const ExecutionPlan& plan, const RunContext& context,
     }
     addresses_[i] = value.draft_at ? InArena(*value.draft_at)
                                    : (tensor ? tensor->address() : InArena(value.at));
+    if (value.view_of >= 0) addresses_[i] = addresses_[value.view_of];
   }
 }
 
@@ -240,7 +241,7 @@ void Walk::TakeTraced(const Step& step, Trace& trace) const {
       Trace::Entry{step.kernel ? step.bound.op->type : "copy", step.kernel_name});
   for (const auto* values : {&step.reads, &step.writes}) {
     for (const int value : std::set(values->begin(), values->end()))
-      entry.bytes += plan_.values[value].info.bytes();
+      entry.bytes += plan_.values[value].view_of < 0 ? plan_.values[value].info.bytes() : 0;
   }
   try {
     if (trace.audit && step.kernel) entry.finding = AuditKernel(plan_, step, addresses_, context_);

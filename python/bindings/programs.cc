@@ -1,5 +1,7 @@
 // Variables cross as their numbers.
 
+#include <random>
+
 #include "paddle_lite_ops/framework/description.h"
 #include "paddle_lite_ops/framework/registry.h"
 #include "paddle_lite_ops/framework/scope.h"
@@ -65,17 +67,23 @@ std::optional<Sizes> ShapeOf(const Program& program, int id,
   return sizes;
 }
 
-// Every variable's shape at these sizes, in one pass over the expressions that they share. There is
-// none for a variable with another unknown, or whose arithmetic fails.
+// Every variable's shape at these sizes, in one pass over the expressions that they share. Each
+// other unknown gets a random size. There is none for a variable whose arithmetic fails.
 std::vector<std::optional<Sizes>> AllShapesAt(const Program& program,
-                                              const std::map<std::string, int64_t>& unknowns) {
+                                              const std::map<std::string, int64_t>& unknowns,
+                                              uint64_t seed) {
   // By the address of an expression's operand, which its copies share.
   std::unordered_map<const Dim*, std::optional<int64_t>> seen;
+  std::unordered_map<const std::string*, int64_t> nameless;
+  std::mt19937_64 random(seed);
   const auto evaluate = [&](const auto& self, const Dim& size) -> std::optional<int64_t> {
     if (size.known()) return size.value();
     if (size.kind() == Dim::Kind::kUnknown) {
       const auto found = unknowns.find(size.name());
-      return found == unknowns.end() ? std::nullopt : std::optional(found->second);
+      if (found != unknowns.end()) return found->second;
+      const auto [entry, is_new] = nameless.try_emplace(&size.name());
+      if (is_new) entry->second = 256 + static_cast<int64_t>(random() % 3840);
+      return entry->second;
     }
     if (const auto found = seen.find(&size.left()); found != seen.end()) return found->second;
     const auto left = self(self, size.left()), right = self(self, size.right());

@@ -1,6 +1,8 @@
 // Ops whose positions come from the data.
 
 #include "math/base/deferred_error.h"
+#include "math/elementwise/cast.h"
+#include "paddle_lite_ops/operators/common/choice_attr.h"
 #include "paddle_lite_ops/operators/common/scalar_body.h"
 #include "paddle_lite_ops/operators/common/shape_rules.h"
 
@@ -114,6 +116,87 @@ void GatherAlongGrad(const KernelContext& c, Loops on) {
       [=] PLO_BODY(int64_t i, const Scatter& add) { add(slices.SourceOf(i), upstream[i]); });
 }
 
+enum class Merge : uint8_t { kNone, kAdd, kMul, kMax, kMin };
+
+ChoiceAttr<Merge> MergeAttr() { return {"reduction", {"none", "add", "mul", "max", "min"}}; }
+
+void DeclareScatterRows(OpMaker& op) {
+  op.AddComment(
+      "X, with rows of Updates put where Index says, one after the other. So without a reduction "
+      "the last of several stays.");
+  op.AddInput("X", "A tensor of numbers.");
+  op.AddInput("Index", "A list of int32 or int64 rows of X; negative ones count from the end.");
+  op.AddInput("Updates", "A row for each, in the dtype of X.");
+  op.AddOutput("Out", "The result.");
+  MergeAttr().Add(op, "How a row is combined with the one that is there. A NaN wins.");
+  op.SetInferShape([](ShapeContext& c) {
+    c.RequireDType("X", Numbers::List());
+    c.RequireDType("Index", {DType::kInt32, DType::kInt64});
+    c.RequireDType("Updates", {c.Input("X").dtype()});
+    Shape shape = c.Input("X").shape();
+    c.Require(!shape.empty(), "X", "must have an axis");
+    c.Require(c.Input("Index").shape().size() == 1, "Index", "must have one axis");
+    c.SetOutput("Out", shape, c.Input("X").dtype());
+    c.Require(shape[0] > 0 || c.Input("Index").shape()[0] == 0, "X",
+              "must have rows to choose from");
+    shape[0] = c.Input("Index").shape()[0];
+    c.Require(SameShape(c.Input("Updates").shape(), shape), "Updates", "must be {}", shape);
+  });
+}
+
+// A call takes some columns, of the rows that are its own modulo `owners`, a power of two. So the
+// updates of an element keep their order.
+template <typename T>
+struct PutRows {
+  using IsScalar = void;
+  using W = Compute<T>;
+
+  PLO_BODY T Merged(T held, T given) const {
+    const W a = held, b = given;
+    const auto x = static_cast<Wrapping<W>>(a), y = static_cast<Wrapping<W>>(b);
+    if (merge == Merge::kAdd || merge == Merge::kMul)
+      return T(static_cast<W>(merge == Merge::kAdd ? x + y : x * y));
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    const bool stays = merge != Merge::kNone && (a != a || (merge == Merge::kMax ? a > b : a < b));
+    return stays ? held : given;
+  }
+
+  PLO_BODY void operator()(int64_t call) const {
+    const int64_t owner = Quotient(call, pieces), first = (call - owner * pieces) * piece;
+    for (int64_t i = 0; i < index.count; ++i) {
+      const int64_t row = index[i] < 0 ? index[i] + rows : index[i];
+      if (row < 0 || row >= rows || (row & (owners - 1)) != owner) continue;
+      for (int64_t k = first; k < Min(first + piece, width); ++k)
+        out[row * width + k] = Merged(out[row * width + k], updates[i * width + k]);
+    }
+  }
+
+  Positions index;
+  int64_t rows, width, piece, pieces, owners;
+  Merge merge;
+  const T* updates;
+  T* out;
+};
+
+template <typename T, typename Loops>
+void ScatterRows(const KernelContext& c, Loops on) {
+  const InputTensor x = c.Input("X");
+  const Positions index(c, "Index");
+  const int64_t rows = x.shape()[0], width = x.numel() / Max(rows, 1);
+  RequireWithin(on, index, "Index", -rows, rows);
+  const T *from = x.data<T>(), *updates = c.Input("Updates").data<T>();
+  T* out = c.Output("Out").data<T>();
+  if (on.runs()) Cast(on.target(), x.dtype(), from, x.dtype(), out, x.numel());
+  constexpr int64_t kPiece = Loops::kOnGpu ? 1 : 256, kGpuThreads = 1 << 14;
+  const int64_t pieces = CeilDiv(width, kPiece);
+  int64_t owners = 1;
+  while (Loops::kOnGpu && owners < rows && owners * pieces < kGpuThreads) owners *= 2;
+  on.ForEach(
+      owners * pieces,
+      PutRows<T>{index, rows, width, kPiece, pieces, owners, MergeAttr().Read(c), updates, out},
+      index.count * kPiece);
+}
+
 template <bool kAppends>
 void DeclareOneHot(OpMaker& op) {
   op.AddComment(kAppends
@@ -164,10 +247,12 @@ void OneHot(const KernelContext& c, Loops on) {
 }
 
 REGISTER_OP(gather, DeclareGatherAlong);
+REGISTER_OP(scatter_rows, DeclareScatterRows);
 REGISTER_OP(one_hot, DeclareOneHot<false>);
 REGISTER_OP(one_hot_v2, DeclareOneHot<true>);
 REGISTER_OP_KERNELS(gather, GatherAlong, PLO_FLOATS, PLO_INTEGERS, bool);
 REGISTER_OP_KERNELS(gather_grad, GatherAlongGrad, PLO_FLOATS);
+REGISTER_OP_KERNELS(scatter_rows, ScatterRows, PLO_FLOATS, PLO_INTEGERS);
 REGISTER_OP_KERNELS(one_hot, OneHot, int32_t, int64_t);
 REGISTER_OP_KERNELS(one_hot_v2, OneHot, int32_t, int64_t);
 

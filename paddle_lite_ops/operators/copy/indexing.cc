@@ -37,7 +37,17 @@ struct TransposePlan : ViewPlan {
     const List given = request.Input("X").strides();
     List strides;
     for (const int64_t axis : request.Attr<List>("axis")) strides.push_back(given[axis]);
-    SetView(request.Output("Out"), strides, 0);
+    TensorInfo out = request.Output("Out");
+    if (out.shape().size() >= 3) {
+      const TensorInfo last(out.shape(), out.dtype(), MemoryOrder::kChannelsLast);
+      // Then the memory stays as it is.
+      if (last != out && IsDense(InMemoryOrder(last.shape(), last.order()),
+                                 InMemoryOrder(strides, last.order()), 1)) {
+        PutChannelsLast("Out");
+        out = last;
+      }
+    }
+    SetView(out, strides, 0);
   }
 };
 

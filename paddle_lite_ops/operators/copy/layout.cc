@@ -114,20 +114,26 @@ void DeclareSqueeze(OpMaker& op) {
   op.AddGradOp().ReadsGrad("Out");
 }
 
+template <void (*kCopy)(const KernelContext&)>
+struct SameBytesPlan : KernelPlan {
+  explicit SameBytesPlan(const KernelRequest& /*request*/) { OnlyCopies(); }
+  void Run(const KernelContext& c) const override { kCopy(c); }
+};
+
 REGISTER_OP(reshape, DeclareReshape);
 REGISTER_OP(reshape_as, DeclareReshapeAs);
 REGISTER_OP(assign, DeclareAssign);
 REGISTER_OP(squeeze, DeclareSqueeze<false>);
 REGISTER_OP(unsqueeze, DeclareSqueeze<true>);
-PLO_REGISTER_KERNEL_TABLE(assign, PortableKernels(CopyXToOut));
-PLO_REGISTER_KERNEL_TABLE(squeeze, PortableKernels(CopyXToOut));
-PLO_REGISTER_KERNEL_TABLE(squeeze_grad, PortableKernels(CopyGradientBack));
-PLO_REGISTER_KERNEL_TABLE(unsqueeze, PortableKernels(CopyXToOut));
-PLO_REGISTER_KERNEL_TABLE(unsqueeze_grad, PortableKernels(CopyGradientBack));
-PLO_REGISTER_KERNEL_TABLE(reshape, PortableKernels(CopyXToOut));
-PLO_REGISTER_KERNEL_TABLE(reshape_grad, PortableKernels(CopyGradientBack));
-PLO_REGISTER_KERNEL_TABLE(reshape_as, PortableKernels(CopyXToOut));
-PLO_REGISTER_KERNEL_TABLE(reshape_as_grad, PortableKernels(CopyGradientBack));
+PLO_REGISTER_KERNEL_TABLE(assign, PortableKernels<SameBytesPlan<CopyXToOut>>());
+PLO_REGISTER_KERNEL_TABLE(squeeze, PortableKernels<SameBytesPlan<CopyXToOut>>());
+PLO_REGISTER_KERNEL_TABLE(squeeze_grad, PortableKernels<SameBytesPlan<CopyGradientBack>>());
+PLO_REGISTER_KERNEL_TABLE(unsqueeze, PortableKernels<SameBytesPlan<CopyXToOut>>());
+PLO_REGISTER_KERNEL_TABLE(unsqueeze_grad, PortableKernels<SameBytesPlan<CopyGradientBack>>());
+PLO_REGISTER_KERNEL_TABLE(reshape, PortableKernels<SameBytesPlan<CopyXToOut>>());
+PLO_REGISTER_KERNEL_TABLE(reshape_grad, PortableKernels<SameBytesPlan<CopyGradientBack>>());
+PLO_REGISTER_KERNEL_TABLE(reshape_as, PortableKernels<SameBytesPlan<CopyXToOut>>());
+PLO_REGISTER_KERNEL_TABLE(reshape_as_grad, PortableKernels<SameBytesPlan<CopyGradientBack>>());
 
 }  // namespace
 }  // namespace plo::detail

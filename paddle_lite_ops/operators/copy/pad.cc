@@ -1,4 +1,4 @@
-// `pad`, and Paddle's `pad2d`.
+// `pad`, Paddle's `pad2d`, and padding and cropping by sizes that are unknown until the run.
 
 #include "paddle_lite_ops/operators/common/choice_attr.h"
 #include "paddle_lite_ops/operators/common/fill_value.h"
@@ -31,16 +31,24 @@ struct TwoAxes {
   static bool IsRowMajor(const AttrReader& /*attrs*/) { return false; }
 };
 
+struct ByCells {
+  static ChoiceAttr<Border> Mode() { return AnyAxes::Mode(); }
+  static Shape Paddings(const ShapeContext& c) { return c.Input("Cells").shape(); }
+  static List Paddings(const KernelRequest& request) { return request.Input("Cells").shape(); }
+  static bool IsRowMajor(const AttrReader& /*attrs*/) { return false; }
+};
+
 template <typename Kind>
 void InferPad(ShapeContext& c) {
   const VarInfo& x = c.Input("X");
-  const List paddings = Kind::Paddings(c);
+  const auto paddings = Kind::Paddings(c);
   Shape shape = x.shape();
-  c.Require(paddings.size() == 2 * shape.size(), "paddings",
+  c.Require(paddings.size() == 2 * shape.size(),
+            std::is_same_v<Kind, ByCells> ? "Cells" : "paddings",
             "must have 2 entries for each of the {} axes of X", shape.size());
   RequireValueFits(c, "pad_value", x.dtype());
   for (size_t i = 0; i < shape.size(); ++i) {
-    const int64_t cells = paddings[2 * i] + paddings[2 * i + 1];
+    const Dim cells = Dim(paddings[2 * i]) + paddings[2 * i + 1];
     c.Require(cells == 0 || Kind::Mode().Read(c) == Border::kConstant || shape[i] > 0, "X",
               "must have something to repeat on axis {}", i);
     shape[i] += cells;
@@ -94,6 +102,57 @@ void DeclarePad2d(OpMaker& op) {
   });
 }
 
+void AddCellSlots(OpMaker& op) {
+  op.AddInput("X", "Any tensor.").InEitherOrder();
+  op.AddInput(
+        "Cells",
+        "Has two sizes for each axis of X: the cells at its start, and at its end. Its values "
+        "are not read; see `sized`.")
+      .AsShapeOnly()
+      .InEitherOrder();
+  op.AddOutput("Out", "The result, in the memory order of X.");
+}
+
+void DeclarePadBy(OpMaker& op) {
+  op.AddComment("`pad`, by the sizes of another tensor.");
+  AddCellSlots(op);
+  ByCells::Mode().Add(op, "As for `pad`.");
+  AddPadValue(op);
+  op.SetInferShape(InferPad<ByCells>);
+  op.AddGradOp().ReadsGrad("Out");
+}
+
+void DeclareCropBy(OpMaker& op) {
+  op.AddComment("Takes cells off both ends of each axis, by the sizes of another tensor.");
+  AddCellSlots(op);
+  op.SetInferShape([](ShapeContext& c) {
+    const VarInfo& x = c.Input("X");
+    const Shape& cells = c.Input("Cells").shape();
+    Shape shape = x.shape();
+    c.Require(cells.size() == 2 * shape.size(), "Cells",
+              "must have 2 entries for each of the {} axes of X", shape.size());
+    for (size_t i = 0; i < shape.size(); ++i) {
+      shape[i] -= cells[2 * i] + cells[2 * i + 1];
+      c.Require(shape[i] >= 0, "Cells", "must not take more than X has, {}", x.shape());
+    }
+    c.SetOutput("Out", shape, x.dtype(), x.order());
+  });
+  op.SetGradMaker([](GradContext& g) {
+    const VarMap inputs = {{"X", {g.OutputGrad("Out")}}, {"Cells", {g.Input("Cells")}}};
+    g.SetInputGrad("X", g.Append("pad_by", inputs).at("Out")[0]);
+  });
+}
+
+struct CropPlan : ViewPlan {
+  explicit CropPlan(const KernelRequest& request) {
+    const List strides = request.Input("X").strides();
+    int64_t start = 0;
+    for (size_t i = 0; i < strides.size(); ++i)
+      start += request.Input("Cells").shape()[2 * i] * strides[i];
+    SetView(request.Output("Out"), strides, start);
+  }
+};
+
 template <typename Kind, bool kGradient>
 class PadPlan : public KernelPlan {
  public:
@@ -101,6 +160,7 @@ class PadPlan : public KernelPlan {
       : padding_(Locate(request)),
         constant_(BitsOf(request.Attr<double>("pad_value"), request.dtype())) {
     const TensorInfo& x = request.Input("X");
+    if (!kGradient && request.Output("Out") == x) OnlyCopies();
     if (!Kind::IsRowMajor(request) || x.order() == MemoryOrder::kRowMajor) return;
     const int64_t channels = x.shape()[1];
     turns_ = !kGradient && request.Output("Out").shape()[1] == channels &&
@@ -139,6 +199,11 @@ class PadPlan : public KernelPlan {
 
 REGISTER_OP(pad, DeclarePad);
 REGISTER_OP(pad2d, DeclarePad2d);
+REGISTER_OP(pad_by, DeclarePadBy);
+REGISTER_OP(crop_by, DeclareCropBy);
+PLO_REGISTER_KERNEL_TABLE(pad_by, PortableKernels<PadPlan<ByCells, false>>());
+PLO_REGISTER_KERNEL_TABLE(pad_by_grad, PortableKernels<PadPlan<ByCells, true>>());
+PLO_REGISTER_KERNEL_TABLE(crop_by, PortableKernels<CropPlan>());
 PLO_REGISTER_KERNEL_TABLE(pad, PortableKernels<PadPlan<AnyAxes, false>>());
 PLO_REGISTER_KERNEL_TABLE(pad_grad, PortableKernels<PadPlan<AnyAxes, true>>());
 PLO_REGISTER_KERNEL_TABLE(pad2d, PortableKernels<PadPlan<TwoAxes, false>>());

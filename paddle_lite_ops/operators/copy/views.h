@@ -34,6 +34,14 @@ class ViewPlan : public KernelPlan {
     shape_ = std::move(shape);
     strides_ = std::move(strides);
     start_ = out.numel() == 0 ? 0 : start * size;
+    if (start_ == 0 && out.numel() != 0 && IsDense(shape_, strides_, size)) OnlyCopies();
+  }
+
+  static bool IsDense(const List& shape, const List& strides, int64_t step) {
+    for (size_t i = shape.size(); i-- > 0; step *= shape[i]) {
+      if (shape[i] != 1 && strides[i] != step) return false;
+    }
+    return true;
   }
 
  private:

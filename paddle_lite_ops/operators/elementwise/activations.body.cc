@@ -192,6 +192,41 @@ struct Cos : Activation {
 };
 
 template <typename W>
+struct Sin : Activation {
+  static constexpr const char* kDoc = "The sine.";
+
+  PLO_BODY W Value(W x) const { return std::sin(x); }
+  PLO_BODY W Gradient(W x, W upstream) const { return std::cos(x) * upstream; }
+};
+
+template <typename W>
+struct Softplus : Activation {
+  static constexpr const char* kDoc = "log(1 + exp(X)), without overflow.";
+
+  PLO_BODY W Value(W x) const { return (x > 0 ? x : 0) + math::Log1p(math::Exp(-std::fabs(x))); }
+  PLO_BODY W Gradient(W x, W upstream) const { return Sigmoid<W>().Value(x) * upstream; }
+};
+
+template <typename W>
+struct HardSwish : Activation {
+  static constexpr const char* kDoc = "X times X + 3, kept within 0 and 6, over 6.";
+
+  PLO_BODY W Value(W x) const { return x * (Clipper<W>{0, 6}(x + 3) * (W{1} / 6)); }
+  PLO_BODY W Gradient(W x, W upstream) const {
+    return (x <= -3 ? 0 : (x >= 3 ? 1 : x * (W{1} / 3) + W{0.5})) * upstream;
+  }
+};
+
+template <typename W>
+struct Rint : Activation {
+  static constexpr const char* kDoc =
+      "The nearest whole number; of two, the even one. The gradient is 0.";
+
+  PLO_BODY W Value(W x) const { return std::rint(x); }
+  PLO_BODY W Gradient(W /*x*/, W /*upstream*/) const { return 0; }
+};
+
+template <typename W>
 struct Floor : Activation {
   static constexpr const char* kDoc = "X, rounded down. The gradient is 0.";
 
@@ -348,10 +383,14 @@ PLO_REGISTER_ACTIVATION(cos, ActivationOp<Cos>);
 PLO_REGISTER_ACTIVATION(erf, ActivationOp<Erf>);
 PLO_REGISTER_ACTIVATION(exp, ActivationOp<Exp>);
 PLO_REGISTER_ACTIVATION(floor, ActivationOp<Floor>);
+PLO_REGISTER_ACTIVATION(hard_swish, ActivationOp<HardSwish>);
 PLO_REGISTER_ACTIVATION(leaky_relu, ActivationOp<LeakyRelu>);
 PLO_REGISTER_ACTIVATION(log, ActivationOp<Log>);
 PLO_REGISTER_ACTIVATION(relu, ActivationOp<Relu>);
+PLO_REGISTER_ACTIVATION(rint, ActivationOp<Rint>);
 PLO_REGISTER_ACTIVATION(sigmoid, ActivationOp<Sigmoid>);
+PLO_REGISTER_ACTIVATION(sin, ActivationOp<Sin>);
+PLO_REGISTER_ACTIVATION(softplus, ActivationOp<Softplus>);
 PLO_REGISTER_ACTIVATION(sqrt, ActivationOp<Sqrt>);
 PLO_REGISTER_ACTIVATION(swish, ActivationOp<Swish>);
 PLO_REGISTER_ACTIVATION(tanh, ActivationOp<Tanh>);

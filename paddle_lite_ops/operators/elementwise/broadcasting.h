@@ -48,11 +48,14 @@ inline void InferBroadcast(ShapeContext& c, std::initializer_list<const char*> s
   c.SetOutput("Out", shape, dtype, order);
 }
 
-enum class Operands : uint8_t { kFloats, kNumbers, kCompared };
+enum class Operands : uint8_t { kFloats, kIntegers, kNumbers, kCompared };
 
 inline void DeclareBinary(OpMaker& op, Operands operands) {
   const bool floats = operands == Operands::kFloats, compares = operands == Operands::kCompared;
-  op.AddInput("X", floats ? "A floating-point tensor." : "A tensor of numbers.").InEitherOrder();
+  const bool integers = operands == Operands::kIntegers;
+  op.AddInput("X", floats ? "A floating-point tensor."
+                          : (integers ? "A tensor of integers." : "A tensor of numbers."))
+      .InEitherOrder();
   op.AddInput("Y", "Another, of the same dtype.").InEitherOrder();
   op.AddOutput("Out", compares ? "The result, bool." : "The result.");
   op.AddAttr<int>("axis",
@@ -62,7 +65,8 @@ inline void DeclareBinary(OpMaker& op, Operands operands) {
       .SetDefault(-1);
   op.SetInferShape([=](ShapeContext& c) {
     const DType dtype = c.Input("X").dtype();
-    c.RequireDType("X", floats ? Floats::List() : Numbers::List());
+    c.RequireDType(
+        "X", floats ? Floats::List() : (integers ? Types<PLO_INTEGERS>::List() : Numbers::List()));
     c.RequireDType("Y", {dtype});
     InferBroadcast(c, {"X", "Y"}, c.Attr<int64_t>("axis"), compares ? DType::kBool : dtype);
   });

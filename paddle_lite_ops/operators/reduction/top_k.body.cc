@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "math/elementwise/fill.h"
+#include "math/reduction/reduce.h"
 #include "paddle_lite_ops/operators/common/scalar_body.h"
 
 namespace plo::detail {
@@ -12,17 +13,24 @@ void DeclareTopK(OpMaker& op) {
   op.AddComment(
       "The k largest elements along the last axis, largest first. The first of equals comes first, "
       "and a NaN before numbers.");
-  op.AddInput("X", "A floating-point tensor.");
+  op.AddInput("X", "A tensor of floats, int32 or int64.");
+  op.AddInput("Like", "Its last size takes the place of k. Its values are not read.")
+      .AsDispensable()
+      .AsShapeOnly()
+      .InEitherOrder();
   op.AddOutput("Out", "The values.");
   op.AddOutput("Indices", "Their positions, in int64.");
   op.AddAttr<int64_t>("k", "How many.").GreaterThan(0).SetDefault(1);
   op.SetInferShape([](ShapeContext& c) {
-    c.RequireDType("X", Floats::List());
+    c.RequireDType("X", Reducible::List());
     Shape shape = c.Input("X").shape();
     c.Require(!shape.empty(), "X", "must have an axis");
-    c.Require(shape.back() >= c.Attr<int64_t>("k"), "k",
+    const bool is_lent = c.HasInput("Like");
+    if (is_lent) c.Require(!c.Input("Like").shape().empty(), "Like", "must have an axis");
+    const Dim k = is_lent ? c.Input("Like").shape().back() : Dim(c.Attr<int64_t>("k"));
+    c.Require(shape.back() >= k, is_lent ? "Like" : "k",
               "must be at most the size of the last axis, {}", shape.back());
-    shape.back() = c.Attr<int64_t>("k");
+    shape.back() = k;
     c.SetOutput("Out", shape, c.Input("X").dtype());
     c.SetOutput("Indices", shape, DType::kInt64);
   });
@@ -35,7 +43,9 @@ struct Ranking {
   PLO_BODY bool operator()(int64_t a, int64_t b) const {
     if (a >= length || b >= length) return a < b;
     const Compute<T> x = row[a], y = row[b];
-    if (std::isnan(x) != std::isnan(y)) return std::isnan(x);
+    if constexpr (!std::is_integral_v<T>) {
+      if (std::isnan(x) != std::isnan(y)) return std::isnan(x);
+    }
     return x > y || (!(x < y) && a < b);
   }
 
@@ -72,7 +82,8 @@ struct Exchange {
 template <typename T, typename Loops>
 void TopK(const KernelContext& c, Loops on) {
   const InputTensor x = c.Input("X");
-  const int64_t k = c.Attr<int64_t>("k"), length = x.shape().back(), count = x.numel() / length;
+  const int64_t k = c.Output("Out").shape().back(), length = x.shape().back();
+  const int64_t count = k == 0 ? 0 : x.numel() / length;
   const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
   const Ranked<T> rows{x.data<T>(), length, room, on.template Scratch<int64_t>(count * room)};
   on.ForEach(count * room, Scalar{[=] PLO_BODY(int64_t i) { rows.order[i] = i & (room - 1); }});
@@ -101,19 +112,19 @@ void TopK(const KernelContext& c, Loops on) {
 template <typename T, typename Loops>
 void TopKGrad(const KernelContext& c, Loops on) {
   const OutputTensor x_grad = c.Output("X@GRAD");
-  const int64_t k = c.Attr<int64_t>("k"), length = x_grad.shape().back();
+  const int64_t k = c.Input("Indices").shape().back(), length = x_grad.shape().back();
   const auto* indices = c.Input("Indices").data<int64_t>();
   const T* upstream = c.Input("Out@GRAD").data<T>();
   T* gradient = x_grad.data<T>();
   if (on.runs()) FillZeros(on.target(), x_grad.dtype(), gradient, x_grad.numel());
-  on.ForEach(x_grad.numel() / length * k, Scalar{[=] PLO_BODY(int64_t i) {
+  on.ForEach(c.Input("Indices").numel(), Scalar{[=] PLO_BODY(int64_t i) {
                if (indices[i] >= 0 && indices[i] < length)
                  gradient[Quotient(i, k) * length + indices[i]] = upstream[i];
              }});
 }
 
 REGISTER_OP(top_k, DeclareTopK);
-REGISTER_OP_KERNELS(top_k, TopK, PLO_FLOATS);
+REGISTER_OP_KERNELS(top_k, TopK, PLO_FLOATS, int32_t, int64_t);
 REGISTER_OP_KERNELS(top_k_grad, TopKGrad, PLO_FLOATS);
 
 }  // namespace

@@ -1,5 +1,7 @@
 // `resize`, and Paddle's ops for it.
 
+#include <cmath>
+
 #include "paddle_lite_ops/operators/common/choice_attr.h"
 #include "paddle_lite_ops/operators/common/fill_value.h"
 #include "paddle_lite_ops/operators/common/finite_attr.h"
@@ -42,7 +44,8 @@ void AddSlots(OpMaker& op, const char* type) {
   op.AddGradOp().ReadsGrad("Out").SetGradMaker([type](GradContext& g) {
     AttributeMap attrs = g.Attrs();
     attrs.erase("extrapolation_value");
-    const VarMap inputs = {{"X", {g.OutputGrad("X@GRAD")}}, {"Like", g.Inputs("Like")}};
+    VarMap inputs = {{"X", {g.OutputGrad("X@GRAD")}}, {"Like", g.Inputs("Like")}};
+    if (std::string_view(type) == "resize") inputs["Scales"] = g.Inputs("Scales");
     g.SetInputGrad("Out@GRAD", g.Append(type, inputs, attrs).at("Out")[0]);
   });
 }
@@ -69,12 +72,27 @@ ResizeOptions ReadResize(const AttrReader& attrs) {
   return options;
 }
 
+double ScaleOf(int64_t length) { return std::ldexp(static_cast<double>(length), -40); }
+
+ResizeOptions ReadResizeRequest(const KernelRequest& request) {
+  ResizeOptions options = ReadResize(request);
+  for (size_t i = 0; i < request.InputCount("Scales"); ++i)
+    options.scale.push_back(ScaleOf(request.Input("Scales", i).numel()));
+  return options;
+}
+
 void DeclareResize(OpMaker& op) {
   op.AddComment(
       "Resizes 1 to 3 spatial axes.\n\n"
       "docs/sampling.md gives the rule, and `conventions` the attributes for each other system. "
       "uint8 is computed in float32 and rounded once.");
   AddSlots(op, "resize");
+  op.AddInput("Scales",
+              "Instead of scale, one for each spatial axis: a list whose length is the scale times "
+              "2^40. Its values are not read; see `sized`.")
+      .AsDuplicable()
+      .AsDispensable()
+      .AsShapeOnly();
   op.AddAttr<std::vector<int64_t>>("size", "The spatial sizes of Out, or one for all.")
       .AsOptional()
       .HasLength({1, 2, 3})
@@ -125,7 +143,17 @@ void DeclareResize(OpMaker& op) {
       .SetDefault(false);
   AddLayout(op, "data_format");
   op.SetInferShape([](ShapeContext& c) {
-    InferResize(c, ReadResize(c), 1, 3);
+    ResizeOptions options = ReadResize(c);
+    PLO_ENFORCE(!c.HasInput("Scales") ||
+                    (options.scale.empty() && options.size.empty() && !c.HasInput("Like")),
+                "Scales takes the place of Like, size and scale");
+    for (const VarInfo& lender : c.Inputs("Scales")) {
+      c.Require(lender.shape().size() == 1, "Scales", "must hold lists");
+      const Dim& length = lender.shape()[0];
+      c.Require(length > 0, "Scales", "must not be empty");
+      options.scale.push_back(length.known() ? ScaleOf(length.value()) : std::nan(""));
+    }
+    InferResize(c, options, 1, 3);
     RequireValueFits(c, "extrapolation_value", c.Input("X").dtype());
   });
 }
@@ -212,7 +240,7 @@ class ResizeKernel : public KernelPlan {
   bool backward_;
 };
 
-KernelTable Kernels(ResizeOptions (*read)(const AttrReader&), bool backward) {
+KernelTable Kernels(const std::function<ResizeOptions(const KernelRequest&)>& read, bool backward) {
   return ImportKernels(
       ResizeKernels(),
       [=](const KernelRequest& request, const ResizePlanner& planner) -> KernelChoice {
@@ -229,7 +257,7 @@ KernelTable Kernels(ResizeOptions (*read)(const AttrReader&), bool backward) {
 #define PLO_REGISTER_INTERP(type, method) \
   PLO_REGISTER_RESIZE(type, ReadInterp, [](OpMaker& op) { DeclareInterp(op, #type, method); })
 
-PLO_REGISTER_RESIZE(resize, ReadResize, DeclareResize);
+PLO_REGISTER_RESIZE(resize, ReadResizeRequest, DeclareResize);
 PLO_REGISTER_INTERP(nearest_interp, Method::kNearest);
 PLO_REGISTER_INTERP(linear_interp, Method::kLinear);
 PLO_REGISTER_INTERP(bilinear_interp, Method::kBilinear);

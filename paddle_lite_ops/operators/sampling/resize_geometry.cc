@@ -13,7 +13,9 @@ T EntryOf(const std::vector<T>& list, size_t axis) {
   return list[list.size() == 1 ? 0 : axis];
 }
 
+// A scale of NaN is not known yet.
 Dim Scaled(const Dim& size, double scale, ScaleArithmetic arithmetic) {
+  if (std::isnan(scale)) return Dim::Unknown("(a size times an unknown scale)");
   const bool has_few_bits = scale * 256 == std::floor(scale * 256);
   if (arithmetic == ScaleArithmetic::kExact || has_few_bits) return size * scale;
   if (!size.known()) return Dim::Unknown("(a size times a scale, in floating point)");

@@ -49,4 +49,5 @@ def load(
         raise TypeError(f"onnx.load: scope must be a Scope, got {type(scope).__name__}")
     if not isinstance(input_shapes, Mapping | None):
         raise TypeError(f"onnx.load: input_shapes must be a dict, got {input_shapes!r}")
-    return import_model(Model.read(path), scope, input_shapes or {}, {}, optimize=optimize)
+    model, shapes = Model.read(path), input_shapes or {}
+    return import_model(model, scope, shapes, {}, optimize=optimize, measures_inputs=True)

@@ -1,5 +1,6 @@
 """What an ONNX op's builder works with, and the table of builders."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -10,7 +11,18 @@ from .. import _core
 from .._graph._program import Program, Variable
 from .._registry import _op_function
 from .._registry._registry import op_info
-from ._sizes import NeedsInputs, Size, dtype_in, needs_sizes, sizes_of
+from ._sizes import (
+    NeedsInputs,
+    Number,
+    Size,
+    Step,
+    dtype_in,
+    is_float,
+    needs_sizes,
+    settled,
+    sizes_of,
+)
+from ._steps import as_factors, as_steps
 
 Array = NDArray[Any]
 Value = Variable | Array  # An array is a constant, or holds sizes.
@@ -75,14 +87,16 @@ def constant_in(value: Value, label: str = "an operand", *, sizes: bool = False)
 class Builder:
     """Appends ops to a program. Those that read only constants run at once instead."""
 
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, reserved: Iterable[str], measures_inputs: bool) -> None:
+        """Without `measures_inputs`, an input that holds sizes must become a constant."""
         self.program = Program()
         self.values: dict[str, Array] = {}
         self.opset = 1  # The current node's.
         self.stem = ""  # For the names of the current node's variables.
         self.wanted: list[bool] = []  # For each output of the current node, whether it is read.
         self.named: list[bool] = []  # And whether it is there at all.
-        self._taken = set(reserved)
+        self._taken, self._measures_inputs = set(reserved), measures_inputs
+        self._measured: dict[Variable, Array] = {}
         self._constants: dict[int, tuple[Array, str]] = {}
         self._functions: dict[str, Callable[..., Any]] = {}
 
@@ -128,18 +142,35 @@ class Builder:
         }
         made = core.append(type, inputs, {}, attrs, self._new_name(), "")
         results = [
-            Variable(self.program, made[slot.name][0])
+            Variable(self.program, number)
             for slot in info.outputs
             if not slot.intermediate
+            for number in made[slot.name]
         ]
         return results[0] if len(results) == 1 else tuple(results)
 
+    def needs_value_of(self, value: Value) -> bool:
+        """Whether it is an input that must become a constant to give sizes."""
+        return (
+            not self._measures_inputs
+            and isinstance(value, Variable)
+            and value in self.program.inputs
+        )
+
     def known(self, value: Value, label: str, *, sizes: bool = False) -> Array:
-        """An input that the program needs as an attribute, and so could take from a model's input."""
-        if isinstance(value, Variable) and value in self.program.inputs:
+        """An input that the program needs as an attribute, and so could take from a model's input.
+
+        With `sizes` it may hold unknown ones, and those may come from integer data.
+        """
+        if not isinstance(value, Variable):
+            return constant_in(value, label, sizes=sizes)
+        fits = sizes and dtype_in(value).kind in "iu" and -1 not in shape_of(value)
+        if fits and not self.needs_value_of(value):
+            return self._measure(value)
+        if value in self.program.inputs:
             message = f"{label} from the input {value.name!r}, not a constant"
             raise NeedsInputs(message, frozenset([value.name]))
-        return constant_in(value, label, sizes=sizes)
+        return constant_in(value, label)
 
     def entries(self, value: Value, label: str, *, sizes: bool = False) -> list[Any]:
         """Of an input that lists integers. With `sizes` some may be unknown."""
@@ -149,6 +180,27 @@ class Builder:
                 f"{label} must be a list of integers, got {dtype_in(array)}{list(array.shape)}"
             )
         return list(array.tolist())
+
+    def size(self, value: Value, label: str) -> Any:
+        """Of an input that is one integer, which may be unknown."""
+        array = self.known(value, label, sizes=True)
+        if dtype_in(array).kind not in "iu" or array.size != 1:
+            raise ValueError(
+                f"{label} must be one integer, got {dtype_in(array)}{list(array.shape)}"
+            )
+        return array.item()
+
+    def tensor_of(self, number: Number) -> Array:
+        """Without axes, in int64 or float64."""
+        return settled(
+            np.array(number, object), np.dtype("float64" if is_float(number) else "int64")
+        )
+
+    def sized(self, sizes: Sequence[Number]) -> Variable:
+        """For an input that only lends its sizes."""
+        lenders, attrs = as_steps(sizes)
+        result: Variable = self.append("sized", [lenders], attrs)
+        return result
 
     def integers(self, value: Value | Sequence[int], label: str) -> list[int]:
         """From an input, or the attribute that older opsets had instead."""
@@ -161,7 +213,7 @@ class Builder:
 
     def cast(self, x: Value, dtype: object) -> Value:
         wanted = _core.to_dtype(dtype)
-        return x if x.dtype == wanted else self.op("cast", x, out_dtype=wanted)
+        return x if dtype_in(x) == wanted else self.op("cast", x, out_dtype=wanted)
 
     def widen(self, x: Value) -> Value:
         """For a formula of several ops, which would lose digits or overflow in 16 bits."""
@@ -182,7 +234,7 @@ class Builder:
         if 0 not in numbers and not any(isinstance(size, Size) for size in kept):
             result: Value = self.append("reshape", [[x]], {"shape": kept})
             return result
-        lenders, attrs = _borrowed(sizes)
+        lenders, attrs = self._borrowed(sizes)
         borrowing: Value = self.append("reshape_as", [[x], lenders], attrs)
         return borrowing
 
@@ -200,26 +252,39 @@ class Builder:
         return self.reshape(result, sizes_of(whole)) if may_grow else result
 
     def fill(self, sizes: Sequence[Size | int], value: Array) -> Value:
-        lenders, attrs = _borrowed(sizes)
+        lenders, attrs = self._borrowed(sizes)
         if not lenders:
             return np.broadcast_to(value.reshape(()), attrs["shape"])
         attrs |= {"value": _as_attribute(value, "a value"), "dtype": value.dtype}
         result: Value = self.append("fill_as", [lenders], attrs)
         return result
 
+    def _borrowed(self, sizes: Sequence[Size | int]) -> tuple[list[Variable], dict[str, Any]]:
+        stepped = [size for size in dict.fromkeys(sizes) if isinstance(size, Size) and size.step]
+        lent = dict(zip(stepped, sizes_of(self.sized(stepped)), strict=True)) if stepped else {}
+        return as_factors([lent.get(size, size) for size in sizes])  # type: ignore[arg-type]
+
     def _computed(self, sizes: Array) -> Variable:
         """A tensor of sizes, for an op that takes it as data."""
-        parts = []
-        for size in sizes.flat:
-            part: Value = np.array([size.constant if isinstance(size, Size) else size], np.int64)
-            for axis in size.axes if isinstance(size, Size) else ():
-                # No op gives a size, but it is the position of a 1 behind that many zeros.
-                zeros = self.fill([Size(1, (axis,))], np.zeros((), np.uint8))
-                marked = self.op("pad", zeros, paddings=[0, 1], pad_value=1)
-                part = self.op("elementwise_mul", part, self.op("arg_max", marked, keepdims=True))
-            parts.append(part)
-        joined = self.reshape(self.op("concat", parts), sizes.shape)
-        return self.variable(self.cast(joined, dtype_in(sizes)))
+        plain = float if dtype_in(sizes).kind == "f" else int
+        lenders, attrs = as_steps(
+            [one if isinstance(one, Size) else plain(one) for one in sizes.flat]
+        )
+        listed = self.cast(self.append("size_values", [lenders], attrs), dtype_in(sizes))
+        return self.variable(self.reshape(listed, sizes.shape))
+
+    def _measure(self, data: Variable) -> Array:
+        """Integer data as a tensor of sizes."""
+        shape = shape_of(data)
+        if data not in self._measured:
+            sizes = np.empty(math.prod(shape), object)
+            if sizes.size:
+                listed = self.reshape(self.cast(data, "int64"), [sizes.size])
+                lenders = self.append("as_sizes", [[listed]], {})
+                for at, lender in enumerate(lenders if sizes.size > 1 else [lenders]):
+                    sizes[at] = Size(step=Step("sub", tuple(sizes_of(lender)), of_data=True))
+            self._measured[data] = settled(sizes.reshape(shape), dtype_in(data))
+        return self._measured[data]
 
     def _new_name(self) -> str:
         number = 0
@@ -234,17 +299,3 @@ def _as_attribute(array: Array, label: str) -> float:
     if isinstance(number, int) and float(number) != number:
         raise NotImplementedError(f"{label} that float64 cannot hold")
     return float(number)
-
-
-def _borrowed(sizes: Sequence[Size | int]) -> tuple[list[Variable], dict[str, Any]]:
-    """The input Like and the attributes that spell these sizes."""
-    lenders: dict[Variable, int] = {}
-    factors = [
-        entry
-        for axis, size in enumerate(sizes)
-        if isinstance(size, Size)
-        for lender, lent in size.axes
-        for entry in (axis, lenders.setdefault(lender, len(lenders)), lent)
-    ]
-    shape = [size.constant if isinstance(size, Size) else int(size) for size in sizes]
-    return list(lenders), {"shape": shape, "factors": factors}

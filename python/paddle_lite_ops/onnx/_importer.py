@@ -22,12 +22,24 @@ from ._sizes import NeedsInputs, dtype_in, settled
 # The builders follow the specification up to here.
 NEWEST_OPSET = 29
 _STATISTICS = ("Mean", "Variance")
+# Exporters write these outside the opsets whose schemas have them, and ONNX Runtime's optimizer too.
+_TAKEN_IN_ANY_OPSET = {
+    "GroupNormalization": (21, NEWEST_OPSET),
+    "LayerNormalization": (17, NEWEST_OPSET),
+    "Scatter": (9, 10),
+    "ThresholdedRelu": (10, NEWEST_OPSET),
+    "Upsample": (1, 9),
+}
+_EXPERIMENTAL = (
+    *("Affine", "Crop", "DynamicSlice", "ImageScaler", "ParametricSoftplus", "ScaledTanh"),
+    "SimplifiedLayerNormalization",
+)
 
 
 class _Importer:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, measures_inputs: bool) -> None:
         self.model = model
-        self.builder = Builder(model.names)
+        self.builder = Builder(model.names, measures_inputs)
         self.read = {*model.outputs, *(name for node in model.nodes for name in node.reads)} - {""}
         # None stands for what depends on something unsupported.
         self.values: dict[str, Value | None] = {}
@@ -109,7 +121,10 @@ class _Importer:
             for attribute in node.attributes
             if not _is_hint(attribute.name)
         }
-        self.check(node)
+        if _has_schema(node):
+            self.check(node)
+        else:
+            _check_counts(node, function)
         inputs = [self.look_up(name) if name else None for name in node.inputs]
         if any(name and value is None for name, value in zip(node.inputs, inputs, strict=True)):
             return ()
@@ -134,20 +149,20 @@ class _Importer:
         return isinstance(self.values.get(name), Variable) and name not in self.of_data
 
     def find_builder(self, node: Node) -> Any:
-        if node.domain not in STANDARD_DOMAINS:
-            return self.refuse(f"{node.domain}.{node.op_type}", node.where)
-        if node.op_type not in BUILDERS:
-            return self.refuse(node.op_type, node.where)
-        parameters = inspect.signature(BUILDERS[node.op_type]).parameters.values()
+        is_standard = node.domain in STANDARD_DOMAINS
+        name = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
+        if name not in BUILDERS or ("." in node.op_type and is_standard):
+            return self.refuse(name, node.where)
+        parameters = inspect.signature(BUILDERS[name]).parameters.values()
         taken = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
         unknown = [
             one.name for one in node.attributes if one.name not in taken and not _is_hint(one.name)
         ]
-        for name in unknown:
-            self.refuse(f"{node.op_type} with the attribute {name}", node.where)
-        if node.opset > NEWEST_OPSET and _changed_since(node.op_type, node.opset):
-            return self.refuse(f"{node.op_type} of opset {node.opset}", node.where)
-        return None if unknown else BUILDERS[node.op_type]
+        for attribute in unknown:
+            self.refuse(f"{name} with the attribute {attribute}", node.where)
+        if node.opset > NEWEST_OPSET and _has_schema(node) and _changed_since(name, node.opset):
+            return self.refuse(f"{name} of opset {node.opset}", node.where)
+        return None if unknown else BUILDERS[name]
 
     def check(self, node: Node) -> None:
         """Against the op's schema, so that builders can rely on counts and types."""
@@ -213,9 +228,24 @@ def _is_hint(attribute: str) -> bool:
     return attribute == "consumed_inputs" or str(attribute).startswith("__")
 
 
+def _has_schema(node: Node) -> bool:
+    return node.domain in STANDARD_DOMAINS and node.op_type not in _EXPERIMENTAL
+
+
+def _check_counts(node: Node, function: Any) -> None:
+    parameters = inspect.signature(function).parameters.values()
+    inputs = [one for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD][1:]
+    least = sum(one.default is one.empty for one in inputs)
+    takes_any = any(one.kind is one.VAR_POSITIONAL for one in parameters)
+    if len(list(filter(None, node.inputs[:least]))) < least or (
+        len(node.inputs) > len(inputs) and not takes_any
+    ):
+        raise ValueError(f"it must have from {least} to {len(inputs)} inputs, got {node.inputs}")
+
+
 def _schema_opset(node: Node) -> int:
-    # ONNX Runtime had this op before ONNX did, and its optimizer writes it under any opset.
-    return max(node.opset, 17) if node.op_type == "LayerNormalization" else node.opset
+    first, last = _TAKEN_IN_ANY_OPSET.get(node.op_type, (1, node.opset))
+    return max(min(node.opset, last), first)
 
 
 def _schema_of(node: Node) -> Any:
@@ -229,6 +259,8 @@ def _typed(result: Any, node: Node, inputs: Sequence[Value | None]) -> Value | N
     array = np.asarray(result)
     if array.dtype != object:
         return array
+    if array.dtype.metadata or not _has_schema(node):
+        return settled(array, dtype_in(array))
     schema = _schema_of(node)
     alike = [
         value
@@ -296,9 +328,13 @@ def import_model(
     constants: Mapping[str, Array],
     *,
     optimize: bool = True,
+    measures_inputs: bool = False,
 ) -> Program:
-    """`shapes` narrows the shapes of inputs, and `constants` takes the place of some."""
-    importer = _Importer(model)
+    """`shapes` narrows the shapes of inputs, and `constants` takes the place of some.
+
+    With `measures_inputs` the program reads the inputs that hold sizes at each run.
+    """
+    importer = _Importer(model, measures_inputs)
     with model.explaining():
         importer.add_inputs(shapes, constants)
         for node in model.nodes:

@@ -122,8 +122,8 @@ class Graph:
             if size < 0
         ]
         return [
-            core.all_shapes_at({unknown: random.randrange(256, 4096) for unknown in unknowns})
-            for _ in range(_PROBES)
+            core.all_shapes_at({unknown: random.randrange(256, 4096) for unknown in unknowns}, seed)
+            for seed in range(_PROBES)
         ]
 
     def rewrite(self, rule: Callable[["Graph", Description], Description | None]) -> None:

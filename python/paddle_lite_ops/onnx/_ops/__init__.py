@@ -1,5 +1,35 @@
 """The builders of ONNX's ops, by family."""
 
-from . import arithmetic, layers, shapes, windows
+from . import (
+    activations,
+    arithmetic,
+    attention,
+    dialects,
+    einsum,
+    indexing,
+    layers,
+    logic,
+    reductions,
+    regions,
+    resizing,
+    shapes,
+    slicing,
+    windows,
+)
 
-__all__ = ["arithmetic", "layers", "shapes", "windows"]
+__all__ = [
+    "activations",
+    "arithmetic",
+    "attention",
+    "dialects",
+    "einsum",
+    "indexing",
+    "layers",
+    "logic",
+    "reductions",
+    "regions",
+    "resizing",
+    "shapes",
+    "slicing",
+    "windows",
+]

@@ -1,4 +1,4 @@
-"""Builders for the ops that work element by element."""
+"""Builders for arithmetic and casts."""
 
 import functools
 import math
@@ -8,135 +8,161 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from .._builder import (
-    BUILDERS,
-    Array,
-    Builder,
-    Value,
-    builds,
-    constant_in,
-    rank_of,
-    require_one_dtype,
-)
+from .. import _sizes
+from .._builder import BUILDERS, Array, Builder, Value, builds, rank_of, require_one_dtype, shape_of
 from .._model import dtype_of, is_supported
-from .._sizes import divide, dtype_in, equal, needs_sizes, settled, sizes_of
+from .._sizes import SIZE_DTYPES, Number, calculate, dtype_in, is_float, needs_sizes
+from .elementwise import as_sizes, binary, combine, is_constant, number_like, of_rank
 
 
-def _lined_up(b: Builder, x: Value, y: Value, broadcast: int, axis: int | None) -> Value:
-    """Before opset 7, y could start at any axis of x."""
-    if not broadcast or axis is None:
-        return y
-    first = axis + rank_of(x) * (axis < 0)
-    return b.reshape(y, sizes_of(y) + [1] * (rank_of(x) - first - rank_of(y)))
-
-
-def _of_rank(b: Builder, x: Value, rank: int) -> Value:
-    """As broadcasting against one number with that many axes leaves it."""
-    return b.reshape(x, [*[1] * (rank - rank_of(x)), *sizes_of(x)])
+def is_integer(x: Value) -> bool:
+    return dtype_in(x).kind in "iu"
 
 
 def add(b: Builder, x: Value, y: Value) -> Any:
-    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        return np.asarray(x + y)
-    return b.op("elementwise_add", x, y)
+    return combine(b, np.add, "add", "elementwise_add", x, y)
 
 
 def multiply(b: Builder, x: Value, y: Value) -> Any:
-    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        return np.asarray(x * y)
-    return b.op("elementwise_mul", x, y)
+    return combine(b, np.multiply, "mul", "elementwise_mul", x, y)
 
 
 @builds("Neg")
 def negate(b: Builder, x: Value) -> Any:
-    return multiply(b, x, np.array(-1).astype(dtype_in(x)))
+    return multiply(b, x, number_like(x, -1))
 
 
 def subtract(b: Builder, x: Value, y: Value) -> Any:
-    return add(b, x, negate(b, y))
+    # The passes fold a constant term, and so know only sums.
+    if is_constant(y) and not isinstance(x, np.ndarray):
+        return add(b, x, negate(b, y))
+    return combine(b, np.subtract, "sub", "elementwise_sub", x, y)
 
 
-def _divide(b: Builder, x: Value, y: Value) -> Any:
-    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and dtype_in(x).kind in "iu":
-        quotients = np.asarray(np.frompyfunc(divide, 2, 1)(x, y), object)
-        return quotients if object in (x.dtype, y.dtype) else quotients.astype(x.dtype)
-    return b.op("elementwise_div", x, y)
+def complement(b: Builder, x: Value) -> Any:
+    """Reverses the order of numbers, without overflow. It is its own inverse."""
+    return subtract(b, number_like(x, -1), x) if is_integer(x) else negate(b, x)
 
 
-def _power(b: Builder, x: Value, y: Value) -> Any:
-    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        base, exponent = constant_in(x, "a base"), constant_in(y, "an exponent")
-        if base.dtype.kind in "iu" and exponent.dtype.kind in "iu":
-            # NumPy refuses negative exponents. They leave a whole number only of 1 and -1.
-            powers = np.power(base.astype(np.int64), np.abs(exponent.astype(np.int64)))
-            return np.where((exponent < 0) & (np.abs(base) > 1), 0, powers).astype(x.dtype)
-        return np.power(base.astype(np.float64), exponent.astype(np.float64)).astype(x.dtype)
-    return _of_rank(b, b.op("pow", x, factor=b.number(y, "an exponent")), rank_of(y))
+def _require_divisor(y: Value) -> None:
+    if is_constant(y) and is_integer(y) and not np.all(y):
+        raise ValueError("an integer must not be divided by zero")
 
 
-def _equal(b: Builder, x: Value, y: Value) -> Array:
-    first, second = (constant_in(value, sizes=True) for value in (x, y))
-    compare = np.frompyfunc(equal, 2, 1) if object in (first.dtype, second.dtype) else np.equal
-    return np.asarray(compare(first, second), bool)
-
-
-def _binary(combine: Callable[[Builder, Value, Value], Any]) -> Callable[..., Any]:
-    def build(
-        b: Builder, x: Value, y: Value, *, axis: int | None = None, broadcast: int = 0
-    ) -> Any:
-        if combine is not _power:
-            require_one_dtype(x, y)
-        return combine(b, x, _lined_up(b, x, y, broadcast, axis))
-
-    return build
-
-
-def _unary(type: str, **attrs: float) -> Callable[..., Any]:
-    return lambda b, x: b.op(type, x, **attrs)
-
-
-def _of_constants(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda b, *operands: function(*(constant_in(value) for value in operands))
-
-
-BUILDERS.update(
-    Add=_binary(add),
-    Div=_binary(_divide),
-    Equal=_binary(_equal),
-    Mul=_binary(multiply),
-    Pow=_binary(_power),
-    Sub=_binary(subtract),
-    Erf=_unary("erf"),
-    Exp=_unary("exp"),
-    Log=_unary("log"),
-    Reciprocal=_unary("pow", factor=-1),
-    Relu=_unary("relu"),
-    Sigmoid=_unary("sigmoid"),
-    Sqrt=_unary("sqrt"),
-    Tanh=_unary("tanh"),
-    Ceil=_of_constants(np.ceil),
-    Floor=_of_constants(np.floor),
-)
-
-
-@builds("Abs")
-def absolute(b: Builder, x: Value) -> Any:
-    return np.abs(constant_in(x)) if isinstance(x, np.ndarray) else b.op("abs", x)
+def divide(b: Builder, x: Value, y: Value) -> Any:
+    _require_divisor(y)
+    if not is_integer(x):
+        return combine(b, np.divide, "div", "elementwise_div", x, y)
+    of_data = functools.partial(b.op, "elementwise_floordiv", truncate=True)
+    return combine(b, lambda x, y: (x - np.fmod(x, y)) // y, _sizes.divide, of_data, x, y)
 
 
 @builds("Mod")
 def remainder(b: Builder, x: Value, y: Value, *, fmod: int = 0) -> Any:
     require_one_dtype(x, y)
-    dividend, divisor = constant_in(x), constant_in(y)
-    if divisor.dtype.kind in "iu" and not divisor.all():
-        raise ValueError("an integer must not be divided by zero")
-    return (np.fmod if fmod else np.mod)(dividend, divisor)
+    _require_divisor(y)
+    of_data = functools.partial(b.op, "elementwise_mod", truncate=bool(fmod))
+    if not is_constant(x, y) and not is_integer(x):
+        return of_data(x, y)
+
+    def of_sizes(x: Any, y: Any) -> Any:
+        return x - (_sizes.divide(x, y) if fmod else x // y) * y
+
+    return combine(b, np.fmod if fmod else np.mod, of_sizes, of_data, x, y)
 
 
-@builds("Where")
-def where(b: Builder, condition: Value, x: Value, y: Value) -> Array:
-    require_one_dtype(x, y)
-    return np.where(*(constant_in(value, sizes=True) for value in (condition, x, y)))
+def _constant_power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind in "iu" and exponent.dtype.kind in "iu":
+        # NumPy refuses negative exponents. They leave a whole number only of 1 and -1.
+        powers = np.power(base.astype(np.int64), np.abs(exponent.astype(np.int64)))
+        return np.where((exponent < 0) & (np.abs(base) > 1), 0, powers).astype(base.dtype)
+    return np.power(base.astype(np.float64), exponent.astype(np.float64)).astype(base.dtype)
+
+
+def power(b: Builder, x: Value, y: Value) -> Any:
+    if is_constant(x, y):
+        return _constant_power(np.asarray(x), np.asarray(y))
+    if as_sizes(x, y) is None and is_constant(y) and np.size(y) == 1 and not is_integer(x):
+        return of_rank(b, b.op("pow", x, factor=b.number(y, "an exponent")), rank_of(y))
+    whole = is_integer(x) and is_integer(y) and as_sizes(x, y) is None
+    same = dtype_in(x) == dtype_in(y) and not is_integer(x)
+    common = dtype_in(x) if same else np.dtype("int64" if whole else "float64")
+    operands = (converted(b, one, common) for one in (x, y))
+    return converted(b, combine(b, np.power, "pow", "elementwise_pow", *operands), dtype_in(x))
+
+
+def _rounding(step: str, of_data: Callable[[Builder, Value], Any]) -> Callable[..., Any]:
+    def build(b: Builder, x: Value) -> Any:
+        if is_integer(x):
+            return x
+        return combine(b, getattr(np, step), step, functools.partial(of_data, b), x)
+
+    return build
+
+
+ceil = _rounding("ceil", lambda b, x: negate(b, b.op("floor", negate(b, x))))
+
+
+@builds("Sqrt")
+def square_root(b: Builder, x: Value) -> Any:
+    if is_integer(x):
+        return converted(b, square_root(b, converted(b, x, np.dtype("float64"))), dtype_in(x))
+    return combine(b, np.sqrt, "sqrt", "sqrt", x)
+
+
+@builds("Reciprocal")
+def reciprocal(b: Builder, x: Value) -> Any:
+    return divide(b, number_like(x, 1), x) if as_sizes(x) else b.op("pow", x, factor=-1)
+
+
+def _is_one_float(x: Value) -> bool:
+    return is_constant(x) and np.size(x) == 1 and not is_integer(x) and not np.isnan(x).any()
+
+
+def _extreme(name: str, bound: str) -> Callable[[Builder, Value, Value], Any]:
+    def of_two(b: Builder, x: Value, y: Value) -> Any:
+        if _is_one_float(x):
+            x, y = y, x
+        # Some exporters spell a clip so, and that can be fused.
+        if _is_one_float(y) and not isinstance(x, np.ndarray):
+            return of_rank(b, b.op("clip", x, **{bound: b.number(y, "a bound")}), rank_of(y))
+        return combine(b, getattr(np, f"{name}imum"), name, f"elementwise_{name}", x, y)
+
+    return of_two
+
+
+maximum, minimum = _extreme("max", "min"), _extreme("min", "max")
+
+
+def _of_any_number(function: Callable[[Builder, Value, Value], Any]) -> Callable[..., Any]:
+    def build(b: Builder, *operands: Value) -> Any:
+        require_one_dtype(*operands)
+        return functools.reduce(functools.partial(function, b), operands)
+
+    return build
+
+
+BUILDERS.update(
+    Add=binary(add),
+    Ceil=ceil,
+    Div=binary(divide),
+    Floor=_rounding("floor", lambda b, x: b.op("floor", x)),
+    Max=_of_any_number(maximum),
+    Min=_of_any_number(minimum),
+    Mul=binary(multiply),
+    Pow=binary(power, one_dtype=False),
+    Round=_rounding("rint", lambda b, x: b.op("rint", x)),
+    Sub=binary(subtract),
+)
+
+
+@builds("Abs")
+def absolute(b: Builder, x: Value) -> Any:
+    if is_constant(x):
+        return np.abs(x)
+    if dtype_in(x).kind == "u":
+        return x
+    return maximum(b, x, negate(b, x)) if is_integer(x) or as_sizes(x) else b.op("abs", x)
 
 
 def _wide_sum(b: Builder, terms: Sequence[Value]) -> Any:
@@ -148,15 +174,14 @@ def total(b: Builder, *terms: Value) -> Any:
     require_one_dtype(*terms)
     if len(terms) <= 2:
         return functools.reduce(functools.partial(add, b), terms)
-    return _converted(b, _wide_sum(b, terms), dtype_in(terms[0]))
+    return converted(b, _wide_sum(b, terms), dtype_in(terms[0]))
 
 
 @builds("Mean")
 def mean(b: Builder, *terms: Value) -> Any:
     require_one_dtype(*terms)
     sums = _wide_sum(b, terms)
-    quotients = _divide(b, sums, np.array(len(terms), dtype_in(sums)))
-    return _converted(b, quotients, dtype_in(terms[0]))
+    return converted(b, divide(b, sums, number_like(sums, len(terms))), dtype_in(terms[0]))
 
 
 @builds("Clip")
@@ -170,99 +195,39 @@ def clip(
     max: float | None = None,
 ) -> Any:
     dtype = dtype_in(x)
-    if dtype.kind in "iu":
-        clipped = constant_in(x, "an integer input")
-        for bound, label, apply in ((low, "min", np.maximum), (high, "max", np.minimum)):
-            if bound is not None:
-                clipped = apply(clipped, b.known(bound, label).astype(dtype).reshape(()))
-        return clipped
-    # An absent bound is the largest finite number, so an infinity is clipped even then.
-    # Opsets 6 to 10 spell out float32's.
-    limits = ml_dtypes.finfo(np.float32 if 6 <= b.opset < 11 else dtype)  # type: ignore[no-untyped-call]
-    largest = float(limits.max)
-    min = min if low is None else b.number(low, "min")
-    max = max if high is None else b.number(high, "max")
-    min, max = -largest if min is None else min, largest if max is None else max
-    if math.isnan(min) or math.isnan(max):
+    if not is_integer(x):
+        # An absent bound is the largest finite number, so an infinity is clipped even then.
+        # Opsets 6 to 10 spell out float32's.
+        limits = ml_dtypes.finfo(np.float32 if 6 <= b.opset < 11 else dtype)  # type: ignore[no-untyped-call]
+        largest = float(limits.max)
+        min, max = -largest if min is None else min, largest if max is None else max
+    given = [
+        np.array(number) if bound is None and number is not None else bound
+        for bound, number in ((low, min), (high, max))
+    ]
+    for bound in given:
+        if bound is not None and any(size not in (1, -1) for size in shape_of(bound)):
+            raise NotImplementedError("a bound of more than one number")
+    constants = [b.number(one, "a bound") for one in given if one is not None and is_constant(one)]
+    if not is_integer(x) and any(map(math.isnan, constants)):
         raise NotImplementedError("a constant NaN")
-    return b.op("clip", x, min=min, max=max)
+    if len(constants) == 2 and not is_integer(x) and as_sizes(x) is None:
+        return b.op("clip", x, min=constants[0], max=constants[1])
+    for bound, apply in zip(given, (maximum, minimum), strict=True):
+        if bound is not None:
+            x = apply(b, x, converted(b, b.reshape(bound, []), dtype))
+    return x
 
 
-def _extreme(of_constants: np.ufunc, bound: str) -> Callable[..., Any]:
-    """Some exporters spell a clip as Max and Min."""
-
-    def build(b: Builder, *operands: Value) -> Any:
-        require_one_dtype(*operands)
-        x, *others = sorted(operands, key=lambda value: isinstance(value, np.ndarray))
-        if not others:
-            return x
-        limit = np.asarray(
-            functools.reduce(of_constants, [constant_in(one, "a second operand") for one in others])
-        )
-        if isinstance(x, np.ndarray):
-            return of_constants(constant_in(x), limit)
-        number = b.number(limit, "a second operand")
-        if math.isnan(number):
-            raise NotImplementedError("a constant NaN")
-        return _of_rank(b, b.op("clip", x, **{bound: number}), limit.ndim)
-
-    return build
+def _converted_size(number: Number, dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "b":
+        return 1 - calculate("equal", number, 0.0 if is_float(number) else 0)
+    if dtype.kind == "f":
+        return calculate(f"to_{dtype}", number)
+    return calculate("to_int", number) if is_float(number) else number
 
 
-BUILDERS.update(Max=_extreme(np.maximum, "min"), Min=_extreme(np.minimum, "max"))
-
-
-@builds("LeakyRelu")
-def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.01) -> Any:
-    return b.op("leaky_relu", x, alpha=alpha)
-
-
-@builds("PRelu")
-def prelu(b: Builder, x: Value, slope: Value) -> Any:
-    if b.opset < 7 and rank_of(slope) == 1 and rank_of(x) > 1:
-        slope = _lined_up(b, x, slope, True, 1)
-    return add(b, b.op("relu", x), multiply(b, b.op("clip", x, max=0), slope))
-
-
-@builds("Elu")
-def elu(b: Builder, x: Value, *, alpha: float = 1) -> Any:
-    # exp(x) - 1 would cancel near 0; it is tanh(x / 2) * (exp(x) + 1).
-    low = b.op("clip", x, max=0)
-    tangent = b.op("tanh", b.op("scale", low, scale=0.5))
-    factor = b.op("scale", b.op("exp", low), scale=alpha, bias=alpha)
-    return add(b, b.op("relu", x), multiply(b, tangent, factor))
-
-
-@builds("HardSigmoid")
-def hard_sigmoid(b: Builder, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
-    return b.op("clip", b.op("scale", x, scale=alpha, bias=beta), min=0, max=1)
-
-
-@builds("HardSwish")
-def hard_swish(b: Builder, x: Value) -> Any:
-    return multiply(b, x, hard_sigmoid(b, x, alpha=1 / 6))
-
-
-@builds("Swish")
-def swish(b: Builder, x: Value, *, alpha: float = 1) -> Any:
-    return multiply(b, x, b.op("sigmoid", x if alpha == 1 else b.op("scale", x, scale=alpha)))
-
-
-@builds("Gelu")
-def gelu(b: Builder, x: Value, *, approximate: str = "none") -> Any:
-    dtype, x = dtype_in(x), b.widen(x)
-    if approximate == "none":
-        curve = b.op("erf", b.op("scale", x, scale=math.sqrt(0.5)))
-    elif approximate == "tanh":
-        slope = math.sqrt(2 / math.pi)
-        factor = b.op("scale", multiply(b, x, x), scale=0.044715 * slope, bias=slope)
-        curve = b.op("tanh", multiply(b, x, factor))
-    else:
-        raise ValueError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
-    return b.cast(multiply(b, x, b.op("scale", curve, scale=0.5, bias=0.5)), dtype)
-
-
-def _converted(b: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
+def converted(b: Builder, x: Value, dtype: np.dtype[Any]) -> Any:
     if not isinstance(x, np.ndarray):
         return b.cast(x, dtype)
     if dtype.name != "bfloat16" and not issubclass(dtype.type, np.number | np.bool_):
@@ -272,17 +237,17 @@ def _converted(b: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
     if not is_supported(dtype):
         raise needs_sizes(f"{dtype} from")
     # A size would wrap around or be rounded in any other, so it becomes data.
-    return settled(x, dtype) if dtype in (np.int32, np.int64) else b.cast(x, dtype)
+    if dtype not in SIZE_DTYPES:
+        return b.cast(x, dtype)
+    return _sizes.mapped(functools.partial(_converted_size, dtype=dtype), dtype, x)
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats, to which nothing is cast.
 @builds("Cast")
-def cast(b: Builder, x: Value, *, to: int | str, round_mode: str = "", saturate: int = 1) -> Value:
-    return _converted(b, x, dtype_of(to))
+def cast(b: Builder, x: Value, *, to: int | str, round_mode: str = "", saturate: int = 1) -> Any:
+    return converted(b, x, dtype_of(to))
 
 
 @builds("CastLike")
-def cast_like(
-    b: Builder, x: Value, like: Value, *, round_mode: str = "", saturate: int = 1
-) -> Value:
-    return _converted(b, x, dtype_in(like))
+def cast_like(b: Builder, x: Value, like: Value, *, round_mode: str = "", saturate: int = 1) -> Any:
+    return converted(b, x, dtype_in(like))

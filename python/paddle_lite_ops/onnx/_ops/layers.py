@@ -1,24 +1,20 @@
-"""Builders for products, normalizations and reductions."""
+"""Builders for products and normalizations."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._graph._parameters import widened
-from .._builder import (
-    BUILDERS,
-    Builder,
-    Value,
-    axes_of,
-    axis_set,
-    builds,
-    constant_in,
-    rank_of,
-    shape_of,
-)
+from .._builder import Builder, Value, axes_of, builds, rank_of, shape_of
 from .._sizes import dtype_in, product, sizes_of
-from .arithmetic import add, multiply, subtract
+from .arithmetic import add, divide, multiply, subtract
+from .elementwise import number_like
+from .indexing import along, gather
+from .logic import equal, where
+from .reductions import l1_norm, l2_norm, mean_over
+from .shapes import counting, flat
 from .windows import require_images
 
 
@@ -64,9 +60,14 @@ def batch_normalization(
     # Before opset 14 the further outputs, read or not, are what asks for training.
     if training_mode or (b.opset < 7 and not is_test) or any(b.named[1:]):
         raise NotImplementedError("training mode")
-    if not spatial and rank_of(x) > 2:
-        raise NotImplementedError("spatial=0")
-    wide = [b.cast(value, widened(dtype_in(x))) for value in statistics]
+    # MXNet marked ordinary ones so. The real one has statistics for each element of a sample.
+    if not spatial and any(rank_of(one) > 1 for one in statistics):
+        rows = b.reshape(x, [sizes_of(x)[0], product(sizes_of(x)[1:])])
+        flattened = (flat(b, one) for one in statistics)
+        return b.reshape(
+            batch_normalization(b, rows, *flattened, epsilon=epsilon, is_test=1), sizes_of(x)
+        )
+    wide = _widened_like(b, x, *statistics)
     if rank_of(x) != 1:
         return b.op("batch_norm", x, *wide, epsilon=epsilon, is_test=True)
     column = b.reshape(x, [*sizes_of(x), 1])  # A vector is a batch of one channel.
@@ -103,15 +104,6 @@ def lrn(
     return b.op("lrn", x, n=size, k=bias, alpha=alpha / max(size, 1), beta=beta)
 
 
-def _reduce(b: Builder, type: str, x: Value, axes: Sequence[int]) -> Value:
-    """Keeps the axes, with size 1."""
-    if not axes:
-        return x
-    dtype = dtype_in(x)
-    wide = b.cast(x, np.dtype("int32")) if dtype.itemsize == 1 else x
-    return b.cast(b.op(type, wide, dim=list(axes), keep_dim=True), dtype)
-
-
 def _standardized(
     b: Builder, x: Value, axes: Sequence[int], epsilon: float
 ) -> tuple[Value, Value, Value]:
@@ -121,23 +113,45 @@ def _standardized(
     # together. Their distances from the first are exact there, and 0 if they are all equal.
     first = b.op("strided_slice", x, axes=list(axes), starts=[0] * len(axes), ends=[1] * len(axes))
     distances = subtract(b, x, first)
-    offset = _reduce(b, "reduce_mean", distances, axes)
+    offset = mean_over(b, distances, list(axes))
     centred, mean = subtract(b, distances, offset), add(b, first, offset)
-    variance = _reduce(b, "reduce_mean", multiply(b, centred, centred), axes)
+    variance = mean_over(b, multiply(b, centred, centred), list(axes))
     inverse = b.op("pow", b.op("scale", variance, bias=epsilon), factor=-0.5)
     return multiply(b, centred, inverse), mean, inverse
+
+
+def _widened_like(b: Builder, x: Value, *values: Value) -> list[Value]:
+    return [b.cast(value, widened(dtype_in(x))) for value in values]
 
 
 @builds("InstanceNormalization")
 def instance_normalization(
     b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
-) -> Value:
+) -> Any:
     require_images(x)
     if 0 in shape_of(x):
         return x
-    wide = [b.cast(value, widened(dtype_in(x))) for value in (scale, bias)]
-    standard, _, _ = _standardized(b, x, range(2, rank_of(x)), epsilon)
-    return b.cast(b.op("affine_channel", standard, *wide), dtype_in(x))
+    return b.op("instance_norm", x, *_widened_like(b, x, scale, bias), epsilon=epsilon)
+
+
+# The statistics are always in float32 at least, whatever `stash_type` allows.
+@builds("GroupNormalization")
+def group_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    factors = _widened_like(b, x, scale, bias)
+    if b.opset < 21 and rank_of(x) > 1 and num_groups > 0:  # There each group has one of them.
+        each = b.tensor_of(sizes_of(x)[1] // num_groups)
+        groups = divide(b, counting(b, sizes_of(x)[1]), each)
+        factors = [gather(b, one, groups) for one in factors]
+    return b.op("group_norm", x, *factors, groups=num_groups, epsilon=epsilon)
 
 
 @builds("LayerNormalization")
@@ -154,8 +168,21 @@ def layer_normalization(
     if stash_type != 1:
         raise NotImplementedError("a stash_type other than float32")
     axes = range(axes_of([axis], rank_of(x))[0], rank_of(x))
-    if 0 in shape_of(x) and not any(b.wanted[1:]):
-        return x
+    if 0 in shape_of(x) and not any(b.wanted[1:3]):
+        return x, None, None
+    given, own = [one for one in (scale, bias) if one is not None], shape_of(x)[axes[0] :]
+    # A size above 1 cannot be stretched, so an unknown one must equal it.
+    fits = all(
+        len(shape_of(one)) == len(own)
+        and all(
+            size == has > 0 or (has < 0 < size - 1)
+            for size, has in zip(shape_of(one), own, strict=True)
+        )
+        for one in given
+    )
+    if fits and not any(b.wanted[1:3]):
+        factors = _widened_like(b, x, *(flat(b, one) for one in given))
+        return b.op("layer_norm", x, *factors, begin_norm_axis=axes[0], epsilon=epsilon), None, None
     standard, *statistics = _standardized(b, x, axes, epsilon)
     out = b.stretch("elementwise_mul", b.cast(standard, dtype_in(x)), scale, "Scale")
     if bias is not None:
@@ -163,89 +190,60 @@ def layer_normalization(
     return out, *(b.cast(one, "float32") for one in statistics)
 
 
-def _class_axes(b: Builder, x: Value, axis: int | None) -> range:
-    """Before opset 13, all the axes from that one on."""
+@builds("RMSNormalization")
+def rms_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    wide, axes = b.widen(x), list(range(axes_of([axis], rank_of(x))[0], rank_of(x)))
+    root = b.op("sqrt", b.op("scale", mean_over(b, multiply(b, wide, wide), axes), bias=epsilon))
+    return b.stretch(
+        "elementwise_mul", b.cast(divide(b, wide, root), dtype_in(scale)), scale, "scale"
+    )
+
+
+@builds("LpNormalization")
+def lp_normalization(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Any:
+    if p not in (1, 2):
+        raise ValueError(f"p must be 1 or 2, got {p}")
+    wide = b.widen(x)
+    norm = (l1_norm if p == 1 else l2_norm)(b, wide, axes_of([axis], rank_of(x)))
+    divisor = where(b, equal(b, norm, number_like(norm, 0)), number_like(norm, 1), norm)
+    return b.cast(divide(b, wide, divisor), dtype_in(x))
+
+
+def _over_classes(b: Builder, x: Value, axis: int | None, apply: Callable[..., Any]) -> Any:
+    """Before opset 13, they are all the axes from that one on."""
     (first,) = axes_of([(1 if b.opset < 13 else -1) if axis is None else axis], rank_of(x))
-    return range(first, rank_of(x) if b.opset < 13 else first + 1)
+    if b.opset >= 13 or first == rank_of(x) - 1:
+        return apply(x, axis=first)
+    sizes = sizes_of(x)
+    return b.reshape(
+        apply(b.reshape(x, [*sizes[:first], product(sizes[first:])]), axis=first), sizes
+    )
 
 
 @builds("Softmax")
 def softmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
-    axes, sizes = _class_axes(b, x, axis), sizes_of(x)
-    if len(axes) == 1:
-        return b.op("softmax", x, axis=axes[0])
-    rows = b.reshape(x, [*sizes[: axes[0]], product(sizes[axes[0] :])])
-    return b.reshape(b.op("softmax", rows), sizes)
+    return _over_classes(b, x, axis, partial(b.op, "softmax"))
 
 
 @builds("LogSoftmax")
 def log_softmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
-    axes, sizes = _class_axes(b, x, axis), sizes_of(x)
-    if len(axes) == 1:
-        return b.op("log_softmax", x, axis=axes[0])
-    rows = b.reshape(x, [*sizes[: axes[0]], product(sizes[axes[0] :])])
-    return b.reshape(b.op("log_softmax", rows), sizes)
+    return _over_classes(b, x, axis, partial(b.op, "log_softmax"))
 
 
-@builds("ArgMax")
-def arg_max(
-    b: Builder, x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
-) -> Any:
-    if not select_last_index:
-        return b.op("arg_max", x, axis=axis, keepdims=bool(keepdims))
-    (axis,) = axes_of([axis], rank_of(x))
-    length = int(b.known(np.array(sizes_of(x)[axis]), "select_last_index on an axis"))
-    turned = b.op("strided_slice", x, axes=[axis], starts=[-1], ends=[-length - 1], strides=[-1])
-    return subtract(b, np.array(length - 1), arg_max(b, turned, axis=axis, keepdims=keepdims))
+@builds("Hardmax")
+def hardmax(b: Builder, x: Value, *, axis: int | None = None) -> Any:
+    def mark(rows: Value, axis: int) -> Any:
+        classes = along(b, sizes_of(rows)[axis], axis, rank_of(rows))
+        return b.cast(
+            equal(b, b.op("arg_max", rows, axis=axis, keepdims=True), classes), dtype_in(x)
+        )
 
-
-def _largest(array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
-    least = False if array.dtype == bool else np.iinfo(array.dtype).min
-    return array.max(axes, keepdims=keepdims, initial=least)
-
-
-def _reduction(
-    of_constants: Callable[..., Any], of_nothing: float | None, type: str = ""
-) -> Callable[..., Value]:
-    """With the op that does it, if there is one."""
-
-    def build(
-        b: Builder,
-        x: Value,
-        given: Value | None = None,
-        *,
-        axes: Sequence[int] = (),
-        keepdims: int = 1,
-        noop_with_empty_axes: int = 0,
-    ) -> Value:
-        chosen = axis_set(b.integers(axes if given is None else given, "axes"), rank_of(x))
-        if not chosen and noop_with_empty_axes:
-            return x
-        chosen = chosen or list(range(rank_of(x)))
-        empty = any(shape_of(x)[axis] == 0 for axis in chosen)
-        if empty and of_nothing is None:
-            raise NotImplementedError("an empty axis")
-        if not type or (isinstance(x, np.ndarray) and dtype_in(x).kind in "iub"):
-            array = constant_in(x, sizes=not type)
-            return np.asarray(
-                of_constants(array, tuple(chosen), keepdims=bool(keepdims)), array.dtype
-            )
-        if empty:
-            if dtype_in(x).kind in "iub":
-                raise NotImplementedError(f"the dtype {dtype_in(x)}")
-            sizes = [1 if axis in chosen else size for axis, size in enumerate(sizes_of(x))]
-            out = b.fill(sizes, np.array(of_nothing, dtype_in(x)))
-        else:
-            out = _reduce(b, type, x, chosen)
-        kept = [size for axis, size in enumerate(sizes_of(out)) if keepdims or axis not in chosen]
-        return b.reshape(out, kept)
-
-    return build
-
-
-BUILDERS.update(
-    ReduceMax=_reduction(_largest, -np.inf, "reduce_max"),
-    ReduceMean=_reduction(np.mean, None, "reduce_mean"),
-    ReduceProd=_reduction(np.prod, 1),
-    ReduceSum=_reduction(np.sum, 0, "reduce_sum"),
-)
+    return _over_classes(b, x, axis, mark)

@@ -1,6 +1,5 @@
 """Builders for constants, shapes, and the ops that only move elements."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,20 +13,26 @@ from .._builder import (
     axes_of,
     axis_set,
     builds,
-    constant_in,
     rank_of,
     require_one_dtype,
     shape_of,
 )
-from .._sizes import Size, dtype_in, needs_sizes, product, sizes_of
+from .._sizes import (
+    MOST_SIZES,
+    Size,
+    calculate,
+    dtype_in,
+    needs_sizes,
+    of_data,
+    product,
+    settled,
+    sizes_of,
+)
+from .arithmetic import add, ceil, converted, divide, is_integer, multiply, subtract
+from .elementwise import is_constant
 
-_END = 2**63 - 1
-_PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
-# A Gather from a variable is one slice for each run of indices.
-_MAX_SLICES = 64
 
-
-def _listed_sizes(b: Builder, shape: Value) -> list[Size | int]:
+def _listed_sizes(b: Builder, shape: Value) -> list[Any]:
     return b.entries(shape, "a shape", sizes=True)
 
 
@@ -62,17 +67,39 @@ def constant_of_shape(b: Builder, shape: Value, *, value: Array | None = None) -
     return b.fill(_listed_sizes(b, shape), np.zeros((), np.float32) if value is None else value)
 
 
+def counting(b: Builder, count: Size | int) -> Any:
+    """0, 1, 2 and so on, in int64."""
+    if not isinstance(count, Size):
+        return np.arange(count, dtype=np.int64)
+    return b.op("cumsum", b.fill([count], np.ones((), np.int64)), exclusive=True)
+
+
+def _constant_range(first: Any, end: Any, step: Any, dtype: np.dtype[Any]) -> Array:
+    count = len(range(first, end, step)) if dtype.kind in "iu" else math.ceil((end - first) / step)
+    return np.asarray(first + step * np.arange(count), dtype)
+
+
 # `stash_type` asks for 16-bit numbers to be counted in more bits, as they all are.
 @builds("Range")
-def arange(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Array:
+def arange(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Any:
     require_one_dtype(start, limit, delta)
-    first, end, step = (b.known(value, "a bound").item() for value in (start, limit, delta))
-    if step == 0:
+    bounds = [
+        b.known(one, "a bound") if b.needs_value_of(one) else one for one in (start, limit, delta)
+    ]
+    if is_constant(bounds[2]) and not np.all(bounds[2]):
         raise ValueError("delta must not be 0")
-    dtype = dtype_in(start)
-    if dtype.kind in "iu":
-        return np.asarray(first + step * np.arange(len(range(first, end, step))), dtype)
-    return np.asarray(first + step * np.arange(math.ceil((end - first) / step)), dtype)
+    if is_constant(*bounds):
+        first, end, step = (np.asarray(one).item() for one in bounds)
+        return _constant_range(first, end, step, dtype_in(start))
+    wide = np.dtype("int64" if is_integer(start) else "float64")
+    first, end, step = (converted(b, b.reshape(one, []), wide) for one in bounds)
+    if is_integer(start):
+        count = 0 - b.size(subtract(b, first, end), "a bound") // b.size(step, "delta")
+    else:
+        steps = ceil(b, divide(b, subtract(b, end, first), step))
+        count = b.size(converted(b, steps, np.dtype("int64")), "a bound")
+    numbers = converted(b, counting(b, calculate("max", count, 0)), wide)
+    return converted(b, add(b, multiply(b, numbers, step), first), dtype_in(start))
 
 
 @builds("Shape")
@@ -99,9 +126,18 @@ def reshape(
         raise ValueError(f"a 0 in the shape must stand for one of the input's {len(own)} axes")
     if any(not isinstance(size, Size) and size < -1 for size in sizes):
         raise ValueError("the shape must not have sizes below -1")
-    return b.reshape(
-        x, [own[axis] if size == 0 and not allowzero else size for axis, size in enumerate(sizes)]
-    )
+    for axis, size in enumerate([] if allowzero else sizes[: len(own)]):
+        if size == 0 or of_data(size):
+            sizes[axis] = calculate("select", calculate("equal", size, 0), own[axis], size)
+    if any(map(of_data, sizes)) and -1 not in sizes:
+        # Any of those may turn out to be the -1.
+        rest = product(own) // calculate("max", 0 - product(sizes), 1)
+        sizes = [calculate("select", calculate("equal", one, -1), rest, one) for one in sizes]
+    return b.reshape(x, sizes)
+
+
+def flat(b: Builder, x: Value) -> Any:
+    return b.reshape(x, [product(sizes_of(x))])
 
 
 @builds("Flatten")
@@ -136,19 +172,53 @@ def unsqueeze(
     return b.reshape(x, sizes)
 
 
+def _stretched(b: Builder, x: Value, sizes: list[Any]) -> Any:
+    if isinstance(x, np.ndarray) and not any(isinstance(size, Size) for size in sizes):
+        shape = np.broadcast_shapes(x.shape, sizes)
+        if is_constant(x) or math.prod(shape) <= MOST_SIZES:
+            return np.broadcast_to(x, shape)
+    numbers = b.cast(x, "uint8") if dtype_in(x).kind == "b" else x
+    # What x has already needs no ones.
+    own = [1] * (len(sizes) - rank_of(x)) + sizes_of(x)
+    pairs = zip(own[len(own) - len(sizes) :], sizes, strict=True)
+    ones = b.fill(
+        [1 if has == size else size for has, size in pairs], np.ones((), dtype_in(numbers))
+    )
+    return b.cast(b.op("elementwise_mul", numbers, ones), dtype_in(x))
+
+
 @builds("Expand")
 def expand(b: Builder, x: Value, shape: Value) -> Any:
-    sizes = _listed_sizes(b, shape)
-    numbers = [size for size in sizes if not isinstance(size, Size)]
-    if isinstance(x, np.ndarray) and len(numbers) == len(sizes):
-        return np.broadcast_to(x, np.broadcast_shapes(x.shape, numbers))
-    return b.op("elementwise_mul", x, b.fill(sizes, np.ones((), dtype_in(x))))
+    return _stretched(b, x, _listed_sizes(b, shape))
+
+
+@builds("Tile")
+def tile(b: Builder, x: Value, given: Value, axis: Value | None = None) -> Any:
+    if axis is None:
+        repeats = b.entries(given, "repeats", sizes=True)
+    else:  # Opset 1 had one number for one axis.
+        (chosen,) = axes_of([int(b.number(axis, "axis"))], rank_of(x))
+        repeats = [int(b.number(given, "tiles")) if at == chosen else 1 for at in range(rank_of(x))]
+    if len(repeats) != rank_of(x) or any(not isinstance(one, Size) and one < 0 for one in repeats):
+        raise ValueError(f"repeats must have {rank_of(x)} entries from 0, got {repeats}")
+    pairs = list(zip(repeats, sizes_of(x), strict=True))
+    apart = b.reshape(x, [one for _, size in pairs for one in (1, size)])
+    copies = _stretched(b, apart, [one for count, _ in pairs for one in (count, 1)])
+    return b.reshape(copies, [count * size for count, size in pairs])
 
 
 @builds("Transpose")
 def transpose(b: Builder, x: Value, *, perm: Sequence[int] | None = None) -> Any:
     axes = list(range(rank_of(x)))[::-1] if perm is None else axes_of(perm, rank_of(x))
+    if axes == list(range(rank_of(x))):
+        return x
     return x.transpose(axes) if isinstance(x, np.ndarray) else b.op("transpose", x, axis=axes)
+
+
+def moved_axis(b: Builder, x: Value, source: int, target: int) -> Any:
+    axes = list(range(rank_of(x)))
+    axes.insert(target % len(axes), axes.pop(source))
+    return transpose(b, x, perm=axes)
 
 
 @builds("Concat")
@@ -157,156 +227,5 @@ def concat(b: Builder, *parts: Value, axis: int = 1) -> Any:
     (axis,) = axes_of([axis], rank_of(parts[0]))
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) == len(parts):
-        return np.concatenate(arrays, axis)
+        return settled(np.concatenate(arrays, axis), dtype_in(parts[0]))
     return parts[0] if len(parts) == 1 else b.op("concat", list(parts), axis=axis)
-
-
-def _cut(b: Builder, x: Value, cuts: dict[int, slice]) -> Any:
-    """By axis, each with a start and a stop."""
-    if isinstance(x, np.ndarray):
-        return x[tuple(cuts.get(axis, slice(None)) for axis in range(x.ndim))]
-    return b.op(
-        "strided_slice",
-        x,
-        axes=list(cuts),
-        starts=[cut.start for cut in cuts.values()],
-        ends=[cut.stop for cut in cuts.values()],
-        strides=[1 if cut.step is None else cut.step for cut in cuts.values()],
-    )
-
-
-def _cut_backwards(b: Builder, x: Value, axis: int, cut: slice) -> Any:
-    """For negative bounds and step. ONNX moves a start before the first element up to it."""
-    length, reach = shape_of(x)[axis], min(-cut.start, -cut.stop) - 1
-    if length >= 0:
-        return _cut(b, x, {axis: slice(0, 1) if length <= reach else cut})
-    # The first element if both bounds lie before it, where Python's rule gives none; else nothing.
-    first = _cut(b, x, {axis: slice(-reach, 1)})
-    return concat(b, _cut(b, x, {axis: cut}), first, axis=axis)
-
-
-@builds("Slice")
-def slice_(
-    b: Builder,
-    x: Value,
-    *inputs: Value | None,
-    axes: Sequence[int] = (),
-    ends: Sequence[int] = (),
-    starts: Sequence[int] = (),
-) -> Any:
-    lists = {"starts": starts, "ends": ends, "axes": axes, "steps": ()}
-    for name, given in zip(list(lists), inputs, strict=False):
-        if given is not None:
-            lists[name] = b.integers(given, name)
-    count = len(lists["starts"])
-    chosen, steps = (
-        axes_of(lists["axes"] or range(count), rank_of(x)),
-        lists["steps"] or [1] * count,
-    )
-    if not len(lists["ends"]) == len(chosen) == len(steps) == count:
-        raise ValueError(f"starts, ends, axes and steps must be of one length, got {lists}")
-    if 0 in steps:
-        raise ValueError(f"steps must not hold 0, got {list(steps)}")
-    cuts = dict(zip(chosen, map(slice, lists["starts"], lists["ends"], steps), strict=True))
-    for axis, cut in list(cuts.items()):
-        if cut.step < 0 and max(cut.start, cut.stop) < -1:
-            x = _cut_backwards(b, x, axis, cuts.pop(axis))
-    return _cut(b, x, cuts) if cuts else x
-
-
-@builds("Split")
-def split(
-    b: Builder,
-    x: Value,
-    given: Value | None = None,
-    *,
-    axis: int = 0,
-    num_outputs: int | None = None,
-    split: Sequence[int] = (),
-) -> tuple[Value, ...]:
-    (axis,), count = axes_of([axis], rank_of(x)), len(b.wanted)
-    if b.opset < 2 and given is not None:  # There the lengths have the dtype of x.
-        given = b.known(given, "split").astype(np.int64)
-    length, parts = shape_of(x)[axis], b.integers(split if given is None else given, "split")
-    if length < 0:
-        raise needs_sizes("splitting")
-    if not parts:
-        if length % count and num_outputs is None:
-            raise ValueError(f"it must split {length} into {count} equal parts")
-        each = -(-length // count)
-        parts = [each] * (count - 1) + [length - each * (count - 1)]
-    if (
-        len(parts) != count
-        or num_outputs not in (None, count)
-        or min(parts) < 0
-        or sum(parts) != length
-    ):
-        raise ValueError(
-            f"it must split {length} into its {count} outputs, got {num_outputs or parts}"
-        )
-    bounds = itertools.pairwise([0, *itertools.accumulate(parts)])
-    return tuple(_cut(b, x, {axis: slice(*pair)}) for pair in bounds)
-
-
-@builds("Gather")
-def gather(b: Builder, x: Value, given: Value, *, axis: int = 0) -> Any:
-    (axis,), indices = axes_of([axis], rank_of(x)), constant_in(given, "indices")
-    if indices.dtype.kind != "i":
-        raise ValueError(f"indices must be integers, got {indices.dtype}")
-    if isinstance(x, np.ndarray):
-        return np.asarray(np.take(x, indices, axis), x.dtype)
-    length, runs = shape_of(x)[axis], list[list[int]]()
-    for index in indices.ravel().tolist():
-        if length >= 0 and not -length <= index < length:
-            raise ValueError(f"an index must be from {-length} to {length - 1}, got {index}")
-        if runs and runs[-1][1] == index != 0:
-            runs[-1][1] += 1
-        else:
-            runs.append([index, index + 1])
-    if len(runs) > _MAX_SLICES:
-        raise NotImplementedError(f"more than {_MAX_SLICES} runs of indices")
-    parts = [_cut(b, x, {axis: slice(start, stop or _END)}) for start, stop in runs]
-    picked = concat(b, *(parts or [_cut(b, x, {axis: slice(0, 0)})]), axis=axis)
-    sizes = sizes_of(picked)
-    return b.reshape(picked, [*sizes[:axis], *indices.shape, *sizes[axis + 1 :]])
-
-
-@builds("Pad")
-def pad(
-    b: Builder,
-    x: Value,
-    given: Value | None = None,
-    filling: Value | None = None,
-    axes: Value | None = None,
-    *,
-    mode: str = "constant",
-    paddings: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    value: float = 0,
-) -> Any:
-    if isinstance(given, np.ndarray) and given.shape[:-1] == (1,):  # ONNX Runtime's early form.
-        given = given[0]
-    cells = b.integers(pads or paddings if given is None else given, "pads")
-    chosen = axes_of(range(rank_of(x)) if axes is None else b.integers(axes, "axes"), rank_of(x))
-    if len(cells) != 2 * len(chosen):
-        raise ValueError(f"pads must have {2 * len(chosen)} entries, got {cells}")
-    if mode not in _PAD_MODES:
-        raise NotImplementedError(f"the mode {mode!r}")
-    sides = {axis: cells[at :: len(chosen)] for at, axis in enumerate(chosen)}
-    for axis, (before, after) in sides.items():
-        if 0 <= (length := shape_of(x)[axis]) < -before - after:
-            raise ValueError(f"pads must not crop more than axis {axis} has, {length}, got {cells}")
-    cuts = {
-        axis: slice(max(-before, 0), after if after < 0 else _END)
-        for axis, (before, after) in sides.items()
-        if min(before, after) < 0
-    }
-    added = [max(side, 0) for axis in range(rank_of(x)) for side in sides.get(axis, (0, 0))]
-    if mode == "constant" and filling is not None and shape_of(filling) != (0,):
-        value = b.number(filling, "constant_value")
-    # As in PyTorch: what wraps around is what is left, but a mirror also shows what is cut off.
-    if cuts and mode == "wrap":
-        x = _cut(b, x, cuts)
-    if any(added):
-        x = b.op("pad", x, paddings=added, mode=_PAD_MODES[mode], pad_value=value)
-    return _cut(b, x, cuts) if cuts and mode != "wrap" else x
