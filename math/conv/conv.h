@@ -10,6 +10,7 @@
 #include "math/base/dtype.h"
 #include "math/base/flags.h"
 #include "math/dispatch/plan.h"
+#include "math/elementwise/activation.h"
 #include "math/elementwise/bounds.h"
 #include "math/loops/axis_view.h"
 #include "math/window/axis.h"
@@ -42,10 +43,14 @@ struct ConvProblem {
   bool channels_last = false, filter_channels_last = false;
   bool bias = false;  // One value per channel is added to the result, x or y.
   Flags flags;
-  // After the bias, when y is computed: a tensor like y is added, and the sum is clipped.
+  // The rest is for when y is computed. After the bias, in this order: a tensor like y is added,
+  // and the sum is activated and clipped.
   bool residual = false;
+  FusedActivation activation = {};
   Bounds bounds;
+  bool gated = false;         // x is first multiplied by a value for each sample and channel.
   bool keeps_filter = false;  // The caller will pass the filter in the plan's form, if it has one.
+  bool takes_pitch = false;   // The caller may pass a result_pitch.
 
   PLO_HOST_DEVICE int64_t taps() const { return d.ksize * h.ksize * w.ksize; }
   PLO_HOST_DEVICE int64_t x_plane() const { return d.input * h.input * w.input; }
@@ -91,7 +96,8 @@ struct ConvArgs {
   void* result;
   void* workspace;
   Stream stream;
-  const void* residual = nullptr;
+  const void *residual = nullptr, *gate = nullptr;
+  int64_t result_pitch = 0;  // If not 0, the elements from one pixel of y to the next.
 };
 
 using ConvPlan = FunctorPlan<ConvArgs>;
@@ -102,5 +108,8 @@ bool FavoursChannelsLast(const ConvProblem& problem, Device device);
 
 // The family's kernels in this build, on this processor.
 const std::vector<KernelRow<ConvPlanner>>& ConvKernels();
+// For a problem that keeps its filter: first those that want it packed, and then the same.
+const std::vector<KernelRow<ConvPlanner>>& FusedConvKernels();
+const std::vector<KernelRow<ConvPlanner>>& PackedConvKernels();
 
 }  // namespace plo::detail

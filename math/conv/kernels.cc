@@ -23,22 +23,48 @@ PlanOr<ConvPlan> WithLastPass(const ConvProblem& p, const ConvProblem& done, Dev
   return PlanOf<ConvArgs>(
       [=, plan = answer.plan(), adds_bias = p.bias && !done.bias](const ConvArgs& args) {
         plan->run(args);
-        AddAndClip({device, args.stream}, p.dtype, view, adds_bias ? args.bias : nullptr,
-                   p.residual ? args.residual : nullptr, p.bounds, args.result);
+        FinishLayer({device, args.stream}, p.dtype, view, adds_bias ? args.bias : nullptr,
+                    p.residual ? args.residual : nullptr, p.activation, p.bounds, args.result);
       },
       answer.plan()->workspace_size, answer.plan()->form);
 }
 
-// Adds what the kernels leave out: empty tensors, the bias, the residual and the clip.
+// Gives a plan a gated copy of x.
+PlanOr<ConvPlan> WithGate(const ConvProblem& p, Device device, const PlanOr<ConvPlan>& answer) {
+  if (!answer.plan()) return answer;
+  WorkspaceLayout layout;
+  layout.Add(answer.plan()->workspace_size);
+  const auto gated = layout.Add(p.x_size() * SizeOf(p.dtype));
+  const AxisView sample{p.channels_last ? p.x_plane() : 1, p.x_channels(),
+                        p.channels_last ? 1 : p.x_plane()};
+  return PlanOf<ConvArgs>(
+      [=, plan = answer.plan()](ConvArgs args) {
+        ApplyGate({device, args.stream}, p.dtype, p.batch, sample, args.x, args.gate,
+                  gated.In(args.workspace));
+        args.x = gated.In(args.workspace);
+        plan->run(args);
+      },
+      layout.size(), answer.plan()->form);
+}
+
+// Adds what the kernels leave out: empty tensors, and all that is fused.
 PlanOr<ConvPlan> Complete(const ConvProblem& p, Device device, const ConvPlanner& planner,
                           Fuses fuses) {
+  if (p.takes_pitch) return Decline("it writes only dense results");
   const bool empty = p.x_size() == 0 || p.y_size() == 0;
+  if (p.gated) {
+    ConvProblem plain = p;
+    plain.gated = false;
+    const PlanOr<ConvPlan> answer = Complete(plain, device, planner, fuses);
+    return empty ? answer : WithGate(p, device, answer);
+  }
   if (empty || p.pass != ConvPass::kOutput) fuses = Fuses::kNothing;
-  if (p.residual || (p.bias && fuses == Fuses::kNothing) ||
-      (p.bounds.any() && fuses != Fuses::kBiasAndClip)) {
+  if (p.residual || p.activation.kind != FusedActivation::kNone ||
+      (p.bias && fuses == Fuses::kNothing) || (p.bounds.any() && fuses != Fuses::kBiasAndClip)) {
     ConvProblem plain = p;
     plain.bias = p.bias && fuses != Fuses::kNothing;
     plain.residual = false;
+    plain.activation = {};
     plain.bounds = {};
     return WithLastPass(p, plain, device, Complete(plain, device, planner, fuses));
   }
@@ -68,9 +94,16 @@ ConvPlanner Completed(Device device, const ConvPlanner& planner, Fuses fuses = F
   return [=](const ConvProblem& problem) { return Complete(problem, device, planner, fuses); };
 }
 
-std::vector<KernelRow<ConvPlanner>> MakeTable() {
-  constexpr Device kCpu = Device::kCPU, kGpu = Device::kCUDA;
+TableBuilder<ConvProblem, ConvPlan> PackedRows() {
   TableBuilder<ConvProblem, ConvPlan> table;
+  table.AddEachIsa("packed", [](cpu::Isa isa) {
+    return [isa](const ConvProblem& p) { return cpu::PlanPackedConv(p, isa); };
+  });
+  return table;
+}
+
+std::vector<KernelRow<ConvPlanner>> MakeTable(TableBuilder<ConvProblem, ConvPlan> table) {
+  constexpr Device kCpu = Device::kCPU, kGpu = Device::kCUDA;
   table.AddEachIsa("depthwise", [](cpu::Isa isa) {
     return Completed(kCpu, Mended(kCpu, DepthwiseOn(isa)), Fuses::kBiasAndClip);
   });
@@ -107,7 +140,17 @@ bool FavoursChannelsLast(const ConvProblem& p, Device device) {
 }
 
 const std::vector<KernelRow<ConvPlanner>>& ConvKernels() {
-  static const auto kTable = MakeTable();
+  static const auto kTable = MakeTable({});
+  return kTable;
+}
+
+const std::vector<KernelRow<ConvPlanner>>& FusedConvKernels() {
+  static const auto kTable = MakeTable(PackedRows());
+  return kTable;
+}
+
+const std::vector<KernelRow<ConvPlanner>>& PackedConvKernels() {
+  static const auto kTable = PackedRows().Finish();
   return kTable;
 }
 

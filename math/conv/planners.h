@@ -1,7 +1,7 @@
 #pragma once
 
-// The kernels behind ConvKernels(). None meets an empty tensor or a residual, and only those that
-// say so a bias or bounds.
+// The kernels behind ConvKernels(). Only those that say so meet an empty tensor, a bias or
+// anything else that is fused.
 
 #include "math/conv/conv.h"
 #include "math/cpu/isa.h"
@@ -25,6 +25,9 @@ namespace cpu {
 // One input and one output per group, in float32 and the 16-bit types. Takes a bias and bounds when
 // it computes y.
 PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem, Isa isa);
+
+// y, in float32 and channels-last, from a filter that is kept. It takes all that is fused.
+PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& problem, Isa isa);
 
 // Every case: windows gathered in bounded tiles, then matrix products.
 PlanOr<ConvPlan> PlanGemmConv(const ConvProblem& problem, Isa isa);

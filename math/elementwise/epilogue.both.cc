@@ -1,5 +1,6 @@
 #include "math/elementwise/epilogue.h"
 
+#include "math/elementwise/activated.h"
 #include "math/loops/on_target.h"
 
 namespace plo::detail {
@@ -24,7 +25,12 @@ struct ClippedAffine {
   Clipper<Wide> clip;
 };
 
-}  // namespace
+struct GatedValue {
+  template <typename Wide>
+  PLO_HOST_DEVICE Wide operator()(Wide x, Wide gate) const {
+    return x * gate;
+  }
+};
 
 void AddAndClip(Target target, DType dtype, AxisView view, const void* bias, const void* residual,
                 Bounds bounds, void* data) {
@@ -38,6 +44,31 @@ void AddAndClip(Target target, DType dtype, AxisView view, const void* bias, con
     const auto* residuals = static_cast<const T*>(residual);
     if (bias == nullptr) return residual == nullptr ? add() : add(residuals);
     residual == nullptr ? add(biases) : add(biases, residuals);
+  });
+}
+
+}  // namespace
+
+void FinishLayer(Target target, DType dtype, AxisView view, const void* bias, const void* residual,
+                 FusedActivation activation, Bounds bounds, void* data) {
+  const bool activates = activation.kind != FusedActivation::kNone;
+  // Every activation with every choice of terms would take too long to build.
+  if (bias != nullptr || residual != nullptr || (!activates && bounds.any()))
+    AddAndClip(target, dtype, view, bias, residual, activates ? Bounds() : bounds, data);
+  Floats::Visit(dtype, [&]<typename T>() {
+    VisitActivated<T>(activation, bounds, [&](auto function) {
+      Map(target, view.size(), function, static_cast<T*>(data), static_cast<const T*>(data));
+    });
+  });
+}
+
+void ApplyGate(Target target, DType dtype, int64_t samples, AxisView sample, const void* x,
+               const void* gate, void* out) {
+  const StridedIndex index = StridedIndex::Broadcast(
+      {samples, 1, sample.length, 1}, {samples, sample.outer, sample.length, sample.inner});
+  Floats::Visit(dtype, [&]<typename T>() {
+    Map(target, samples * sample.size(), GatedValue(), static_cast<T*>(out),
+        static_cast<const T*>(x), Strided{static_cast<const T*>(gate), index});
   });
 }
 

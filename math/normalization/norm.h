@@ -3,8 +3,8 @@
 // Batch, instance, group and layer normalization, with a residual, an activation and pooling after
 // it. Tensors of one entry per channel have the widened dtype: float32 for the 16-bit types.
 
+#include "math/elementwise/activation.h"
 #include "math/loops/planes.h"
-#include "math/normalization/activation.h"
 #include "math/normalization/sweep.h"
 
 namespace plo::detail {
@@ -59,7 +59,7 @@ struct NormProblem {
   double epsilon = 0;
   double momentum = 1;         // The share of the running statistics that stays.
   bool runs_unbiased = false;  // The running variance is an unbiased one.
-  NormActivation activation = {};
+  FusedActivation activation = {};
   NormPool pool = {};  // Not with a residual.
 };
 

@@ -134,15 +134,15 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
       !p.by_position && (wanted.scale != nullptr || wanted.bias != nullptr ||
                          wanted.running_mean != nullptr || wanted.running_variance != nullptr);
   const bool has_slopes = wanted.x != nullptr && !p.from_running;
-  if (p.activation.kind == NormActivation::kNone) inputs.residual = nullptr;
+  if (p.activation.kind == FusedActivation::kNone) inputs.residual = nullptr;
   NormChain chain = ChainOf(p, inputs);
 
   if (target.device == Device::kCPU || !has_slopes || !has_elements)
     ForEach(target, p.view.slots(), RecallFactors<Real>{b}, 64);
   const bool pools = p.pool.ksize != 0;
   // The CPU reads the activation's gradient back sooner than it computes an exponential again.
-  const bool is_dear = chain.activation.kind == NormActivation::kSilu ||
-                       chain.activation.kind == NormActivation::kGelu;
+  const bool is_dear = chain.activation.kind == FusedActivation::kSilu ||
+                       chain.activation.kind == FusedActivation::kGelu;
   const bool stores =
       target.device == Device::kCPU && is_dear && has_slopes && !pools && SizeOf(p.dtype) > 2;
   void* const stored = stores && wanted.residual == nullptr ? wanted.x : wanted.residual;

@@ -52,7 +52,7 @@ struct NormChain {
       c.Round(z);
       c.Each([&](int i) { z[i] += c.in(kNormResidual)[i]; });
     }
-    if (activation.kind != NormActivation::kNone) c.Round(z);
+    if (activation.kind != FusedActivation::kNone) c.Round(z);
   }
 
   // Leaves the gradient of the normalized value there.
@@ -60,13 +60,13 @@ struct NormChain {
   PLO_HOST_DEVICE void Differentiate(Chunk& c) const {
     using Real = typename Chunk::Real;
     Real* g = c.out();
-    if (activation.kind != NormActivation::kNone) Prepare(c);
+    if (activation.kind != FusedActivation::kNone) Prepare(c);
     activation.Differentiate(c, g, c.in(kNormUpstream));
     if (const auto* scale = static_cast<const Real*>(scale_by_position))
       c.Each([&](int i) { g[i] *= scale[c.position(i)]; });
   }
 
-  NormActivation activation;
+  FusedActivation activation;
   bool adds_residual;
   const void *scale_by_position, *bias_by_position;  // With neither an activation nor a residual.
 };

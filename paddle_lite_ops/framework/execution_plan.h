@@ -34,7 +34,7 @@ struct Value {
   // A scope's value that is updated while the run can still fail: the run works on a copy, this
   // far into the arena, and copies it back at its end.
   std::optional<size_t> draft_at;
-  int view_of = -1;  // An earlier value whose bytes it is, instead of having a place in the arena.
+  int view_of = -1;  // Instead of a place in the arena, it lies `at` bytes into that value.
 };
 
 // One kernel; or, without one, a copy of reads[0] into writes[0], perhaps in another order or form.
@@ -46,7 +46,10 @@ struct Step {
   size_t workspace_size = 0;
   size_t workspace_at = 0;
   bool can_fail = true;
+  // What its kernel said by OnlyCopies, SpacesRows and JoinsRows.
   bool only_copies = false;
+  int64_t row_bytes = 0;
+  std::vector<int64_t> joined_widths;
   bool needs_seeds_advanced = false;  // Its op has a seed, and no input for the random step.
 };
 
@@ -76,6 +79,8 @@ ExecutionPlan MakePlan(const Program& program, const std::vector<std::pair<Var, 
 void DropUnreadSteps(ExecutionPlan& plan);
 // Drops the steps that only copy a value which nothing changes.
 void ShareViews(ExecutionPlan& plan);
+// Has the parts of a concatenation written into it, where nothing else reads them.
+void JoinInPlace(ExecutionPlan& plan);
 // Moves the updates that cannot fail to the end, as far as what reads them allows.
 void PutUpdatesLast(ExecutionPlan& plan);
 // Places the values in the arena by liveness.

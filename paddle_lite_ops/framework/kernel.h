@@ -32,6 +32,7 @@ struct BoundOp {
   Place place;
   Slots<Binding> inputs, outputs;
   Flags flags;
+  int64_t output_pitch = 0;
 };
 
 class BodyPlan;
@@ -131,6 +132,7 @@ class KernelContext : public detail::AttrReader {
   KernelContext(const detail::BoundOp& bound, void* const* values, void* workspace, Stream stream)
       : AttrReader(*bound.op, bound.attrs),
         request_(bound),
+        output_pitch_(bound.output_pitch),
         values_(values),
         workspace_(workspace),
         stream_(stream) {}
@@ -145,11 +147,14 @@ class KernelContext : public detail::AttrReader {
 
   bool HasOutput(std::string_view slot, size_t index = 0) const;
   OutputTensor Output(std::string_view slot, size_t index = 0) const;
+  // After KernelPlan::SpacesRows: the bytes from one row to the next, or 0 if they are dense.
+  int64_t OutputPitch() const { return output_pitch_; }
 
  private:
   friend class detail::PluginPlan;
 
   KernelRequest request_;
+  int64_t output_pitch_;
   void* const* values_;
   void* workspace_;
   Stream stream_;
@@ -190,6 +195,12 @@ class KernelPlan {
   // The only output is a copy of the first bytes of the only input that is read, as after a
   // reshape. A run may then let the two share their memory, and leave the kernel out.
   void OnlyCopies() { only_copies_ = true; }
+  // The only output is rows of so many bytes, which Run can write OutputPitch() apart. A run may
+  // then have them written straight into a concatenation.
+  void SpacesRows(int64_t bytes) { row_bytes_ = bytes; }
+  // Each row of the only output is a row of each input in turn, of these widths in bytes. Run must
+  // pass over an input that is at its place already.
+  void JoinsRows(std::vector<int64_t> widths) { joined_widths_ = std::move(widths); }
   // The input's data arrives in this form, which a persistent value keeps until it changes.
   void ConvertInput(std::string slot, std::shared_ptr<const detail::InputForm> form) {
     forms_.emplace_back(std::move(slot), std::move(form));
@@ -203,6 +214,8 @@ class KernelPlan {
   bool aligns_inputs_ = false;
   bool can_fail_ = true;
   bool only_copies_ = false;
+  int64_t row_bytes_ = 0;
+  std::vector<int64_t> joined_widths_;
   bool writes_every_element_ = false;
   std::vector<std::string> skipped_inputs_, skipped_outputs_, provided_outputs_, channels_last_;
   std::vector<std::pair<std::string, std::shared_ptr<const detail::InputForm>>> forms_;

@@ -80,30 +80,6 @@ void DropUnreadSteps(ExecutionPlan& plan) {
   plan.steps = std::move(kept);
 }
 
-void ShareViews(ExecutionPlan& plan) {
-  const auto root_of = [&](int value) {
-    return plan.values[value].view_of < 0 ? value : plan.values[value].view_of;
-  };
-  std::vector<Step> kept;
-  for (Step& step : plan.steps) {
-    if (step.only_copies && step.reads.size() == 1 && step.writes.size() == 1) {
-      const int root = root_of(step.reads[0]);
-      Value &source = plan.values[root], &view = plan.values[step.writes[0]];
-      if (view.home == Home::kArena && !view.updated && !source.updated) {
-        view.view_of = root;
-        source.aligned = source.aligned || view.aligned;
-        continue;
-      }
-    }
-    // Whatever reads a view keeps its source alive, and waits for it.
-    for (const int value : std::vector(step.reads)) {
-      if (root_of(value) != value) step.reads.push_back(root_of(value));
-    }
-    kept.push_back(std::move(step));
-  }
-  plan.steps = std::move(kept);
-}
-
 void AssignMemory(ExecutionPlan& plan) {
   std::vector<const Step*> last_use(plan.values.size());
   for (const Step& step : plan.steps) {
@@ -120,7 +96,7 @@ void AssignMemory(ExecutionPlan& plan) {
   for (Step& step : plan.steps) {
     for (const int index : step.writes) {
       Value& value = plan.values[index];
-      if (value.home != Home::kArena || held[index]) continue;
+      if (value.home != Home::kArena || value.view_of >= 0 || held[index]) continue;
       value.at = arena.Take(value.info.bytes());
       held[index] = true;
     }

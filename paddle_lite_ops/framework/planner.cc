@@ -49,6 +49,7 @@ class Planner {
     for (const Var fetch : fetches) plan_.fetches.push_back(Fetch(fetch));
     DropUnreadSteps(plan_);
     ShareViews(plan_);
+    JoinInPlace(plan_);
     PutUpdatesLast(plan_);
     AssignMemory(plan_);
     PlanDrafts(plan_, place_);
@@ -168,10 +169,26 @@ class Planner {
     return InferShapes(*op.op, op.attrs, std::move(given));
   }
 
+  // Then its inputs are less to copy into the promised order than its result.
+  bool EnlargesForFetch(const OpDesc& op, const Inference& inferred) const {
+    if (op.outputs.size() != 1 || op.outputs[0].size() != 1 || inferred.outputs[0].size() != 1 ||
+        !vars_[op.outputs[0][0].id].fetched) {
+      return false;
+    }
+    double read = 0;
+    for (size_t slot = 0; slot < op.inputs.size(); ++slot) {
+      for (const VarInfo& info : inferred.inputs[slot])
+        read += op.op->inputs[slot].shape_only ? 0 : static_cast<double>(TensorInfo(info).numel());
+    }
+    return 2 * read < static_cast<double>(TensorInfo(inferred.outputs[0][0]).numel());
+  }
+
   void AddOp(const OpDesc& op, bool runs) {
     PLO_ENFORCE(op.op->type != kMeasuringOp, "it works only in a Program that an Executor runs");
-    const Inference inferred = Infer(op, false);
-    const Slots<VarInfo> promised = orders_chosen_ ? Infer(op, true).outputs : inferred.outputs;
+    Inference inferred = Infer(op, false);
+    const Inference as_promised = orders_chosen_ ? Infer(op, true) : inferred;
+    const Slots<VarInfo>& promised = as_promised.outputs;
+    if (orders_chosen_ && EnlargesForFetch(op, inferred)) inferred = as_promised;
     Step step{.bound = {op.op, program_.SeededAttrs(op), place_, Slots<Binding>(op.inputs.size()),
                         Slots<Binding>(op.outputs.size()), flags_},
               .source = op.source};
@@ -206,6 +223,8 @@ class Planner {
     TakeChosenOrders(op, step);
     step.can_fail = step.kernel->can_fail_;
     step.only_copies = step.kernel->only_copies_;
+    step.row_bytes = step.kernel->row_bytes_;
+    step.joined_widths = step.kernel->joined_widths_;
     BindInputs(op, step);
     BindRandomStep(op, step);
     BindOutputs(op, step);

@@ -58,7 +58,11 @@ Walk::Walk(const ExecutionPlan& plan, const RunContext& context,
     }
     addresses_[i] = value.draft_at ? InArena(*value.draft_at)
                                    : (tensor ? tensor->address() : InArena(value.at));
-    if (value.view_of >= 0) addresses_[i] = addresses_[value.view_of];
+  }
+  for (size_t i = 0; i < plan.values.size(); ++i) {
+    const Value& value = plan.values[i];
+    if (value.view_of >= 0)
+      addresses_[i] = static_cast<std::byte*>(addresses_[value.view_of]) + value.at;
   }
 }
 

@@ -1,8 +1,10 @@
-"""Networks that neither torchvision nor timm has."""
+"""Networks that neither torchvision nor timm has in a form that both exporters take."""
 
 from itertools import pairwise
+from types import MethodType
 from typing import Any
 
+import timm
 import torch
 import torch.nn.functional as F
 import torchvision
@@ -125,3 +127,22 @@ class Detector(nn.Module):  # type: ignore[misc]
         # Boxes of different images lie far apart, so that one call serves all.
         kept = torchvision.ops.nms(boxes + images * 4096, scores, 0.45)[:100]
         return torch.cat([images, boxes, scores[:, None], classes], 1)[kept]
+
+
+def _attend_to_patches(block: Any, image: Tensor) -> Tensor:
+    x = block.conv_1x1(block.conv_kxk(image))
+    batch, channels, height, width = x.shape
+    patches = x.reshape(batch, channels, height // 2, 2, width // 2, 2).permute(0, 3, 5, 2, 4, 1)
+    tokens = block.norm(block.transformer(patches.reshape(batch * 4, -1, channels)))
+    patches = tokens.reshape(batch, 2, 2, height // 2, width // 2, channels)
+    x = patches.permute(0, 5, 3, 1, 4, 2).reshape(batch, channels, height, width)
+    return block.conv_fusion(torch.cat([image, block.conv_proj(x)], 1))
+
+
+def mobile_vit() -> Any:
+    """timm's blocks round their sizes by `math.ceil`, of which a trace keeps only the example's."""
+    model = timm.create_model("mobilevit_xs")
+    for block in model.modules():
+        if isinstance(block, timm.models.mobilevit.MobileVitBlock):
+            block.forward = MethodType(_attend_to_patches, block)
+    return model

@@ -1,4 +1,4 @@
-"""Times exported classifiers beside ONNX Runtime and PyTorch. See docs/onnx.md."""
+"""Times exported networks beside ONNX Runtime and PyTorch. See docs/onnx.md."""
 
 import argparse
 import statistics
@@ -34,14 +34,15 @@ def time_in_turns(runs: _Runs, turns: int = 3, repeats: int = 15) -> dict[str, f
     return {name: min(seconds) for name, seconds in medians.items()}
 
 
-def runs_of(model: Any, path: Path, arguments: argparse.Namespace) -> tuple[_Runs, Any]:
-    """Ours and its peers, each giving the logits on the host; and ONNX Runtime's logits."""
+def runs_of(model: Any, path: Path, side: int, arguments: argparse.Namespace) -> tuple[_Runs, Any]:
+    """Ours and its peers, each giving the result on the host; and ONNX Runtime's result."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = arguments.threads
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     scope, executor = plo.Scope(), executor_on(arguments.device)
     program = paddle_lite_ops.onnx.load(path, scope)
-    image = torch.randn(arguments.batch, 3, 224, 224)
+    torch.manual_seed(0)
+    image = torch.randn(arguments.batch, 3, side, side)
     on_host, on_device = {"image": image.numpy()}, image.to(arguments.device)
     model = model.to(arguments.device)
 
@@ -66,14 +67,17 @@ def runs_of(model: Any, path: Path, arguments: argparse.Namespace) -> tuple[_Run
 
 
 def measure(name: str, arguments: argparse.Namespace) -> Row:
-    model, path = onnx_networks.build(name), arguments.output / "onnx" / f"{name}.onnx"
+    model, path = (
+        onnx_networks.build(name),
+        arguments.output / "onnx" / f"{name}-{arguments.exporter}.onnx",
+    )
     if not (arguments.reuse and path.exists()):
         path.parent.mkdir(parents=True, exist_ok=True)
-        onnx_networks.export(model, path)
-    runs, expected = runs_of(model, path, arguments)
+        onnx_networks.export(model, path, arguments.exporter == "dynamo")
+    runs, expected = runs_of(model, path, onnx_networks.NETWORKS[name].side, arguments)
     difference = float(np.abs(runs["ours"]() - expected).max() / np.abs(expected).max())
     if not difference < 1e-3:
-        raise AssertionError(f"{name}: the logits are {difference} from ONNX Runtime's")
+        raise AssertionError(f"{name}: the results are {difference} from ONNX Runtime's")
     return {"model": name, "difference": difference, "seconds": time_in_turns(runs)}
 
 
@@ -96,8 +100,10 @@ def tabulate(rows: list[Row]) -> str:
 
 def main() -> None:
     parser = make_parser("onnx_models", __doc__)
+    names = list(onnx_networks.NETWORKS)
+    parser.add_argument("--model", nargs="+", default=names, choices=names)
     parser.add_argument(
-        "--model", nargs="+", default=onnx_networks.NAMES, help="torchvision's names"
+        "--exporter", choices=["script", "dynamo"], default="script", help="of PyTorch's two"
     )
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--reuse", action="store_true", help="take the last run's exported files")

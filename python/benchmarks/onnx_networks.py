@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import timm
 import torch
 import torchvision
-from onnx_architectures import Detector, SuperResolution, UNet
+from onnx_architectures import Detector, SuperResolution, UNet, mobile_vit
 
 
 class Network(NamedTuple):
@@ -43,7 +43,7 @@ NETWORKS = {
     "super_resolution": Network(SuperResolution, 160),
     "convnext": _torchvision("convnext_tiny"),
     "hrnet": Network(partial(timm.create_model, "hrnet_w18_small"), 224, 32),
-    "mobilevit": Network(partial(timm.create_model, "mobilevit_xs"), 256, 64),
+    "mobilevit": Network(mobile_vit, 256, 64),
     "tf_efficientnet": Network(partial(timm.create_model, "tf_efficientnet_b0"), 224),
 }
 
@@ -68,7 +68,7 @@ def build(name: str) -> Any:
     return model.eval()
 
 
-def export(name: str, model: Any, path: Path, dynamo: bool = True) -> Path:
+def export(model: Any, path: Path, dynamo: bool) -> Path:
     """By one of PyTorch's two exporters. The input is `image`, of any batch, height and width."""
     axes = {0: "batch", 2: "height", 3: "width"}
     options: dict[str, Any] = {"dynamic_axes": {"image": axes}}

@@ -177,7 +177,7 @@ class Chunk {
   // For the commonest chains in float32. Memory is then read while the arithmetic goes on.
   bool RunInOneLoop(const Pass& pass) {
     if constexpr (kIsFloat && Pass::kInputs > 1) {
-      using enum NormActivation::Kind;
+      using enum FusedActivation::Kind;
       const NormChain& chain = pass.chain;
       if (conversions_ != nullptr || chain.scale_by_position != nullptr ||
           chain.bias_by_position != nullptr) {
@@ -192,7 +192,7 @@ class Chunk {
     return false;
   }
 
-  template <NormActivation::Kind kKind, bool kAdds = false>
+  template <FusedActivation::Kind kKind, bool kAdds = false>
   bool RunIfIs(const Pass& pass) {
     if (pass.chain.activation.kind != kKind) return false;
     if constexpr (std::is_same_v<Pass, GradientPass>) {

@@ -128,7 +128,7 @@ struct Shared {
   }
 
   NormPool pool;
-  NormActivation activation;
+  FusedActivation activation;
   const void* factors;
   int64_t slots;
   Planes tasks;

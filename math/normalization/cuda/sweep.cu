@@ -173,9 +173,9 @@ __device__ void StoreSum(const SweepArgs& args, const Tiling& t, int k, int64_t 
 template <bool kPays, typename Pass, typename F>
 __device__ void WithKnownChain(const Pass& pass, const F& work) {
   if constexpr (kPays && Pass::kInputs > 1) {
-    if (pass.chain.activation.kind == NormActivation::kRelu) {
+    if (pass.chain.activation.kind == FusedActivation::kRelu) {
       Pass known = pass;
-      known.chain = {{NormActivation::kRelu}, pass.chain.adds_residual, nullptr, nullptr};
+      known.chain = {{FusedActivation::kRelu}, pass.chain.adds_residual, nullptr, nullptr};
       return work(known);
     }
   }

@@ -1,6 +1,6 @@
 #include "math/conv/conv.h"
 #include "math/reduction/reduce.h"
-#include "paddle_lite_ops/operators/common/bounds_attrs.h"
+#include "paddle_lite_ops/operators/common/epilogue_attrs.h"
 #include "paddle_lite_ops/operators/common/kernel_adapter.h"
 #include "paddle_lite_ops/operators/common/window_attrs.h"
 #include "paddle_lite_ops/operators/conv/geometry.h"
@@ -28,6 +28,10 @@ void AddConvSlots(OpMaker& op, ConvKind kind) {
   }
   if (kind.fused) {
     op.AddInput("Residual", "Shaped like Output, and added to it.").AsDispensable().InEitherOrder();
+    op.AddInput("Gate",
+                "Shaped like Input, with spatial sizes of 1. It first multiplies Input, as in "
+                "squeeze-and-excite.")
+        .AsDispensable();
   }
   op.AddOutput("Output", "The result, in the memory order of Input.");
 }
@@ -78,30 +82,43 @@ void DeclareConv(OpMaker& op) {
   op.AddGradOp().Reads("Input").Reads("Filter").ReadsGrad("Output");
 }
 
+void DifferentiateFused(GradContext& g, size_t rank) {
+  VarMap all;
+  for (const char* slot : {"Input", "Filter", "Bias", "Residual", "Gate"})
+    all[slot] = g.Inputs(slot);
+  const Var upstream = GradientOfSums(g, Format("fused_conv{}d", rank), all, "Output");
+  VarMap factors = {{"X", all["Input"]}, {"Y", all["Gate"]}};
+  const bool is_gated = !all["Gate"].empty();
+  const VarMap inputs = {
+      {"Input", is_gated ? g.Append("elementwise_mul", factors).at("Out") : all["Input"]},
+      {"Filter", all["Filter"]},
+      {"Bias", all["Bias"]},
+      {"Output@GRAD", {upstream}}};
+  VarMap gradients = g.Append(Format("conv{}d_grad", rank), inputs, AttrsWithoutEpilogue(g));
+  gradients["Residual@GRAD"] = {upstream};
+  if (is_gated) {
+    factors["Out@GRAD"] = gradients.at("Input@GRAD");
+    const VarMap of_factors = g.Append("elementwise_mul_grad", factors);
+    gradients["Input@GRAD"] = of_factors.at("X@GRAD");
+    gradients["Gate@GRAD"] = of_factors.at("Y@GRAD");
+  }
+  for (const auto& [slot, given] : all) {
+    if (!given.empty()) g.SetInputGrad(slot, gradients.at(GradSlot(slot))[0]);
+  }
+}
+
 template <ConvKind kKind>
 void DeclareFusedConv(OpMaker& op) {
   op.AddComment(Format(
-      "conv{}d, then a residual and a clip, for inference.\n\n"
+      "conv{}d, then a residual, an activation and a clip, for inference.\n\n"
       "A persistable Filter stays in the form that the kernel wants until it is set or updated. "
       "Within a program, tensors stay in the memory order that the kernel likes best.",
       kKind.rank));
   AddConvSlots(op, kKind);
   AddConvAttrs(op, kKind);
-  AddBounds(op);
+  AddEpilogue(op);
   op.SetInferShape([](ShapeContext& c) { InferConv(c, kKind); });
-  op.SetGradMaker([](GradContext& g) {
-    const Var upstream = UnclippedGradient(g, "Output");
-    AttributeMap attrs = g.Attrs();
-    std::erase_if(attrs,
-                  [](const auto& attr) { return attr.first == "min" || attr.first == "max"; });
-    VarMap inputs = {{"Output@GRAD", {upstream}}};
-    for (const char* slot : {"Input", "Filter", "Bias"}) inputs[slot] = g.Inputs(slot);
-    VarMap gradients = g.Append(Format("conv{}d_grad", kKind.rank), inputs, attrs);
-    gradients["Residual@GRAD"] = {upstream};
-    for (const char* slot : {"Input", "Filter", "Bias", "Residual"}) {
-      if (!g.Inputs(slot).empty()) g.SetInputGrad(slot, gradients.at(GradSlot(slot))[0]);
-    }
-  });
+  op.SetGradMaker([](GradContext& g) { DifferentiateFused(g, kKind.rank); });
 }
 
 class FusedConvKernel : public KernelPlan {
@@ -111,17 +128,25 @@ class FusedConvKernel : public KernelPlan {
     ConvProblem problem = MakeConvProblem(request, kind, request.Output("Output"));
     problem.bias = request.HasInput("Bias");
     problem.residual = request.HasInput("Residual");
+    problem.gated = request.HasInput("Gate");
+    problem.activation = ReadActivation(request);
     problem.bounds = ReadBounds(request);
     problem.keeps_filter = true;
     const bool turns =
         !problem.channels_last && FavoursChannelsLast(problem, request.place().device);
     problem.channels_last = problem.channels_last || turns;
-    const auto answer = planner(problem);
+    problem.takes_pitch = true;
+    auto answer = planner(problem);
+    problem.takes_pitch = answer.plan() != nullptr;
+    if (!answer.plan()) answer = planner(problem);
     if (!answer.plan()) return Decline("{}", answer.reason());
-    return std::make_shared<FusedConvKernel>(answer.plan(), turns);
+    return std::make_shared<FusedConvKernel>(answer.plan(), problem, turns);
   }
 
-  FusedConvKernel(std::shared_ptr<const ConvPlan> plan, bool turns) : plan_(std::move(plan)) {
+  FusedConvKernel(std::shared_ptr<const ConvPlan> plan, const ConvProblem& problem, bool turns)
+      : plan_(std::move(plan)) {
+    if (problem.takes_pitch)
+      SpacesRows(problem.y_channels() * static_cast<int64_t>(SizeOf(problem.dtype)));
     AlignInputs();
     SetWorkspaceSize(plan_->workspace_size);
     if (plan_->form) ConvertInput("Filter", plan_->form);
@@ -134,7 +159,8 @@ class FusedConvKernel : public KernelPlan {
       return c.HasInput(slot) ? c.Input(slot).data() : nullptr;
     };
     plan_->run({given("Input"), given("Filter"), nullptr, given("Bias"), c.Output("Output").data(),
-                c.workspace(), c.stream(), given("Residual")});
+                c.workspace(), c.stream(), given("Residual"), given("Gate"),
+                c.OutputPitch() / static_cast<int64_t>(SizeOf(c.Input("Input").dtype()))});
   }
 
  private:
@@ -201,7 +227,7 @@ class ConvKernel : public KernelPlan {
 };
 
 KernelTable Kernels(ConvKind kind, bool gradient) {
-  return ImportKernels(ConvKernels(),
+  return ImportKernels(kind.fused ? FusedConvKernels() : ConvKernels(),
                        [=](const KernelRequest& request, const ConvPlanner& planner) {
                          return kind.fused ? FusedConvKernel::Plan(request, kind, planner)
                                            : ConvKernel::Plan(request, kind, gradient, planner);

@@ -131,6 +131,12 @@ void InferConv(ShapeContext& c, ConvKind kind) {
               "must have the shape of Output, {}", shape);
     c.RequireOrder("Residual", input.order());
   }
+  if (kind.fused && c.HasInput("Gate")) {
+    Shape gate = input.shape();
+    std::fill_n(gate.begin() + static_cast<ptrdiff_t>(first), kind.rank, 1);
+    c.RequireDType("Gate", {input.dtype()});
+    c.Require(SameShape(c.Input("Gate").shape(), gate), "Gate", "must have the shape {}", gate);
+  }
   c.SetOutput("Output", shape, input.dtype(), input.order());
 }
 

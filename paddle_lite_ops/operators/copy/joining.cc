@@ -118,7 +118,11 @@ class PartsPlan : public KernelPlan {
 };
 
 struct ConcatPlan : PartsPlan {
-  explicit ConcatPlan(const KernelRequest& request) : PartsPlan(request, request.Output("Out")) {}
+  explicit ConcatPlan(const KernelRequest& request) : PartsPlan(request, request.Output("Out")) {
+    std::vector<int64_t> widths(request.InputCount("X"));
+    for (size_t i = 0; i < widths.size(); ++i) widths[i] = WidthOf(request.Input("X", i));
+    if (!request.place().is_cuda()) JoinsRows(widths);
+  }
 
   void Run(const KernelContext& c) const override {
     std::vector<JoinedPart> parts(c.InputCount("X"));

@@ -66,7 +66,7 @@ class NormPlan : public KernelPlan {
 class NormGradPlan : public NormPlan {
  public:
   NormGradPlan(const KernelRequest& request, NormOp op)
-      : NormPlan(request, op), activates_(p_.activation.kind != NormActivation::kNone) {
+      : NormPlan(request, op), activates_(p_.activation.kind != FusedActivation::kNone) {
     if (has_residual_ && !activates_) SkipInput("Residual");
     if (has_residual_ && activates_ && !request.WantsOutput("Residual@GRAD"))
       residual_at_ = Reserve(p_.view.size() * SizeOf(p_.dtype));

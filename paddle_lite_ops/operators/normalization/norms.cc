@@ -12,7 +12,7 @@ namespace {
 enum class Norm : uint8_t { kBatch, kInstance, kGroup };
 
 ChoiceAttr<Norm> NormAttr() { return {"norm", {"batch", "instance", "group"}}; }
-ChoiceAttr<NormActivation::Kind> ActivationAttr() {
+ChoiceAttr<FusedActivation::Kind> ActivationAttr() {
   return {"activation", {"none", "relu", "leaky_relu", "relu6", "silu", "gelu", "hard_swish"}};
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -62,6 +63,9 @@ struct Box {
     }
   }
 
+  PLO_HOST_DEVICE Box(Real low_0, Real low_1, Real high_0, Real high_1)
+      : low{low_0, low_1}, high{high_0, high_1} {}
+
   // The products are rounded apart from the sums, on a GPU too.
   PLO_HOST_DEVICE static Real Area(Real width, Real height) {
 #ifdef __CUDA_ARCH__
@@ -84,32 +88,57 @@ struct Box {
   Real low[2], high[2];
 };
 
-template <typename T, typename Loops>
-void Nms(const KernelContext& c, Loops on) {
-  const auto& shape = c.Input("Scores").shape();
-  const int64_t lists = c.Output("Count").numel(), classes = shape.size() == 3 ? shape[1] : 1;
-  const int64_t room = c.Output("Indices").shape().back();
-  const T *boxes = c.Input("Boxes").data<T>(), *scores = c.Input("Scores").data<T>();
-  int64_t *indices = c.Output("Indices").data<int64_t>(),
-          *counts = c.Output("Count").data<int64_t>();
-  const auto threshold = c.Attr<double>("iou_threshold");
-  const bool has_least = c.HasAttr("score_threshold");
-  const double least = has_least ? c.Attr<double>("score_threshold") : 0;
-  const BoxFormat format = FormatAttr().Read(c);
-  // A box's score while it is neither kept nor suppressed. Each thread keeps to its own.
-  double* ranks = on.template Scratch<double>(c.Input("Scores").numel());
+// Higher comes first, and minus infinity never.
+struct Ranker {
+  PLO_HOST_DEVICE double operator()(double score) const {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    if (has_least && !(score > least)) return -kInfinity;
+    return std::isnan(score) ? kInfinity : Max(score, std::numeric_limits<double>::lowest());
+  }
 
-  on.ForEachLine({lists, shape.back(), 1}, [=] PLO_BODY(const Line& line) {
+  bool has_least;
+  double least;
+};
+
+// The boxes that a list has kept, with a row for each corner's coordinates.
+template <typename Real>
+struct KeptBoxes {
+  void Add(const Box<Real>& box) {
+    for (int axis = 0; axis < 2; ++axis) {
+      rows[axis * room + count] = box.low[axis];
+      rows[(2 + axis) * room + count] = box.high[axis];
+    }
+    ++count;
+  }
+
+  bool Suppress(const Box<Real>& box, Real threshold) const {
+    constexpr int64_t kPiece = 128;
+    int found = 0;
+    for (int64_t first = 0; first < count && found == 0; first += kPiece) {
+      const int64_t end = Min(first + kPiece, count);
+#pragma omp simd reduction(| : found)
+      for (int64_t i = first; i < end; ++i) {
+        const Box<Real> kept(rows[i], rows[room + i], rows[2 * room + i], rows[3 * room + i]);
+        found |= kept.OverlapWith(box) > threshold ? 1 : 0;
+      }
+    }
+    return found != 0;
+  }
+
+  Real* rows;
+  int64_t room, count = 0;
+};
+
+template <typename T>
+struct Suppression {
+  // A GPU's team finds the best box that is left, and then drops all that overlap it. `ranks` holds
+  // a box's rank while it is neither kept nor dropped; each thread keeps to its own.
+  PLO_BODY void operator()(const Line& line) const {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const T* own = boxes + line.number() / classes * line.length() * 4;
     int64_t* kept = indices + line.number() * room;
     double* rank = ranks + line.At(0);
-    double best = line.Max([&](int64_t i) {
-      const double score = scores[line.At(i)];
-      rank[i] = std::isnan(score) ? kInfinity : Max(score, std::numeric_limits<double>::lowest());
-      if (has_least && !(score > least)) rank[i] = -kInfinity;
-      return rank[i];
-    });
+    double best = line.Max([&](int64_t i) { return rank[i] = ranker(scores[line.At(i)]); });
     int64_t count = 0;
     for (; count < room && best != -kInfinity; ++count) {
       const auto winner = static_cast<int64_t>(-line.Max(
@@ -128,7 +157,69 @@ void Nms(const KernelContext& c, Loops on) {
       if (i >= count && i < room) kept[i] = -1;
     });
     if (line.leads()) counts[line.number()] = count;
-  });
+  }
+
+  // The CPU sorts a list, and holds each box against those kept.
+  void Sweep(int64_t list, int64_t length, int64_t* order, KeptBoxes<Compute<T>> kept) const {
+    double* rank = ranks + list * length;
+    int64_t* end = order;
+    for (int64_t i = 0; i < length; ++i) {
+      rank[i] = ranker(scores[list * length + i]);
+      if (rank[i] != -std::numeric_limits<double>::infinity()) *end++ = i;
+    }
+    std::sort(order, end, [&](int64_t a, int64_t b) {
+      return rank[a] > rank[b] || (rank[a] == rank[b] && a < b);
+    });
+    std::fill_n(indices + list * room, room, -1);
+    // Rounded down, so that the same overlaps are above it.
+    auto most = Narrow<Compute<T>>(threshold);
+    if (most > threshold) most = std::nextafter(most, Compute<T>{0});
+    cpu::WithWidestVectors([&] {
+      for (; order < end && kept.count < room; ++order) {
+        const Box<Compute<T>> box(boxes + (list / classes * length + *order) * 4, format);
+        if (kept.Suppress(box, most)) continue;
+        indices[list * room + kept.count] = *order;
+        kept.Add(box);
+      }
+    });
+    counts[list] = kept.count;
+  }
+
+  const T *boxes, *scores;
+  int64_t *indices, *counts;
+  double* ranks;
+  int64_t classes, room;
+  double threshold;
+  Ranker ranker;
+  BoxFormat format;
+};
+
+template <typename T, typename Loops>
+void Nms(const KernelContext& c, Loops on) {
+  const auto& shape = c.Input("Scores").shape();
+  const int64_t lists = c.Output("Count").numel(), length = shape.back();
+  const int64_t room = c.Output("Indices").shape().back();
+  const bool has_least = c.HasAttr("score_threshold");
+  const Suppression<T> suppression{c.Input("Boxes").data<T>(),
+                                   c.Input("Scores").data<T>(),
+                                   c.Output("Indices").data<int64_t>(),
+                                   c.Output("Count").data<int64_t>(),
+                                   on.template Scratch<double>(lists * length),
+                                   shape.size() == 3 ? shape[1] : 1,
+                                   room,
+                                   c.Attr<double>("iou_threshold"),
+                                   {has_least, has_least ? c.Attr<double>("score_threshold") : 0},
+                                   FormatAttr().Read(c)};
+  if constexpr (Loops::kOnGpu) {
+    on.ForEachLine({lists, length, 1}, suppression);
+  } else {
+    auto* orders = on.template Scratch<int64_t>(lists * length);
+    auto* corners = on.template Scratch<Compute<T>>(lists * 4 * room);
+    ParallelFor(on.runs() ? lists : 0, 4 * length, [&](int64_t begin, int64_t end) {
+      for (int64_t list = begin; list < end; ++list)
+        suppression.Sweep(list, length, orders + list * length, {corners + list * 4 * room, room});
+    });
+  }
 }
 
 REGISTER_OP(nms, DeclareNms);

@@ -1,11 +1,11 @@
-"""`plo run`: an ONNX model or a saved program, on arrays from files."""
+"""`plo run`: an ONNX model or a saved program, on arrays or pictures from files."""
 
 import argparse
 import re
 import statistics
 import tokenize
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,17 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._graph import _description
-from .._graph._feeds import checked_feeds, spell
+from .._graph._feeds import Declared, checked_feeds, spell
 from .._graph._passes.graph import Graph
 from .._graph._saving import load
 from .._place import CPUPlace, CUDAPlace, Place
 from .._runtime._executor import Executor
 from .._runtime._scope import Scope
+from . import _pictures
 
 _Arrays = Mapping[str, NDArray[Any]]
 _Run = Callable[[_Arrays], list[Any]]
+_Opened = tuple[_Run, Mapping[str, Declared], list[str]]  # With the inputs, and the outputs.
 _PROFILE_RUNS = 5
 _SHOWN_VALUES = 6
 
@@ -35,14 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--input",
         action="append",
         default=[],
-        metavar="NAME=FILE.npy",
-        help="once for each input",
+        metavar="NAME=FILE",
+        help="once for each input: a .npy array, or a .png or .jpg picture",
     )
     parser.add_argument("--gpu", action="store_true", help="run on the first GPU")
     parser.add_argument(
         "--output", type=Path, metavar="DIR", help="write each output to DIR/NAME.npy"
     )
     parser.add_argument("--profile", action="store_true", help="print each op's kernel and time")
+    _pictures.add_arguments(parser)
 
 
 def _read_array(path: str) -> NDArray[Any]:
@@ -54,27 +57,32 @@ def _read_array(path: str) -> NDArray[Any]:
     return array
 
 
-def _read_inputs(options: Sequence[str]) -> _Arrays:
+def _read_inputs(arguments: argparse.Namespace, declared: Mapping[str, Declared]) -> _Arrays:
     arrays = {}
-    for option in options:
+    for option in arguments.input:
         name, _, path = option.partition("=")
         if not name or not path:
-            raise ValueError(f"--input must be NAME=FILE.npy, got {option!r}")
+            raise ValueError(f"--input must be NAME=FILE, got {option!r}")
         if name in arrays:
             raise ValueError(f"the input {name!r} is given twice")
-        arrays[name] = _read_array(path)
+        if not path.lower().endswith(_pictures.SUFFIXES):
+            arrays[name] = _read_array(path)
+        elif name in declared:
+            arrays[name] = _pictures.read_picture(path, name, declared[name], arguments)
+        else:
+            checked_feeds({name: path}, declared, ())  # Raises, and lists the inputs.
     return arrays
 
 
-def _open_onnx(path: Path, place: Place) -> tuple[_Run, list[str]]:
+def _open_onnx(path: Path, place: Place) -> _Opened:
     from ..onnx._model import Model
     from ..onnx._session import Session
 
     session = Session(Model.read(path), place)
-    return session.run, session.model.outputs
+    return session.run, session.declared, session.model.outputs
 
 
-def _open_saved(path: Path, place: Place) -> tuple[_Run, list[str]]:
+def _open_saved(path: Path, place: Place) -> _Opened:
     executor, scope = Executor(place), Scope()
     program = load(path, scope)
     names = [variable.name for variable in program.outputs]
@@ -93,7 +101,7 @@ def _open_saved(path: Path, place: Place) -> tuple[_Run, list[str]]:
     def run(arrays: _Arrays) -> list[Any]:
         return executor.run(program, checked_feeds(arrays, declared, required), names, scope)
 
-    return run, names
+    return run, declared, names
 
 
 def _is_saved_program(path: Path) -> bool:
@@ -102,17 +110,28 @@ def _is_saved_program(path: Path) -> bool:
     return start[8:] == b'{"' or (path.suffix == ".safetensors" and start[:1] != b"\x08")
 
 
-def _write_outputs(folder: Path, results: _Arrays) -> None:
+def _write_outputs(results: _Arrays, arguments: argparse.Namespace) -> None:
+    folder, taken, stems = arguments.output, set(), {}
     folder.mkdir(parents=True, exist_ok=True)
-    taken = set()
     for name, array in results.items():
         # ONNX's names may hold slashes, or anything else.
         stem = re.sub(r"[^A-Za-z0-9_.-]", "_", name).lstrip(".")[:200] or "output"
         while stem.lower() in taken:
             stem += "_"
         taken.add(stem.lower())
+        stems[name] = folder / stem
         np.save(folder / f"{stem}.npy", np.asarray(array, order="C"))
         print(f"{name}: {spell(array.dtype, array.shape)} -> {folder / f'{stem}.npy'}")
+    if arguments.picture is None:
+        return
+    drawn = {
+        name: _pictures.write_pictures(stems[name], results[name], arguments) for name in stems
+    }
+    if not any(drawn.values()):
+        raise ValueError("--picture needs an output of 3 or 4 axes that is not empty")
+    for name, paths in drawn.items():
+        for path in paths:
+            print(f"{name} -> {path}")
 
 
 def _print_outputs(results: _Arrays) -> None:
@@ -156,14 +175,16 @@ def _print_profile(run: Callable[[], object]) -> None:
 
 
 def run_command(arguments: argparse.Namespace) -> None:
+    if arguments.picture is not None and arguments.output is None:
+        raise ValueError("--picture needs --output, for the folder")
     place = CUDAPlace(0) if arguments.gpu else CPUPlace()
     opener = _open_saved if _is_saved_program(arguments.model) else _open_onnx
-    run, names = opener(arguments.model, place)
-    arrays = _read_inputs(arguments.input)
+    run, declared, names = opener(arguments.model, place)
+    arrays = _read_inputs(arguments, declared)
     results = dict(zip(names, run(arrays), strict=True))
     if arguments.output is None:
         _print_outputs(results)
     else:
-        _write_outputs(arguments.output, results)
+        _write_outputs(results, arguments)
     if arguments.profile:
         _print_profile(lambda: run(arrays))

@@ -28,6 +28,9 @@ class Session:
 
     def __init__(self, model: Model, place: Place) -> None:
         self.model, self._executor = model, Executor(place)
+        self.declared = {
+            name: (one.dtype, one.shape) for name, one in (model.inputs | model.defaults).items()
+        }
         self._general: _Loaded | None = None
         self._special: tuple[object, _Loaded] | None = None
         self._fixed = frozenset[str]()  # The inputs whose values the program needs.
@@ -36,10 +39,7 @@ class Session:
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         model = self.model
-        declared = {
-            name: (one.dtype, one.shape) for name, one in (model.inputs | model.defaults).items()
-        }
-        feed = checked_feeds(inputs, declared, model.inputs)
+        feed = checked_feeds(inputs, self.declared, model.inputs)
         # A reduction over an empty axis is another program than over any other.
         usual = len(feed) == len(model.inputs) and all(array.size for array in feed.values())
         if self._general is not None and usual:

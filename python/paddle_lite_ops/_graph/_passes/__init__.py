@@ -6,19 +6,32 @@ from ... import _core
 from ..._runtime._scope import Scope, global_scope
 from .. import _description
 from .._program import Program, Variable, VariableLike, as_list
+from .activations import join_scales, recognize_activations
 from .affine import fold_affine
 from .constants import fold_constants
 from .fusion import fuse_convolutions
 from .graph import Graph
+from .lenders import borrow_from_successors
+from .linear import make_linear_layers
 from .norms import fuse_norm_chains
 from .precision import in_mixed_precision
 
 _Fetches = Sequence[VariableLike] | VariableLike | None
+_INFERENCE_PASSES = (
+    fold_constants,
+    borrow_from_successors,
+    recognize_activations,
+    make_linear_layers,
+    fold_affine,
+    join_scales,
+    fuse_convolutions,
+    fuse_norm_chains,
+)
 
 
 def run_passes(graph: Graph) -> None:
     graph.prune()
-    for rewrite in (fold_constants, fold_affine, fuse_convolutions, fuse_norm_chains):
+    for rewrite in _INFERENCE_PASSES:
         rewrite(graph)
         graph.prune()
 
@@ -78,7 +91,7 @@ def for_inference(
     """A quicker program that computes the fetches, and a new scope with a copy of its values.
 
     It is the test clone, with batch normalization folded into the convolutions before it, and
-    residuals and relus fused into them. The program and the scope given stay as they are.
+    residuals and activations fused into them. The program and the scope given stay as they are.
 
     Args:
         program: Any program, with or without training ops.

@@ -7,13 +7,13 @@ import numpy as np
 
 from .._description import Description, names_in
 from .._parameters import widened
-from .graph import Array, Graph, channel_axis, only, result_of
+from .graph import Array, Graph, channel_axis, is_bare, only, result_of
 
 _CONVOLUTIONS = {
     f"{stem}{suffix}"
     for stem in ("conv1d", "conv2d", "conv3d", "depthwise_conv2d")
     for suffix in ("", "_transpose")
-}
+} | {"fused_linear"}
 
 
 @dataclass
@@ -94,10 +94,11 @@ def _store(
 def _into_convolution(
     graph: Graph, conv: Description, op: Description, affine: _Affine
 ) -> dict[str, list[str]] | None:
-    filter, shape = graph.constant(only(conv, "Filter")), graph.shape(affine.source)
+    slot = "Weight" if conv["type"] == "fused_linear" else "Filter"
+    filter, shape = graph.constant(only(conv, slot)), graph.shape(affine.source)
     channels = shape[channel_axis(conv, len(shape))]
     bias = _constants(graph, conv, "Bias") if "Bias" in conv["inputs"] else [np.zeros(1)]
-    if filter is None or bias is None or filter.size == 0:
+    if filter is None or bias is None or filter.size == 0 or not is_bare(conv):
         return None
     scale = np.broadcast_to(affine.scale, channels)
     values = {"Bias": bias[0] * scale + affine.shift}
@@ -109,7 +110,7 @@ def _into_convolution(
         )
         grouped = filter.reshape(groups, len(filter) // groups, outputs, -1)
         scaled = grouped * scale.reshape(groups, 1, outputs, 1)
-        values["Filter"] = scaled.reshape(filter.shape)
+        values[slot] = scaled.reshape(filter.shape)
     return _store(graph, op, filter.dtype, **values)
 
 

@@ -1,7 +1,7 @@
 """A program's description with its values, and the questions that passes ask of it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any
@@ -26,8 +26,20 @@ def result_of(op: Description) -> str:
 
 
 def channel_axis(op: Description, rank: int) -> int:
+    if op["type"] == "fused_linear":
+        return rank - 1
     layout = op["attrs"].get("data_format") or op["attrs"]["data_layout"]
     return rank - 1 if layout.endswith("C") else 1
+
+
+def ends_with_sums(layer: Description) -> bool:
+    """Whether it has neither an activation nor a clip."""
+    attrs = layer["attrs"]
+    return "min" not in attrs and "max" not in attrs and attrs.get("activation", "none") == "none"
+
+
+def is_bare(layer: Description) -> bool:
+    return ends_with_sums(layer) and "Residual" not in layer["inputs"]
 
 
 class Graph:
@@ -101,14 +113,20 @@ class Graph:
     def is_read(self, name: str) -> bool:
         return self._reads[name] > 0 or self._persists(name)
 
-    def same_shape(self, first: str, second: str) -> bool:
-        """Unknown sizes are expressions, which count as equal if they agree at many points."""
-        if self.shape(first) != self.shape(second):
+    def same_shape(self, first: str, second: str, axes: Sequence[int] | None = None) -> bool:
+        """On those axes, or all. Unknown sizes count as equal if they agree at many points."""
+
+        def agree(a: list[int] | None, b: list[int] | None) -> bool:
+            if a is None or b is None or len(a) != len(b):
+                return False
+            return a == b if axes is None else all(a[axis] == b[axis] for axis in axes)
+
+        if not agree(self.shape(first), self.shape(second)):
             return False
         if -1 not in self.shape(first):
             return True
-        a, b = map(self._program._core.find, (first, second))
-        return all(shapes[a] is not None and shapes[a] == shapes[b] for shapes in self._probes)
+        one, other = map(self._program._core.find, (first, second))
+        return all(agree(shapes[one], shapes[other]) for shapes in self._probes)
 
     @cached_property
     def _probes(self) -> list[list[list[int] | None]]:

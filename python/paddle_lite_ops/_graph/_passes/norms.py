@@ -13,6 +13,10 @@ _UPDATES = "MeanOut", "VarianceOut"
 def _activation(op: Description) -> dict[str, Any] | None:
     if op["type"] in ("relu", "leaky_relu"):
         return {"activation": op["type"], **op["attrs"]}
+    if op["type"] == "hard_swish" or (op["type"] == "gelu" and not op["attrs"]["approximate"]):
+        return {"activation": op["type"]}
+    if op["type"] == "swish" and op["attrs"]["beta"] == 1:
+        return {"activation": "silu"}
     if op["type"] == "clip" and (op["attrs"].get("min"), op["attrs"].get("max")) == (0, 6):
         return {"activation": "relu6"}
     return None

@@ -208,10 +208,11 @@ def clip(
     for bound in given:
         if bound is not None and any(size not in (1, -1) for size in shape_of(bound)):
             raise NotImplementedError("a bound of more than one number")
-    constants = [b.number(one, "a bound") for one in given if one is not None and is_constant(one)]
-    if not is_integer(x) and any(map(math.isnan, constants)):
+    floats = [one for one in given if one is not None and is_constant(one) and not is_integer(x)]
+    constants = [b.number(one, "a bound") for one in floats]
+    if any(map(math.isnan, constants)):
         raise NotImplementedError("a constant NaN")
-    if len(constants) == 2 and not is_integer(x) and as_sizes(x) is None:
+    if len(constants) == 2 and as_sizes(x) is None:
         return b.op("clip", x, min=constants[0], max=constants[1])
     for bound, apply in zip(given, (maximum, minimum), strict=True):
         if bound is not None:

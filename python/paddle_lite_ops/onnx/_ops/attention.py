@@ -8,12 +8,12 @@ import numpy as np
 from .._builder import Builder, Value, builds, rank_of, shape_of
 from .._model import dtype_of
 from .._sizes import calculate, dtype_in, sizes_of
-from .arithmetic import add, converted, multiply, subtract
+from .arithmetic import add, converted, divide, multiply, subtract
 from .elementwise import number_like
 from .indexing import along, gather
 from .logic import at_most, both, equal, less, where
 from .reductions import max_over
-from .shapes import concat, transpose
+from .shapes import concat, counting, transpose
 from .slicing import extend
 
 
@@ -28,12 +28,12 @@ def _by_head(b: Builder, x: Value, heads: int | None) -> Any:
 
 
 def _for_each_query_head(b: Builder, x: Value, query: Value) -> Any:
-    own, wanted = shape_of(x)[1], shape_of(query)[1]
-    if min(own, wanted) < 0 or own in (1, wanted):
+    own, wanted = sizes_of(x)[1], sizes_of(query)[1]
+    if own in (1, wanted):
         return x
-    if own == 0 or wanted % own:
-        raise ValueError(f"the query's {wanted} heads must be a multiple of the key's {own}")
-    return gather(b, x, np.arange(wanted) // (wanted // own), axis=1)
+    each = wanted // calculate("max", own, 1)
+    heads = counting(b, calculate("same", each * own, wanted))
+    return gather(b, x, divide(b, heads, b.tensor_of(each)), axis=1)
 
 
 def _visible(

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._builder import Builder, Value, axes_of, builds, rank_of, require_one_dtype, shape_of
 from .._sizes import calculate, dtype_in, product, sizes_of
-from .arithmetic import add, converted, divide, multiply, remainder, subtract
+from .arithmetic import add, converted, divide, is_integer, multiply, remainder, subtract
 from .elementwise import is_constant, number_like
 from .logic import at_most, differs, equal, less, where
 from .reductions import first_ranks, sum_over, without
@@ -96,6 +96,21 @@ def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> A
     return gather(b, *_rows_named(b, x, indices, batch_dims))
 
 
+def _averaged(b: Builder, rows: Value, positions: Value, updates: Value) -> Any:
+    """Each row with its updates. Integers are rounded down."""
+    wide = np.dtype("int64" if is_integer(rows) else "float64")
+    sums = b.op(
+        "scatter_rows", b.cast(rows, wide), positions, b.cast(updates, wide), reduction="add"
+    )
+    ones = [
+        b.fill([sizes_of(x)[0], *[1] * (rank_of(x) - 1)], np.ones((), wide))
+        for x in (rows, updates)
+    ]
+    counts = b.op("scatter_rows", ones[0], positions, ones[1], reduction="add")
+    type = "elementwise_floordiv" if is_integer(rows) else "elementwise_div"
+    return b.cast(b.op(type, sums, counts), dtype_in(rows))
+
+
 def _scattered(b: Builder, rows: Value, positions: Value, updates: Value, reduction: str) -> Any:
     require_one_dtype(rows, updates)
     wanted, given = [*sizes_of(positions), *sizes_of(rows)[1:]], sizes_of(updates)
@@ -105,6 +120,8 @@ def _scattered(b: Builder, rows: Value, positions: Value, updates: Value, reduct
     listed = b.reshape(
         updates, [product(sizes[: rank_of(positions)]), *sizes[rank_of(positions) :]]
     )
+    if reduction == "mean" and dtype_in(rows).kind != "b":
+        return _averaged(b, rows, flat(b, positions), listed)
     if dtype_in(rows).kind != "b":
         return b.op("scatter_rows", rows, flat(b, positions), listed, reduction=reduction)
     held, put = (b.cast(one, "uint8") for one in (rows, listed))
@@ -164,8 +181,7 @@ def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None)
 @builds("OneHot")
 def one_hot(b: Builder, indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Any:
     (axis,), sizes = axes_of([axis], rank_of(indices) + 1), sizes_of(indices)
-    if not isinstance(depth, np.ndarray) and depth in b.program.inputs:
-        depth = b.known(depth, "depth", sizes=True)
+    depth = b.known(depth, "depth") if b.needs_value_of(depth) else depth
     length = b.size(converted(b, depth, _INT64), "depth")
     classes = b.reshape(converted(b, indices, _INT64), [*sizes[:axis], 1, *sizes[axis:]])
     if b.opset >= 11:

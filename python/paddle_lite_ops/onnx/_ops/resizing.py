@@ -88,7 +88,6 @@ def _with_checks(b: Builder, x: Value, axes: list[_Axis], listed: Sequence[int])
 
 def _resized(b: Builder, x: Value, axes: list[_Axis], attrs: dict[str, Any]) -> Any:
     rank = rank_of(x)
-    # The coordinates of tf_half_pixel_for_nn would shift even an axis that keeps its size.
     for last, others in ((False, (0, 1)), (True, (0, rank - 1))):
         if 3 <= rank <= 5 and _staying(b, x, axes, others):
             spatial = [axis for at, axis in enumerate(axes) if at not in others]

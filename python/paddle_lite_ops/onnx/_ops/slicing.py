@@ -139,8 +139,11 @@ def split(
         or any(not isinstance(part, Size) and part < 0 for part in parts)
         or (is_known and sum(parts) != length)
     ):
-        asked = num_outputs or (parts if split or given is not None else "equal parts")
-        raise ValueError(f"it must split {length} into its {count} outputs, got {asked}")
+        if not split and given is None and num_outputs is None:
+            raise ValueError(f"it must split {length} into {count} equal parts")
+        raise ValueError(
+            f"it must split {length} into its {count} outputs, got {num_outputs or parts}"
+        )
     bounds = list(itertools.pairwise([0, *itertools.accumulate(parts)]))
     if is_known:
         return tuple(cut(b, x, {axis: slice(*pair)}) for pair in bounds)

@@ -1,6 +1,7 @@
 #pragma once
 
-// The activations that follow a normalization in one pass. They work on a chunk; see sweep.h.
+// The activations that follow a normalization or a convolution in one pass. They work on a chunk,
+// whose Each(f) calls f(i) for every element.
 
 #include <numbers>
 
@@ -8,7 +9,7 @@
 
 namespace plo::detail {
 
-struct NormActivation {
+struct FusedActivation {
   enum Kind : uint8_t { kNone, kRelu, kLeakyRelu, kRelu6, kSilu, kGelu, kHardSwish };
 
   // Replaces each z by its activation.
@@ -80,6 +81,10 @@ struct NormActivation {
 #ifdef __CUDA_ARCH__
     // The exact division and exponential would take longer than the memory does.
     if constexpr (sizeof(Real) == 4) return __fdividef(1, 1 + __expf(-v));
+#else
+    // Beyond these bounds it is 1 or 0, so Exp's care for the ends of its range is not needed.
+    if constexpr (sizeof(Real) == 4)
+      return 1 / (1 + branchless::Exponential(v > 30 ? -30 : (v < -89 ? 89 : -v)).Normal());
 #endif
     return 1 / (1 + math::Exp(-v));
   }
