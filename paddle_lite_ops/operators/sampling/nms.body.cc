@@ -63,9 +63,6 @@ struct Box {
     }
   }
 
-  PLO_HOST_DEVICE Box(Real low_0, Real low_1, Real high_0, Real high_1)
-      : low{low_0, low_1}, high{high_0, high_1} {}
-
   // The products are rounded apart from the sums, on a GPU too.
   PLO_HOST_DEVICE static Real Area(Real width, Real height) {
 #ifdef __CUDA_ARCH__
@@ -75,14 +72,14 @@ struct Box {
 #endif
   }
 
-  PLO_HOST_DEVICE Real area() const { return Area(high[0] - low[0], high[1] - low[1]); }
-
-  PLO_HOST_DEVICE Real OverlapWith(const Box& other) const {
-    const auto side = [&](int axis) {
-      return Max(Real{0}, Min(high[axis], other.high[axis]) - Max(low[axis], other.low[axis]));
+  PLO_HOST_DEVICE Real OverlapWith(Real left, Real top, Real right, Real bottom) const {
+    const auto side = [](Real begin, Real end, Real own_begin, Real own_end) {
+      return Max(Real{0}, Min(end, own_end) - Max(begin, own_begin));
     };
-    const Real shared = Area(side(0), side(1));
-    return shared / (area() + other.area() - shared);
+    const Real shared =
+        Area(side(left, right, low[0], high[0]), side(top, bottom, low[1], high[1]));
+    return shared /
+           (Area(right - left, bottom - top) + Area(high[0] - low[0], high[1] - low[1]) - shared);
   }
 
   Real low[2], high[2];
@@ -111,15 +108,16 @@ struct KeptBoxes {
     ++count;
   }
 
-  bool Suppress(const Box<Real>& box, Real threshold) const {
+  bool Suppress(const Box<Real> box, Real threshold) const {
     constexpr int64_t kPiece = 128;
     int found = 0;
     for (int64_t first = 0; first < count && found == 0; first += kPiece) {
       const int64_t end = Min(first + kPiece, count);
 #pragma omp simd reduction(| : found)
       for (int64_t i = first; i < end; ++i) {
-        const Box<Real> kept(rows[i], rows[room + i], rows[2 * room + i], rows[3 * room + i]);
-        found |= kept.OverlapWith(box) > threshold ? 1 : 0;
+        const Real overlap =
+            box.OverlapWith(rows[i], rows[room + i], rows[2 * room + i], rows[3 * room + i]);
+        found |= overlap > threshold ? 1 : 0;
       }
     }
     return found != 0;
@@ -146,10 +144,11 @@ struct Suppression {
       if (line.leads()) kept[count] = winner;
       const Box<Compute<T>> box(own + 4 * winner, format);
       best = line.Max([&](int64_t i) {
-        if (rank[i] != -kInfinity &&
-            (i == winner || box.OverlapWith({own + 4 * i, format}) > threshold)) {
+        if (rank[i] == -kInfinity) return rank[i];
+        const Box<Compute<T>> other(own + 4 * i, format);
+        if (i == winner ||
+            other.OverlapWith(box.low[0], box.low[1], box.high[0], box.high[1]) > threshold)
           rank[i] = -kInfinity;
-        }
         return rank[i];
       });
     }

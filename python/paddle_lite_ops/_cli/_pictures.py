@@ -96,12 +96,12 @@ def _has_channels_last(shape: Sequence[int]) -> bool:
 
 def _read_pixels(path: str, channels: int, size: Sequence[int]) -> NDArray[Any]:
     """[height, width, channels], from 0 to 255. A side of -1 is the picture's own."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     with open(path, "rb") as file:
         try:
             picture = ImageOps.exif_transpose(Image.open(file, formats=["PNG", "JPEG"]))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ValueError(f"{path!r} is no PNG or JPEG") from None
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(f"cannot read {path!r}: {error}") from None
@@ -111,7 +111,7 @@ def _read_pixels(path: str, channels: int, size: Sequence[int]) -> NDArray[Any]:
         own if side < 0 else side for side, own in zip(size, picture.size, strict=True)
     )
     picture = picture.convert("RGBA").convert(_MODES[channels])
-    return np.atleast_3d(picture.resize((width, height), Image.Resampling.BILINEAR))
+    return np.atleast_3d(np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)))
 
 
 def read_picture(
@@ -163,7 +163,7 @@ def _drawn(values: NDArray[Any], arguments: argparse.Namespace) -> NDArray[Any]:
     if kind == "map":
         finite = values[np.isfinite(values)]
         least, most = (finite.min(), finite.max()) if finite.size else (0, 1)
-        return (values - least) * (255 / (most - least or 1))
+        return np.asarray((values - least) * (255 / (most - least or 1)))
     if not is_whole:
         scale, mean, deviation = _scaling(arguments, channels)
         values = (values * deviation + mean) / scale

@@ -215,7 +215,7 @@ def sizes_of(value: Variable | NDArray[Any]) -> list[Any]:
 
 
 def product(sizes: Sequence[Size | int]) -> Any:
-    return math.prod(sizes)  # type: ignore[type-var]
+    return math.prod(sizes)
 
 
 def dtype_in(value: Variable | NDArray[Any]) -> np.dtype[Any]:
@@ -243,7 +243,7 @@ def mapped(
 
     def rounded(*numbers: Number) -> Number:
         result = function(*(int(one) if isinstance(one, bool) else one for one in numbers))
-        return calculate("to_float32", result) if dtype == np.float32 else result  # type: ignore[no-any-return]
+        return calculate("to_float32", result) if dtype == np.float32 else result
 
     objects = (array.astype(object) for array in arrays)
     return settled(np.asarray(np.frompyfunc(rounded, len(arrays), 1)(*objects), object), dtype)

@@ -45,7 +45,7 @@ def complement(b: Builder, x: Value) -> Any:
 
 
 def _require_divisor(y: Value) -> None:
-    if is_constant(y) and is_integer(y) and not np.all(y):
+    if is_constant(y) and is_integer(y) and not np.asarray(y).all():
         raise ValueError("an integer must not be divided by zero")
 
 
@@ -82,7 +82,7 @@ def _constant_power(base: Array, exponent: Array) -> Array:
 def power(b: Builder, x: Value, y: Value) -> Any:
     if is_constant(x, y):
         return _constant_power(np.asarray(x), np.asarray(y))
-    if as_sizes(x, y) is None and is_constant(y) and np.size(y) == 1 and not is_integer(x):
+    if as_sizes(x, y) is None and is_constant(y) and np.asarray(y).size == 1 and not is_integer(x):
         return of_rank(b, b.op("pow", x, factor=b.number(y, "an exponent")), rank_of(y))
     whole = is_integer(x) and is_integer(y) and as_sizes(x, y) is None
     same = dtype_in(x) == dtype_in(y) and not is_integer(x)
@@ -116,7 +116,9 @@ def reciprocal(b: Builder, x: Value) -> Any:
 
 
 def _is_one_float(x: Value) -> bool:
-    return is_constant(x) and np.size(x) == 1 and not is_integer(x) and not np.isnan(x).any()
+    if not is_constant(x) or is_integer(x):
+        return False
+    return np.asarray(x).size == 1 and not np.isnan(np.asarray(x)).any()
 
 
 def _extreme(name: str, bound: str) -> Callable[[Builder, Value, Value], Any]:
@@ -159,7 +161,7 @@ BUILDERS.update(
 @builds("Abs")
 def absolute(b: Builder, x: Value) -> Any:
     if is_constant(x):
-        return np.abs(x)
+        return np.abs(np.asarray(x))
     if dtype_in(x).kind == "u":
         return x
     return maximum(b, x, negate(b, x)) if is_integer(x) or as_sizes(x) else b.op("abs", x)

@@ -149,7 +149,7 @@ def scatter_nd(
 def positions_of(b: Builder, holds: Value) -> Any:
     """Of the true elements, in row-major order."""
     if is_constant(holds):
-        return np.flatnonzero(holds)
+        return np.flatnonzero(np.asarray(holds))
     marks = b.cast(flat(b, holds), "int32")
     count = b.size(sum_over(b, b.cast(marks, _INT64), [0]), "a count")
     return first_ranks(b, marks, count)[1]  # The first of equals comes first.

@@ -9,7 +9,7 @@ import numpy as np
 from .._builder import BUILDERS, Builder, Value, builds, require_one_dtype
 from .._sizes import calculate, dtype_in
 from .arithmetic import converted, subtract
-from .elementwise import binary, combine, is_constant, number_like
+from .elementwise import binary, combine, number_like
 
 _BOOL = np.dtype(bool)
 
@@ -66,8 +66,6 @@ def is_inf(b: Builder, x: Value, *, detect_negative: int = 1, detect_positive: i
 @builds("Where")
 def where(b: Builder, condition: Value, x: Value, y: Value) -> Any:
     require_one_dtype(x, y)
-    if is_constant(condition, x, y):
-        return np.where(condition, x, y)  # type: ignore[call-overload]
 
     def of_data(condition: Value, *choices: Value) -> Any:
         numbers = (b.cast(one, "uint8") if dtype_in(x) == _BOOL else one for one in choices)

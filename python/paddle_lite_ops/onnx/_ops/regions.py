@@ -28,7 +28,11 @@ def grid_sample(
 ) -> Any:
     if rank_of(x) > 5:
         raise NotImplementedError("more than 3 spatial axes")
-    attrs = {"align_corners": align_corners, "mode": mode, "padding_mode": padding_mode}
+    attrs: dict[str, Any] = {
+        "align_corners": align_corners,
+        "mode": mode,
+        "padding_mode": padding_mode,
+    }
     if rank_of(x) == rank_of(grid) == 3:  # Images of one row, read along its middle.
         row, points = (
             b.reshape(x, [*sizes_of(x)[:2], 1, sizes_of(x)[2]]),
@@ -36,7 +40,7 @@ def grid_sample(
         )
         out = grid_sample(
             b, row, b.reshape(points, [sizes_of(grid)[0], 1, sizes_of(grid)[1], 2]), **attrs
-        )  # type: ignore[arg-type]
+        )
         return b.reshape(out, [*sizes_of(out)[:2], sizes_of(out)[3]])
     attrs |= {"align_corners": bool(align_corners), "mode": _FILTERS.get(mode, mode)}
     if dtype_in(x) == dtype_in(grid):

@@ -59,7 +59,7 @@ def _spatially(b: Builder, x: Value, axes: list[_Axis], attrs: dict[str, Any], l
     scales, attrs = [axis.scale for axis in axes], attrs | {"fit": "stretch"}
     if not any(isinstance(scale, Size) for scale in scales):
         return b.op("resize", x, scale=scales, scale_arithmetic="float32", **attrs)
-    lenders = [b.sized([calculate("to_int", scale * _SCALE_UNIT)]) for scale in scales]
+    lenders: list[Value] = [b.sized([calculate("to_int", scale * _SCALE_UNIT)]) for scale in scales]
     return b.op("resize", x, None, lenders, scale_arithmetic="float32", **attrs)
 
 

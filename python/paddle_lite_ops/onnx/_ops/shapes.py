@@ -86,7 +86,7 @@ def arange(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: 
     bounds = [
         b.known(one, "a bound") if b.needs_value_of(one) else one for one in (start, limit, delta)
     ]
-    if is_constant(bounds[2]) and not np.all(bounds[2]):
+    if is_constant(bounds[2]) and not np.asarray(bounds[2]).all():
         raise ValueError("delta must not be 0")
     if is_constant(*bounds):
         first, end, step = (np.asarray(one).item() for one in bounds)
