@@ -122,6 +122,12 @@ def arg_max(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def as_sizes(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def assign(
     x: Any,
     *,
@@ -536,6 +542,31 @@ def cos_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def crop_by(
+    x: Any,
+    cells: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def cumprod(
+    x: Any,
+    *,
+    axis: int = -1,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def cumsum(
+    x: Any,
+    *,
+    axis: int = -1,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def depth_max_pool(
     x: Any,
     *,
@@ -706,6 +737,15 @@ def elementwise_div_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _ElementwiseDivGradResult: ...
+def elementwise_floordiv(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    truncate: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def elementwise_max(
     x: Any,
     y: Any,
@@ -750,6 +790,15 @@ def elementwise_min_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _ElementwiseMinGradResult: ...
+def elementwise_mod(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    truncate: bool = False,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def elementwise_mul(
     x: Any,
     y: Any,
@@ -950,6 +999,7 @@ def fused_conv1d(
     filter: Any,
     bias: Any = None,
     residual: Any = None,
+    gate: Any = None,
     *,
     strides: int | Sequence[int] = (1,),
     paddings: int | Sequence[int] = (0,),
@@ -959,6 +1009,8 @@ def fused_conv1d(
     data_format: str = "NCL",
     min: float | None = None,
     max: float | None = None,
+    activation: str = "none",
+    alpha: float = 0.02,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -967,6 +1019,7 @@ def fused_conv2d(
     filter: Any,
     bias: Any = None,
     residual: Any = None,
+    gate: Any = None,
     *,
     strides: int | Sequence[int] = (1, 1),
     paddings: int | Sequence[int] = (0, 0),
@@ -976,6 +1029,8 @@ def fused_conv2d(
     data_format: str = "NCHW",
     min: float | None = None,
     max: float | None = None,
+    activation: str = "none",
+    alpha: float = 0.02,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -984,6 +1039,7 @@ def fused_conv3d(
     filter: Any,
     bias: Any = None,
     residual: Any = None,
+    gate: Any = None,
     *,
     strides: int | Sequence[int] = (1, 1, 1),
     paddings: int | Sequence[int] = (0, 0, 0),
@@ -993,6 +1049,21 @@ def fused_conv3d(
     data_format: str = "NCDHW",
     min: float | None = None,
     max: float | None = None,
+    activation: str = "none",
+    alpha: float = 0.02,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def fused_linear(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    residual: Any = None,
+    *,
+    min: float | None = None,
+    max: float | None = None,
+    activation: str = "none",
+    alpha: float = 0.02,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -1206,6 +1277,19 @@ def group_norm_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _GroupNormGradResult: ...
+def hard_swish(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def hard_swish_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def increment(
     x: Any,
     *,
@@ -1737,6 +1821,25 @@ def pad2d_grad(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def pad_by(
+    x: Any,
+    cells: Any,
+    *,
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def pad_by_grad(
+    x: Any,
+    cells: Any,
+    out_grad: Any,
+    *,
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def pad_grad(
     x: Any,
     out_grad: Any,
@@ -2080,6 +2183,7 @@ def reshape_grad(
 def resize(
     x: Any,
     like: Any = None,
+    scales: Sequence[Any] | None = None,
     *,
     size: int | Sequence[int] | None = None,
     scale: float | Sequence[float] | None = None,
@@ -2105,6 +2209,7 @@ def resize(
 def resize_grad(
     x: Any,
     like: Any,
+    scales: Sequence[Any] | None,
     out_grad: Any,
     *,
     size: int | Sequence[int] | None = None,
@@ -2125,6 +2230,19 @@ def resize_grad(
     phases: int = 0,
     keep_equal_axes: bool = False,
     data_format: str = "NCHW",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def rint(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def rint_grad(
+    x: Any,
+    out_grad: Any,
+    *,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -2210,6 +2328,15 @@ def scale(
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
+def scatter_rows(
+    x: Any,
+    index: Any,
+    updates: Any,
+    *,
+    reduction: str = "none",
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def sgd(
     param: Any,
     grad: Any,
@@ -2254,6 +2381,35 @@ def sigmoid_grad(
     x: Any,
     out_grad: Any,
     *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sin(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sin_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def size_values(
+    like: Sequence[Any] | None = None,
+    *,
+    steps: str | Sequence[str],
+    results: int | Sequence[int],
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def sized(
+    like: Sequence[Any] | None = None,
+    *,
+    steps: str | Sequence[str],
+    results: int | Sequence[int],
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -2329,6 +2485,19 @@ def softmax_with_cross_entropy_grad(
     name: str | None = None,
     stream: object = None,
 ) -> _SoftmaxWithCrossEntropyGradResult: ...
+def softplus(
+    x: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
+def softplus_grad(
+    x: Any,
+    out_grad: Any,
+    *,
+    name: str | None = None,
+    stream: object = None,
+) -> Any: ...
 def split(
     x: Any,
     *,
@@ -2480,6 +2649,7 @@ class _TopKResult(NamedTuple):
 
 def top_k(
     x: Any,
+    like: Any = None,
     *,
     k: int = 1,
     name: str | None = None,
@@ -2487,6 +2657,7 @@ def top_k(
 ) -> _TopKResult: ...
 def top_k_grad(
     x: Any,
+    like: Any,
     indices: Any,
     out_grad: Any,
     *,

@@ -85,6 +85,37 @@ void CompareOurKernels(Device device) {
 
 TEST(Conv, CpuKernelsAgreeWithTheReference) { CompareOurKernels(Device::kCPU); }
 
+TEST(Conv, PackedKernelsAgreeWithTheReference) {
+  const auto& plain = *std::ranges::find(detail::ConvKernels(), "reference",
+                                         &detail::KernelRow<detail::ConvPlanner>::name);
+  std::vector<ConvProblem> problems = Problems();
+  for (const int64_t inputs : {3, 70, 300}) {
+    const detail::Axis axis = detail::Resolve(7, {3, 1, 1, 1, 1});
+    for (const int64_t outputs : {1, 21, 64})
+      problems.push_back({.batch = 2, .inputs = inputs, .outputs = outputs, .h = axis, .w = axis});
+  }
+  for (const auto& row : detail::PackedConvKernels()) {
+    int accepted = 0;
+    for (ConvProblem p : problems) {
+      p.channels_last = true;
+      const std::vector<float> expected = Convolve(p, *plain.plan(p).plan(), Device::kCPU, 0);
+      p.keeps_filter = true;
+      const auto plan = row.plan(p).plan();
+      if (!plan) continue;
+      ++accepted;
+      const Buffer x(Device::kCPU, Integers(p.x_size())),
+          filter(Device::kCPU, Integers(p.filter_size())), packed(Device::kCPU, plan->form->bytes),
+          result(Device::kCPU, p.y_size() * sizeof(float)),
+          workspace(Device::kCPU, plan->workspace_size);
+      plan->form->convert(filter.data(), packed.data(), nullptr);
+      plan->run(
+          {x.data(), packed.data(), nullptr, nullptr, result.data(), workspace.data(), nullptr});
+      EXPECT_EQ(result.Read<float>(), expected) << row.name << " in case " << accepted;
+    }
+    EXPECT_GE(accepted, 14) << row.name;
+  }
+}
+
 TEST(Conv, CudaKernelsAgreeWithTheReference) {
   PLO_SKIP_WITHOUT_GPU();
   CompareOurKernels(Device::kCUDA);

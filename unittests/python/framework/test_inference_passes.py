@@ -78,6 +78,27 @@ def padded(cells, **attrs):
     return lambda x: conv(ops.pad(x, paddings=cells, **attrs), paddings=[0, 1], num_filters=2)
 
 
+def excited(x, ksize=1):
+    gate = ops.sigmoid(conv(ops.reduce_mean(x, dim=[2, 3], keep_dim=True)))
+    return conv(gate * x, ksize=ksize, paddings=ksize // 2)
+
+
+def spelled(activation):
+    return lambda x: activation(conv(x))
+
+
+def sizes_lent(x):
+    y = conv(x)
+    return ops.resize(conv(ops.relu(layers.batch_norm(y)), strides=2), y)
+
+
+def perceptron(x):
+    tokens = ops.transpose(x, axis=[0, 2, 3, 1])
+    hidden = ops.gelu(tokens @ constant(noise(4, 9)) + constant(noise(9)))
+    return tokens + 0.5 * ops.matmul(hidden, constant(noise(4, 9)), transpose_Y=True)
+
+
+SQUEEZE = ["reduce_mean", "fused_conv2d", "sigmoid"]
 FUSED, ADD = "fused_conv2d", "elementwise_add"
 CASES = {
     "batch norm and relu": (lambda x: ops.relu(layers.batch_norm(conv(x))), [FUSED]),
@@ -105,7 +126,30 @@ CASES = {
         [FUSED],
     ),
     "zero padding": (padded([0, 0, 0, 0, 1, 2, 0, 3]), [FUSED]),
+    "silu": (spelled(lambda y: ops.sigmoid(y) * y), [FUSED]),
+    "hard-swish": (spelled(lambda y: y * ops.clip(y + 3, min=0, max=6) / 6), [FUSED]),
+    "hard sigmoid": (spelled(lambda y: y * ops.clip(y / 6 + 0.5, min=0, max=1)), [FUSED]),
+    "gelu": (spelled(lambda y: 0.5 * y * (1 + ops.erf(y / 2**0.5))), [FUSED]),
+    "leaky relu and a clip": (spelled(lambda y: ops.clip(ops.leaky_relu(y), max=1)), [FUSED]),
+    "squeeze and excite": (excited, [*SQUEEZE, FUSED]),
+    "sizes that are lent": (sizes_lent, [FUSED, FUSED, "resize"]),
+    "perceptron": (perceptron, ["transpose", "fused_linear", "fused_linear"]),
+    "a factor and a term": (lambda x: x * constant(3) + constant(2), ["scale"]),
     # What must stay apart.
+    "another beta": (spelled(lambda y: y * ops.sigmoid(2 * y)), [FUSED, "swish"]),
+    "almost hard-swish": (
+        spelled(lambda y: y * ops.clip(y + 3, min=0, max=5)),
+        [FUSED, "scale", "clip", "elementwise_mul"],
+    ),
+    "an activation before the residual": (lambda x: ops.swish(conv(x)) + x, [FUSED, ADD]),
+    "a factor after the activation": (
+        spelled(lambda y: 2 * ops.gelu(y)),
+        [FUSED, "scale"],
+    ),
+    "a gate before a larger window": (
+        lambda x: excited(x, 3),
+        [*SQUEEZE, "elementwise_mul", FUSED],
+    ),
     "other padding": (padded([0, 0, 0, 0, 1, 2, 0, 3], pad_value=1), ["pad", FUSED]),
     "padded channels": (padded([0, 0, 1, 0, 1, 1, 1, 1]), ["pad", FUSED]),
     "relu first": (lambda x: layers.batch_norm(ops.relu(conv(x))), [FUSED, "affine_channel"]),

@@ -14,10 +14,13 @@ from onnx import helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import paddle_lite_ops as plo
-from onnx_graphs import make_model, run_in_onnx_runtime
+from harness import ROOT
+from onnx_graphs import loaded_from, make_model, run_in_onnx_runtime
 from paddle_lite_ops import _core
 from paddle_lite_ops.onnx import backend
 from paddle_lite_ops.onnx._builder import BUILDERS
+from paddle_lite_ops.onnx._model import is_supported
+from paddle_lite_ops.onnx._sizes import NeedsInputs
 
 WINDOWS = re.compile(r"Conv|ConvTranspose|(Global)?(Max|Average|Lp)Pool|MaxUnpool")
 # Each is wrong in some releases of onnx: the first divides by cells that only ceil_mode adds, and
@@ -27,8 +30,11 @@ DISPUTED = [
     "test_maxunpool_export_with_output_shape",
 ]
 # These spell LogSoftmax as log(sum(exp(x))), yet expect the digits that this sum rounds away.
-# ONNX's own evaluator fails them too.
-SELF_DEFEATING = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?")
+# ONNX's own evaluator fails them too. The last expects to one bit a softmax whose every step was
+# rounded to float16; the case with the Attention op itself passes.
+SELF_DEFEATING = re.compile(
+    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?|test_attention_4d_causal_fp16_expanded"
+)
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -130,67 +136,77 @@ def run_folded(name):
     onnx.backend.test.BackendTest.assert_similar_outputs(expected, actual, case.rtol, case.atol)
 
 
-DTYPES = re.compile(
-    r"an input of (float[468]|u?int[24]\b|int16|uint(16|32|64)|object)"
-    r"|Cast(Like)? with the dtype (float[468]|u?int[24]\b)"
-    r"|(Cast|an output) with dtype must be a dtype"
-)
-TRAINING = re.compile(r"(BatchNormalization|Dropout) with training mode")
-# What is refused although constants of the same values are taken.
-ONLY_OF_CONSTANTS = re.compile(
-    r"(Ceil|Equal|Floor|Mod|ReduceProd|Where) with an operand that is not constant"
-    r"|Gather with indices that are not constant"
-    r"|(Max|Min) with a second operand (that is not constant|of more than one number)"
-    r"|Pow with an exponent of more than one number"
-    r"|Clip with an integer input that is not constant"
-    r"|Div with elementwise_div: X must have one of the dtypes"
-    r"|ReduceMax with the dtype bool"
-)
-ONLY_FOLDED = ("Ceil", "Equal", "Floor", "Gather", "Max", "Min", "Mod", "ReduceProd", "Where")
+def run_with_open_sizes(name, place, folder):
+    """By `load`, which reads at each run the inputs that hold sizes. Other lists become constants."""
+    model = onnx.ModelProto()
+    model.CopyFrom(model_of(name))
+    (inputs, expected), case, feed = data_of(name), CASES[name], {}
+    for given, value in zip(model.graph.input, inputs, strict=False):
+        feed[given.name] = value
+        for size in (
+            given.type.tensor_type.shape.dim if value.ndim > 1 and value.dtype.kind == "f" else ()
+        ):
+            size.dim_param = "open"
+    while True:
+        try:
+            actual = loaded_from(model, folder, place)(**feed)
+            break
+        except NeedsInputs as error:
+            assert error.values, error
+            constants = (numpy_helper.from_array(feed.pop(one), one) for one in error.values)
+            model.graph.initializer.extend(constants)
+    onnx.backend.test.BackendTest.assert_similar_outputs(expected, actual, case.rtol, case.atol)
 
 
-def assert_refused_for(error, *reasons):
-    for part in str(error).partition("not supported: ")[2].split("; "):
-        assert any(reason.match(part) for reason in reasons), error
+REFUSED = {
+    "test_batchnorm_epsilon_training_mode": "BatchNormalization with training mode",
+    "test_batchnorm_example_training_mode": "BatchNormalization with training mode",
+    "test_roialign_mode_max": "RoiAlign with the mode 'max'",
+    "test_training_dropout": "Dropout with training mode",
+    "test_training_dropout_default": "Dropout with training mode",
+    "test_training_dropout_default_mask": "Dropout with training mode",
+    "test_training_dropout_mask": "Dropout with training mode",
+}
 
 
-def runs(name, place):
-    """Or else is refused, for a reason that is listed here."""
-    model = model_of(name)
-    try:
-        backend.run_model(model, data_of(name)[0], device_of(place))
-    except NotImplementedError as error:
-        assert_refused_for(error, DTYPES, TRAINING, ONLY_OF_CONSTANTS)
+def has_another_dtype(name):
+    """An input or an output that no tensor of ours can be."""
+    return not all(is_supported(one.dtype) for side in data_of(name) for one in side)
+
+
+def check_case(name, place, folder):
+    if name in REFUSED or has_another_dtype(name):
+        with pytest.raises(NotImplementedError, match=REFUSED.get(name, "an input of|dtype")):
+            backend.run_model(model_of(name), data_of(name)[0], device_of(place))
         return False
     run_case(name, place)
+    run_folded(name)
+    run_with_open_sizes(name, place, folder)
     return True
 
 
-def folds(name):
-    try:
-        run_folded(name)
-    except NotImplementedError as error:
-        assert_refused_for(error, DTYPES, TRAINING)
-        return False
-    return True
+STANDARD = sorted(op for op in BUILDERS if onnx.defs.has(op) and not WINDOWS.fullmatch(op))
 
 
-@pytest.mark.parametrize("op", sorted(op for op in BUILDERS if not WINDOWS.fullmatch(op)))
-def test_any_other_case_passes_or_is_refused_for_a_known_reason(place, op):
-    names, ran, folded = cases_with(op), False, False
+@pytest.mark.parametrize("op", STANDARD)
+def test_every_other_case_passes_unless_it_is_pinned(place, op, tmp_path):
+    names, ran = cases_with(op), False
     if not names:
         pytest.skip("this release of onnx has no test of that op")
     for name in names:
         # Each case runs once, under the first of its ops, unless the op has no other.
-        if min(ops_in(name)) != op and ran:
-            continue
-        try:
-            ran |= runs(name, place)
-            folded |= folds(name)
-        except Exception as error:
-            raise AssertionError(name) from error
-    assert folded
-    assert ran or op in ONLY_FOLDED
+        if min(ops_in(name)) == op or not ran:
+            try:
+                ran |= check_case(name, place, tmp_path)
+            except Exception as error:
+                raise AssertionError(name) from error
+    assert ran
+
+
+def test_the_docs_list_the_ops():
+    page = (ROOT / "docs/onnx.md").read_text().split("\n## Ops\n")[1].split("\nWhere ONNX")[0]
+    rows = [line.split("|")[2] for line in page.splitlines() if line.startswith("| ")]
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == {op.split(".")[-1] for op in BUILDERS}
 
 
 X = np.float32([[1, -2, 3], [-4, 5, -6]])
@@ -211,7 +227,7 @@ def test_devices():
     with pytest.raises(RuntimeError):
         backend.prepare(model, "CUDA:99")
     assert backend.is_compatible(model)
-    assert not backend.is_compatible(make_model("(float[2] x) => (float[2] y) { y = Sin(x) }"))
+    assert not backend.is_compatible(make_model("(float[2] x) => (float[2] y) { y = Det(x) }"))
 
 
 def test_inputs_go_by_position_or_name_and_so_do_outputs(place):

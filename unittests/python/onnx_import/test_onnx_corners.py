@@ -105,11 +105,10 @@ def test_open_sizes_keep_their_dtype_and_serve_as_data(tmp_path, place, body):
         np.testing.assert_allclose(run(x=x)[0], expected, 1e-6, strict=True)
 
 
-@pytest.mark.parametrize("element", [1, 13])
-def test_a_shape_from_cast_sizes_waits_for_them(tmp_path, element):
+def test_a_shape_from_sizes_cast_to_uint64_waits_for_them(tmp_path):
     model = make_model(
-        f"""(float[n] x) => (y) {{
-            s = Shape(x)  f = Cast <to = {element}> (s)  t = Cast <to = 7> (f)  y = Reshape(x, t) }}"""
+        """(float[n] x) => (y) {
+            s = Shape(x)  f = Cast <to = 13> (s)  t = Cast <to = 7> (f)  y = Reshape(x, t) }"""
     )
     with pytest.raises(NotImplementedError, match="input_shapes can fix them"):
         loaded_from(model, tmp_path)

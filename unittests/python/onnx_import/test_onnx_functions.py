@@ -145,8 +145,8 @@ def test_an_unsound_function(body, functions, message):
 
 
 def test_a_refusal_names_the_call():
-    model = with_functions("t = Neg(x)  y = my.F(t)", "F (a) => (b) { b = Sin(a) }")
-    with pytest.raises(NotImplementedError, match=r"Sin at node 0 in F at node 1$"):
+    model = with_functions("t = Neg(x)  y = my.F(t)", "F (a) => (b) { b = Det(a) }")
+    with pytest.raises(NotImplementedError, match=r"Det at node 0 in F at node 1$"):
         backend.prepare(model)
 
 
@@ -175,9 +175,9 @@ def test_a_subgraphs_own_names_make_no_cycle():
     branch = "g () => (float[2] y) { y = Identity(s) }"
     model = make_model(
         f"""(float[2] x, bool c) => (y) {{
-            t = If <then_branch = {branch}, else_branch = {branch}> (c)  y = Neg(t)  s = Sin(x) }}"""
+            t = If <then_branch = {branch}, else_branch = {branch}> (c)  y = Neg(t)  s = Det(x) }}"""
     )
-    with pytest.raises(NotImplementedError, match=r"Sin at node 2; If at node 0$"):
+    with pytest.raises(NotImplementedError, match=r"Det at node 2; If at node 0$"):
         backend.prepare(model)
 
 

@@ -224,16 +224,14 @@ def test_shape_arithmetic_leaves_no_ops_and_loses_no_size(load):
     assert not loaded[1]
 
 
-def test_input_shapes_settle_other_arithmetic(load):
-    model = make_model(
-        "(float[n] x) => (y) { s = Shape(x)  e = Sub(s, k1)  y = Slice(x, k0, e) }", **NUMBERS
-    )
+def test_input_shapes_settle_what_depends_on_the_sizes(load):
+    model = make_model("(float[n] x) => (y) { y = Squeeze(x) }")
     with pytest.raises(
-        NotImplementedError, match=r"Sub with .* unknown until the run \(input_shapes"
+        NotImplementedError, match=r"Squeeze with .* unknown until the run \(input_shapes"
     ):
         load(model)
-    assert run(load(model, input_shapes={"x": [3]}), {"x": [1, 2, 3]})[0].tolist() == [1, 2]
-    assert plo.onnx.backend.run_model(model, np.float32([1, 2])).y.tolist() == [1]
+    assert run(load(model, input_shapes={"x": [1]}), {"x": [3]})[0].tolist() == 3
+    assert plo.onnx.backend.run_model(model, np.float32([1, 2])).y.tolist() == [1, 2]
     for shapes, message in (({"z": [3]}, "has no input 'z'"), ({"x": [3, 1]}, "does not fit")):
         with pytest.raises(ValueError, match=message):
             load(model, input_shapes=shapes)
@@ -298,10 +296,10 @@ def test_transposed_convolutions_against_onnx_runtime(place):
 def test_one_error_lists_all_that_is_unsupported(load):
     model = make_model(
         """(float[1, 2, 4] x, string[1] text, int64[3] shape) => (y, text) {
-            a = Sin(x)  b = Relu(a)  c = Sin(b)  d = com.example.Magic(c)
+            a = Det(x)  b = Relu(a)  c = Det(b)  d = com.example.Magic(c)
             e = MaxPool <kernel_shape = [2], flavour = 3> (d)
             f = BatchNormalization <training_mode = 1> (x, w, w, w, w)
-            g = Reshape(x, shape)  unused = Cos(x)  y = Sum(e, f, g)
+            g = Unsqueeze(x, shape)  unused = Tan(x)  y = Sum(e, f, g)
         }""",
         w=noise(2),
     )
@@ -312,11 +310,11 @@ def test_one_error_lists_all_that_is_unsupported(load):
         load(model, scope)
     assert str(caught.value).split("model.onnx': not supported: ")[1].split("; ") == [
         "an input of object at 'text'",
-        "Sin at node 0, '/c'",
+        "Det at node 0, '/c'",
         "com.example.Magic at '/d'",
         "MaxPool with the attribute flavour at '/e'",
         "BatchNormalization with training mode at '/f'",
-        "Reshape with a shape from the input 'shape', not a constant at '/g'",
+        "Unsqueeze with axes from the input 'shape', not a constant at '/g'",
     ]
     assert not scope
 

@@ -93,7 +93,7 @@ def write_bad_files():
         network(), "alone.onnx", save_as_external_data=True, location="data", size_threshold=0
     )
     Path("data").unlink()
-    onnx.save(make_model("(float[2] x) => (y) { y = Sin(x) }"), "sine.onnx")
+    onnx.save(make_model("(float[2] x) => (y) { y = Det(x) }"), "det.onnx")
     onnx.save(
         make_model("(float[n, c, h] x) => (y) { y = MaxPool <kernel_shape = [9]> (x) }"),
         "open.onnx",
@@ -117,7 +117,7 @@ def write_bad_files():
         ("absent.onnx", "No such file or directory: 'absent.onnx'"),
         (".", "Is a directory"),
         ("alone.onnx", "the external data of 'w', 'data', is missing"),
-        ("sine.onnx", "not supported: Sin at node 0"),
+        ("det.onnx", "not supported: Det at node 0"),
         ("nameless", "names no outputs"),
         ("open.onnx --input x=small.npy", "X must be large enough"),
         *(
@@ -133,7 +133,7 @@ def write_bad_files():
                 ("--input x=small.npy", "'x' must have the shape [?, 3, 6, 6], got [3, 6, 6]"),
             ]
         ),
-        ("model.onnx --input x.npy", "--input must be NAME=FILE.npy, got 'x.npy'"),
+        ("model.onnx --input x.npy", "--input must be NAME=FILE, got 'x.npy'"),
         ("model.onnx --input x=x.npy --input x=x.npy", "the input 'x' is given twice"),
         ("model.onnx --input x=absent.npy", "No such file or directory: 'absent.npy'"),
         *(

@@ -137,7 +137,7 @@ CASES = list(built_in_cases())
 
 
 def test_every_built_in_op_has_a_case():
-    types = {type for type, _, _ in CASES}
+    types = {type for type, _, _ in CASES} | {"as_sizes"}  # It has no kernel.
     assert {type.removesuffix("_grad") for type in plo.list_ops() if "__" not in type} == types
 
 

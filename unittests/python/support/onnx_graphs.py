@@ -30,3 +30,13 @@ def loaded_from(model, folder, place=None, **options):
     scope, executor = plo.Scope(), plo.Executor(place)
     program = plo.onnx.load(folder / "model.onnx", scope, **options)
     return lambda **feed: executor.run(program, feed, program.outputs, scope)
+
+
+def assert_as_onnx_runtime(model, folder, place, feeds, tolerance=1e-5, label=""):
+    """One program, on each of the feeds."""
+    run = loaded_from(model, folder, place)
+    for feed in feeds:
+        for actual, expected in zip(run(**feed), run_in_onnx_runtime(model, feed), strict=True):
+            np.testing.assert_allclose(
+                actual, expected, tolerance, tolerance, err_msg=label, strict=True
+            )

@@ -90,7 +90,33 @@ def training_cases():
     yield "adamw", [images, -images, rate, 2 * images, abs(images), 9 * rate, 8 * rate], {}
 
 
+def inference_cases():
+    images, whole = noise(2, 4, 5, 6), np.round(9 * noise(2, 4, 5)).astype("int32")
+    for type in ("sin", "softplus"):
+        yield type, [images], {}
+    for type in ("hard_swish", "rint"):
+        yield type, [np.round(4 * images) + 0.25], {}
+    for type in ("elementwise_floordiv", "elementwise_mod"):
+        yield type, [whole, np.int32([3, -2, 1, 0, 5])], {}
+    yield "elementwise_mod", [images, 1 + abs(noise(6))], {"truncate": True}
+    yield "cumsum", [images], {"axis": 1, "exclusive": True}
+    yield "cumprod", [whole], {"reverse": True}
+    yield "scatter_rows", [noise(5, 3), np.array([4, -5, 4]), noise(3, 3)], {"reduction": "add"}
+    yield "top_k", [np.float32([[3, 1, 4, 2], [9, 5, 6, 7]]), noise(3)], {}
+    cells = np.zeros((0, 0, 1, 0, 0, 0, 2, 1), "uint8")
+    yield "pad_by", [images, cells], {"mode": "reflect"}
+    yield "crop_by", [images, cells], {}
+    steps = {"steps": ["size 0 0", "size 0 2", "add 0 1"], "results": [2, 0]}
+    for type in ("sized", "size_values"):
+        yield type, [[images]], steps
+    layer = [noise(2, 3, 5), noise(4, 5), noise(4), noise(2, 3, 4)]
+    yield "fused_linear", layer, {"activation": "gelu"}
+    gated = [images, noise(3, 4, 1, 1), noise(3), noise(2, 3, 5, 6), noise(2, 4, 1, 1)]
+    yield "fused_conv2d", gated, {"activation": "silu"}
+
+
 def built_in_cases():
+    yield from inference_cases()
     yield from sampling_cases()
     yield from training_cases()
     for rank in (1, 2, 3):

@@ -151,9 +151,7 @@ def test_a_filter_that_another_library_can_write_is_not_kept(owner):
 
 def test_a_filter_is_converted_at_each_run_only_if_it_may_change():
     x, filter = np.moveaxis(noise(1, 8, 8, 32), -1, 1), noise(32, 32, 3, 3)
-    if "onednn" not in plo.kernels("fused_conv2d") or not is_installed("onednn"):
-        pytest.skip("there is no oneDNN")
-    step = ("fused_conv2d", "onednn")
+    step = ("fused_conv2d", plo.kernels("fused_conv2d")[0])
     assert kernels_run(fused("fused_conv2d", None, [x, filter], {}, True)) == [step]
     assert kernels_run(fused("fused_conv2d", None, [x, filter], {}, False)) == [("copy", ""), step]
 
