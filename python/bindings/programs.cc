@@ -68,7 +68,8 @@ std::optional<Sizes> ShapeOf(const Program& program, int id,
 }
 
 // Every variable's shape at these sizes, in one pass over the expressions that they share. Each
-// other unknown gets a random size. There is none for a variable whose arithmetic fails.
+// other unknown gets a random size, up to a bound that goes with the seed. There is none for a
+// variable whose arithmetic fails.
 std::vector<std::optional<Sizes>> AllShapesAt(const Program& program,
                                               const std::map<std::string, int64_t>& unknowns,
                                               uint64_t seed) {
@@ -82,7 +83,7 @@ std::vector<std::optional<Sizes>> AllShapesAt(const Program& program,
       const auto found = unknowns.find(size.name());
       if (found != unknowns.end()) return found->second;
       const auto [entry, is_new] = nameless.try_emplace(&size.name());
-      if (is_new) entry->second = 256 + static_cast<int64_t>(random() % 3840);
+      if (is_new) entry->second = 1 + static_cast<int64_t>(random() % (uint64_t{4} << seed % 12));
       return entry->second;
     }
     if (const auto found = seen.find(&size.left()); found != seen.end()) return found->second;

@@ -5,7 +5,7 @@ import colorsys
 import importlib.util
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -90,8 +90,9 @@ def _swapped(pixels: NDArray[Any], arguments: argparse.Namespace) -> NDArray[Any
     return pixels[..., [2, 1, 0, 3][:channels]] if arguments.bgr and channels > 1 else pixels
 
 
-def _has_channels_last(shape: Sequence[int]) -> bool:
-    return shape[-3] not in _MODES and shape[-1] in _MODES
+def _has_channels_last(shape: Sequence[int], otherwise: bool = False) -> bool:
+    first, last = (size in _MODES for size in (shape[-3], shape[-1]))
+    return otherwise if first == last else last
 
 
 def _read_pixels(path: str, channels: int, size: Sequence[int]) -> NDArray[Any]:
@@ -127,7 +128,9 @@ def read_picture(
         raise ValueError(
             f"the input {name!r} must have 1, 3 or 4 channels for a picture, got {spell(*declared)}"
         )
-    pixels = _read_pixels(path, 3 if channels < 0 else channels, arguments.size or (width, height))
+    if channels < 0:  # The first of three axes is then a batch of grey images.
+        channels = 1 if len(shape) == 3 else 3
+    pixels = _read_pixels(path, channels, arguments.size or (width, height))
     values = _swapped(pixels, arguments)
     if dtype.kind not in "iu":
         scale, mean, deviation = _scaling(arguments, values.shape[-1])
@@ -170,17 +173,24 @@ def _drawn(values: NDArray[Any], arguments: argparse.Namespace) -> NDArray[Any]:
     return _swapped(values, arguments)
 
 
-def write_pictures(stem: Path, array: NDArray[Any], arguments: argparse.Namespace) -> list[Path]:
-    """One for each of the batch; none unless the array is shaped like images."""
+def write_pictures(
+    stem: Path, array: NDArray[Any], inputs: Iterable[NDArray[Any]], arguments: argparse.Namespace
+) -> list[Path]:
+    """One for each of the batch; none unless the array is shaped like images.
+
+    Where its shape does not tell the layout, it is that of the inputs.
+    """
     _require_pillow()
     from PIL import Image
 
     if array.ndim not in (3, 4) or array.size == 0:
         return []
-    images = array[:, None] if array.ndim == 3 else array
-    is_last = (
-        array.ndim == 4 and _has_channels_last(array.shape) and array.shape[-1] < array.shape[-2]
-    )
+    usual = any(one.ndim in (3, 4) and _has_channels_last(one.shape) for one in inputs)
+    images, is_last = array, _has_channels_last(array.shape, usual)
+    if array.ndim == 3 and array.dtype.kind == "i":  # A batch of classes.
+        images, is_last = array[..., None], True
+    elif array.ndim == 3:
+        images = array[None]
     paths = []
     for number, values in enumerate(images if is_last else images.transpose(0, 2, 3, 1)):
         pixels = np.rint(np.nan_to_num(_drawn(values, arguments)).clip(0, 255)).astype(np.uint8)

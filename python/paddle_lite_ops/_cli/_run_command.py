@@ -110,7 +110,7 @@ def _is_saved_program(path: Path) -> bool:
     return start[8:] == b'{"' or (path.suffix == ".safetensors" and start[:1] != b"\x08")
 
 
-def _write_outputs(results: _Arrays, arguments: argparse.Namespace) -> None:
+def _write_outputs(results: _Arrays, inputs: _Arrays, arguments: argparse.Namespace) -> None:
     folder, taken, stems = arguments.output, set(), {}
     folder.mkdir(parents=True, exist_ok=True)
     for name, array in results.items():
@@ -125,7 +125,8 @@ def _write_outputs(results: _Arrays, arguments: argparse.Namespace) -> None:
     if arguments.picture is None:
         return
     drawn = {
-        name: _pictures.write_pictures(stems[name], results[name], arguments) for name in stems
+        name: _pictures.write_pictures(stems[name], results[name], inputs.values(), arguments)
+        for name in stems
     }
     if not any(drawn.values()):
         raise ValueError("--picture needs an output of 3 or 4 axes that is not empty")
@@ -185,6 +186,6 @@ def run_command(arguments: argparse.Namespace) -> None:
     if arguments.output is None:
         _print_outputs(results)
     else:
-        _write_outputs(results, arguments)
+        _write_outputs(results, arrays, arguments)
     if arguments.profile:
         _print_profile(lambda: run(arrays))

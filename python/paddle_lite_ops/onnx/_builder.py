@@ -282,7 +282,7 @@ class Builder:
                 listed = self.reshape(self.cast(data, "int64"), [sizes.size])
                 lenders = self.append("as_sizes", [[listed]], {})
                 for at, lender in enumerate(lenders if sizes.size > 1 else [lenders]):
-                    sizes[at] = Size(step=Step("sub", tuple(sizes_of(lender)), of_data=True))
+                    sizes[at] = Size(step=Step("sub", tuple(sizes_of(lender))))
             self._measured[data] = settled(sizes.reshape(shape), dtype_in(data))
         return self._measured[data]
 

@@ -40,7 +40,6 @@ class Step:
     operands: tuple[Any, ...]
     is_float: bool = False
     is_natural: bool = False  # Never negative.
-    of_data: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,10 +87,6 @@ def is_natural(number: Number) -> bool:
     if isinstance(number, Size):
         return number.step is None or number.step.is_natural
     return number >= 0
-
-
-def of_data(number: Number) -> bool:
-    return isinstance(number, Size) and number.step is not None and number.step.of_data
 
 
 def _same(first: int, second: int) -> int:
@@ -188,7 +183,6 @@ def calculate(op: str, *operands: Number) -> Any:
         operands,
         is_float=op.startswith("to_float") or (on_floats and not compares and op != "to_int"),
         is_natural=compares or (any(naturals) if op == "max" else all(naturals) and op != "sub"),
-        of_data=any(map(of_data, operands)),
     )
     return Size(step=step)
 

@@ -249,3 +249,20 @@ def test_a_bias_cannot_make_an_open_batch_grow(tmp_path):
     np.testing.assert_allclose(run(x=x)[0], x @ x + x, atol=1e-5)
     with pytest.raises(ValueError, match=r"(?s)elements.*Gemm node 0"):
         run(x=noise(1, 3))
+
+
+@pytest.mark.parametrize(
+    ("equation", "other"),
+    [
+        ("bchw,bkw->bkch", (2, 5, 3)),
+        ("...ij,jk", (3, 2)),
+        ("abii,ci->cab", (5, 3)),
+        ("a...c,...->c...a", (1, 3)),
+        ("abcd,Zd", (7, 1)),
+        ("abcd,dd->", (3, 3)),
+    ],
+)
+def test_einsum(result, equation, other):
+    x, w = noise(2, 4, 3, 3), noise(*other)
+    actual = result(x, f'y = Einsum <equation = "{equation}"> (x, w)', w=w)
+    np.testing.assert_allclose(actual, np.einsum(equation, x, w), 1e-5, 1e-5, strict=True)

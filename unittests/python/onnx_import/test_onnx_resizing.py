@@ -78,6 +78,24 @@ def test_any_axes_of_any_rank(place, tmp_path, scales):
     assert_as_onnx_runtime(model, tmp_path, place, feeds)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(
+    ("declared", "body"),
+    [
+        ("n, h, w, 3", "y = Resize <{}> (x, , , fixed)"),
+        ("n, h, w, c", "s = Shape(x)  t = Mul(s, twice)  y = Resize <{}> (x, , , t)"),
+        ("n, h, w, 3", "y = Resize <{}, axes = [1, 2]> (x, , , two)"),
+        ("n, h, w, 3", "p = Gather(x, first)  y = Resize <{}> (p, , , three)"),
+    ],
+)
+def test_channels_last_by_sizes(place, tmp_path, mode, declared, body):
+    constants = {"fixed": [1, 8, 10, 3], "twice": [1, 2, 2, 1], "two": [8, 10], "three": [8, 10, 3]}
+    body = body.format(f'mode = "{mode}"')
+    model = make_model(f"(float[{declared}] x) => (y) {{ {body} }}", first=0, **constants)
+    feeds = [{"x": noise(1, *sides, 3)} for sides in ((4, 5), (9, 10))]
+    assert_as_onnx_runtime(model, tmp_path, place, feeds)
+
+
 def test_a_batch_that_only_the_run_knows_must_stay(tmp_path):
     run = loaded_from(on_images("y = Resize(x, , , t)", 13, t=np.int64([1, 2, 3, 3])), tmp_path)
     assert run(**FEEDS[0])[0].shape == (1, 2, 3, 3)

@@ -46,6 +46,8 @@ BODIES = {
     "fill": "a = Add(h, w)  b = Min(h, k8)  t = Concat <axis = 0> (a, b)  y = ConstantOfShape(t)",
     "a choice": """c = Greater(h, w)  l = Where(c, h, w)  t = Concat <axis = 0> (l, m1)
         y = Reshape(x, t)""",
+    "a 0 and a -1 that are computed": """a = Add(h, k1)  z = Div(h, a)  m = Sub(z, k1)
+        t = Concat <axis = 0> (z, m)  y = Reshape(x, t)""",
     "top k": "k = Min(h, k5)  y, i = TopK <axis = 2> (x, k)",
     "a factor": "f = Cast <to = 1> (w)  r = Sqrt(f)  y = Div(x, r)",
     "the largest side": "m = ReduceMax(s)  y = Expand(k1, m)",
@@ -92,6 +94,16 @@ def test_arithmetic_on_sizes_takes_no_step_of_a_run(tmp_path):
     run = loaded_from(on_images(BODIES["same padding"]), tmp_path)
     steps = [op for op, _ in kernels_run(lambda: run(x=IMAGES[0]))]
     assert steps == ["pad_by", "crop_by"]
+
+
+def test_sizes_that_are_clamped_alike_may_still_differ(place, tmp_path):
+    model = make_model(
+        """(float[n, 4] x, float[m, 4] z) => (y) {
+            a = Slice(x, k0, k5)  b = Slice(z, k0, k5)  p = MatMul(a, weight)  y = Add(p, b) }""",
+        weight=noise(4, 4),
+        **NUMBERS,
+    )
+    assert_as_onnx_runtime(model, tmp_path, place, [{"x": noise(9, 4), "z": noise(1, 4)}])
 
 
 def test_long_arithmetic_is_quick(tmp_path):

@@ -49,6 +49,18 @@ def test_the_input_gives_the_layout_the_size_and_the_dtype(run):
     assert run("x=photo.png --size 5x9").shape == (1, 3, 9, 5)
 
 
+@pytest.mark.parametrize("declared", ["uint8[h, w, 3]", "float[3, h, w]"])
+def test_three_axes_are_one_picture(run, declared):
+    run("x=photo.png --picture auto", declared)
+    np.testing.assert_array_equal(drawn(), PIXELS)
+
+
+def test_classes_lie_where_the_inputs_channels_do(run):
+    run("x=photo.png --picture auto", "float[1, h, w, 3]", "y = Concat <axis = 3> (x, x)")
+    np.testing.assert_array_equal(drawn().any(-1), PIXELS.argmax(-1) > 0)
+    assert run("x=photo.png", "float[n, 28, 28]").shape == (1, 28, 28)
+
+
 def test_pictures_as_people_save_them(run):
     expected, picture, exif = run("x=photo.png"), Image.fromarray(PIXELS), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

@@ -27,7 +27,7 @@ SHARED = ["base cuda", "window", "cpu", "dispatch", "loops"]
 # All that a family offers to the other families of math/.
 INTERFACES = {
     "copy": ["pad.h", "strided.h"],
-    "elementwise": ["bounds.h", "cast.h", "epilogue.h", "fill.h"],
+    "elementwise": ["activation.h", "bounds.h", "cast.h", "epilogue.h", "fill.h"],
     "matmul": ["eigen_job.h"],
     "reduction": ["reduce.h"],
     "training": ["training.h"],

@@ -12,7 +12,7 @@ from .._description import Description, names_in
 from .._program import Program
 
 Array = NDArray[Any]
-_PROBES = 24
+_PROBES = 64
 
 
 def only(op: Description, slot: str) -> str:
@@ -126,11 +126,14 @@ class Graph:
         if -1 not in self.shape(first):
             return True
         one, other = map(self._program._core.find, (first, second))
-        return all(agree(shapes[one], shapes[other]) for shapes in self._probes)
+        pairs = [(shapes[one], shapes[other]) for shapes in self._probes]
+        # Some sizes are too small for the program.
+        sound = [pair for pair in pairs if all(shape and min(shape) > 0 for shape in pair)]
+        return len(sound) >= _PROBES // 4 and all(agree(*pair) for pair in sound)
 
     @cached_property
     def _probes(self) -> list[list[list[int] | None]]:
-        """The shapes of all the program's variables, at each of some random sizes."""
+        """The shapes of all the program's variables, at random sizes, from tiny to large."""
         core, random = self._program._core, Random(0)
         unknowns = [
             f"{name}[{axis}]"
@@ -140,7 +143,9 @@ class Graph:
             if size < 0
         ]
         return [
-            core.all_shapes_at({unknown: random.randrange(256, 4096) for unknown in unknowns}, seed)
+            core.all_shapes_at(
+                {unknown: random.randint(1, 4 << seed % 12) for unknown in unknowns}, seed
+            )
             for seed in range(_PROBES)
         ]
 

@@ -63,35 +63,33 @@ def _spatially(b: Builder, x: Value, axes: list[_Axis], attrs: dict[str, Any], l
     return b.op("resize", x, None, lenders, scale_arithmetic="float32", **attrs)
 
 
-def _staying(b: Builder, x: Value, axes: list[_Axis], listed: Sequence[int]) -> bool:
-    """Whether those axes stay. Where only the run can tell, they must."""
-    own = sizes_of(x)
-    for at in listed:
-        asked = axes[at].size if axes[at].scale is None else axes[at].scale
-        is_open = isinstance(asked, Size) or (axes[at].scale is None and isinstance(own[at], Size))
-        if axes[at].roi != _WHOLE or not (is_open or axes[at].stays(own[at])):
-            return False
-    return True
-
-
-def _with_checks(b: Builder, x: Value, axes: list[_Axis], listed: Sequence[int]) -> Any:
-    """x, once the run has seen that those axes stay. It takes no time."""
-    own, cells = sizes_of(x), [0] * (2 * rank_of(x))
-    for at in listed:
-        if axes[at].scale is None:
-            cells[2 * at] = calculate("same", axes[at].size, own[at]) - own[at]
-        else:
-            cells[2 * at] = calculate("same", calculate("equal", axes[at].scale, 1.0), 1) - 1
-    cells = [calculate("same", cell, 0) for cell in cells]
-    return b.op("crop_by", x, b.sized(cells)) if any(cells) else x
+def _with_its_batch(b: Builder, x: Value, batch: _Axis) -> Any:
+    """x, if the batch stays; else None. Where only the run can tell, it must, which takes no time."""
+    own = sizes_of(x)[0]
+    if batch.stays(own):
+        return x
+    asked, usual = (batch.size, own) if batch.scale is None else (batch.scale, 1.0)
+    # Of fewer axes the first may well be a picture's height.
+    if (
+        rank_of(x) < 4
+        or batch.roi != _WHOLE
+        or not any(isinstance(one, Size) for one in (asked, usual))
+    ):
+        return None
+    pair = (asked, own) if batch.scale is None else (calculate("equal", asked, usual), 1)
+    nothing = calculate("same", calculate("same", *pair) - pair[1], 0)
+    return b.op("crop_by", x, b.sized([nothing, *[0] * (2 * rank_of(x) - 1)]))
 
 
 def _resized(b: Builder, x: Value, axes: list[_Axis], attrs: dict[str, Any]) -> Any:
     rank = rank_of(x)
-    for last, others in ((False, (0, 1)), (True, (0, rank - 1))):
-        if 3 <= rank <= 5 and _staying(b, x, axes, others):
-            spatial = [axis for at, axis in enumerate(axes) if at not in others]
-            return _spatially(b, _with_checks(b, x, axes, others), spatial, attrs, last)
+    for channels in (1, rank - 1) if 3 <= rank <= 5 else ():
+        if (
+            axes[channels].stays(sizes_of(x)[channels])
+            and (images := _with_its_batch(b, x, axes[0])) is not None
+        ):
+            spatial = [axis for at, axis in enumerate(axes) if at not in (0, channels)]
+            return _spatially(b, images, spatial, attrs, last=channels != 1)
     if attrs["fit"] != "stretch":
         raise NotImplementedError("keep_aspect_ratio_policy on other than the spatial axes")
     # Axes are independent, so each can be the one spatial axis of channels-last images.

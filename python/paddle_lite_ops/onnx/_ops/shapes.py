@@ -22,8 +22,8 @@ from .._sizes import (
     Size,
     calculate,
     dtype_in,
+    is_natural,
     needs_sizes,
-    of_data,
     product,
     settled,
     sizes_of,
@@ -127,9 +127,9 @@ def reshape(
     if any(not isinstance(size, Size) and size < -1 for size in sizes):
         raise ValueError("the shape must not have sizes below -1")
     for axis, size in enumerate([] if allowzero else sizes[: len(own)]):
-        if size == 0 or of_data(size):
+        if size == 0 or (isinstance(size, Size) and size.step):
             sizes[axis] = calculate("select", calculate("equal", size, 0), own[axis], size)
-    if any(map(of_data, sizes)) and -1 not in sizes:
+    if not all(map(is_natural, sizes)) and -1 not in sizes:
         # Any of those may turn out to be the -1.
         rest = product(own) // calculate("max", 0 - product(sizes), 1)
         sizes = [calculate("select", calculate("equal", one, -1), rest, one) for one in sizes]
