@@ -110,15 +110,16 @@ struct KeptBoxes {
 
   bool Suppress(const Box<Real> box, Real threshold) const {
     constexpr int64_t kPiece = 128;
+    const Real *left = rows, *top = left + room, *right = top + room, *bottom = right + room;
     int found = 0;
     for (int64_t first = 0; first < count && found == 0; first += kPiece) {
-      const int64_t end = Min(first + kPiece, count);
-#pragma omp simd reduction(| : found)
-      for (int64_t i = first; i < end; ++i) {
-        const Real overlap =
-            box.OverlapWith(rows[i], rows[room + i], rows[2 * room + i], rows[3 * room + i]);
-        found |= overlap > threshold ? 1 : 0;
-      }
+      const int64_t length = Min(kPiece, count - first);
+      Real overlaps[kPiece] = {};
+      PLO_SIMD
+      for (int64_t i = 0; i < length; ++i)
+        overlaps[i] =
+            box.OverlapWith(left[first + i], top[first + i], right[first + i], bottom[first + i]);
+      for (const Real overlap : overlaps) found += overlap > threshold ? 1 : 0;
     }
     return found != 0;
   }
