@@ -259,12 +259,8 @@ template <bool kDepthwise, int kTile, int kPixels, int kVectors>
 PLO_INLINE void RunTile(const Pass& pass, int64_t tile, Upcoming& upcoming) {
   Sums<kPixels, kVectors> sums;
   float* held = pass.sums + tile * kTile * kVectors * kWidth;
-  if (pass.is_first) {
-    sums.Each([&](Floats& sum, int, int v) PLO_LAMBDA { sum = pass.bias[v]; });
-  } else {
-    sums.Each([&](Floats& sum, int i, int v)
-                  PLO_LAMBDA { sum = Load(held + (i * kVectors + v) * kWidth); });
-  }
+  sums.Each([&](Floats& sum, int, int v)
+                PLO_LAMBDA { sum = pass.is_first ? pass.bias[v] : Floats{}; });
   const float* const* table = pass.table + tile * pass.all_segments * kTableWidth;
   const bool* is_padding = pass.is_padding + tile * pass.all_segments;
   const float* weights = pass.weights;
@@ -282,6 +278,11 @@ PLO_INLINE void RunTile(const Pass& pass, int64_t tile, Upcoming& upcoming) {
     weights += pass.elements * kVectors * kWidth;
   }
 
+  // A long sum rounds less if each chunk is added up on its own.
+  if (!pass.is_first) {
+    sums.Each([&](Floats& sum, int i, int v)
+                  PLO_LAMBDA { sum += Load(held + (i * kVectors + v) * kWidth); });
+  }
   const int64_t first = tile * kTile;
   if (!pass.is_last || pass.last_lanes < kWidth || first + kPixels > pass.pixels) {
     sums.Each([&](Floats& sum, int i, int v)
