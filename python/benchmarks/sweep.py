@@ -3,9 +3,11 @@
 import statistics
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
+from matplotlib.figure import Figure
 from pooling_cases import Case
 from pooling_peers import PEERS, version_of
 from pooling_runners import Runner, check, inputs_for, ours, pytorch
@@ -92,6 +94,26 @@ def summary(label: str, rows: list[Row]) -> list[str]:
     return [*cells, f"{statistics.geometric_mean(costs):.2f}" if costs else ""]
 
 
+def chart(path: Path, hardware: str, groups: dict[str, list[Row]]) -> None:
+    """A dot for each case: its share of the floor on a GPU, or else its speed over the best peer's."""
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    axes = figure.subplots()
+    has_floor = any("floor" in row for rows in groups.values() for row in rows)
+    for line, rows in enumerate(groups.values()):
+        values = [row["floor" if has_floor else "peer"] / row["ours"] for row in rows]
+        heights = [line + (number * 0.618 % 1 - 0.5) / 2 for number in range(len(rows))]
+        axes.scatter(values, heights, s=12, color="tab:blue", alpha=0.7, linewidths=0)
+    axes.axvline(1, color="grey", linewidth=1)
+    axes.set_yticks(range(len(groups)), list(groups))
+    axes.invert_yaxis()
+    axes.set_xscale("linear" if has_floor else "log")
+    axes.xaxis.set_major_formatter("{x:.0%}" if has_floor else "{x:g}x")
+    axes.set_xlabel("Share of the memory floor" if has_floor else "Speed over the best peer's")
+    axes.set_title(f"Random pooling layers: {hardware}", loc="left", fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
 def main() -> None:
     parser = make_parser("sweep", __doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -109,6 +131,7 @@ def main() -> None:
     lines = [summary(name, some) for name, some in (groups | {"All": rows}).items() if some]
     name = f"sweep-{arguments.device}-{arguments.seed}"
     publish(arguments.output, name, hardware, table(head, lines), rows)
+    chart(arguments.output / f"{name}.png", hardware, groups)
 
 
 if __name__ == "__main__":

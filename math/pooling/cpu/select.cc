@@ -38,14 +38,18 @@ const char* ToLinesForward(const PoolingProblem& p, Isa isa) {
   const int64_t lanes = LanesOf(isa), rows = p.d.ksize * p.h.ksize;
   if (p.dtype == DType::kFloat64) return p.inner < 64 || p.taps() > 4 ? kNone : "a pixel is wide";
   const bool slides = p.d.IsAbsent() && p.h.stride == 1 && p.w.stride == 1;
-  if (slides && p.wants_index() && p.h.ksize > (p.inner > 1 ? 13 : 9))
+  const int64_t tallest = p.wants_index() ? (p.inner > 1 ? 13 : 9) : 24;
+  if (slides && p.type == PoolingType::kMax && p.h.ksize > tallest)
     return "van_herk compares less often";
   if (p.inner > 1) {
+    const bool is_ragged = p.inner < 2 * lanes && p.inner % lanes != 0;
     const bool shares_columns =
-        p.w.stride < p.w.ksize && (rows > 4 || (p.w.stride == 1 && rows > 2 && p.inner < 64));
-    return p.inner <= lanes || shares_columns ? kNone : "nhwc reads each tap about once";
+        p.w.stride < p.w.ksize &&
+        (rows > 4 || (p.w.stride == 1 && (is_ragged || (rows > 2 && p.inner < 64))));
+    const bool is_narrow = p.inner < lanes || (p.inner == lanes && p.w.stride < 4);
+    return is_narrow || shares_columns ? kNone : "nhwc reads each tap about once";
   }
-  if (rows > 6) return rows > 20 || p.w.input >= 2 * lanes ? kNone : "a row is short";
+  if (rows > 6) return rows > 20 || p.w.input >= Min(2 * lanes, 16) ? kNone : "a row is short";
   if (p.w.input < 8 * lanes || p.w.stride > 3) return "a row is short, or its windows far apart";
   const bool suits_nchw = p.w.stride <= 2 && p.w.ksize <= 4 &&
                           (p.w.stride == 2 || p.wants_index() || p.w.input < 16 * lanes);
@@ -95,6 +99,7 @@ const char* ToFlatBackward(const PoolingProblem& p, Isa isa) {
 const char* ToLinesBackward(const PoolingProblem& p, Isa isa) {
   if (p.dtype == DType::kFloat64 || p.w.ksize >= 5) return kNone;
   if (p.inner > 1) return p.inner <= 64 ? kNone : "the window is small and a pixel wide";
+  if (p.d.ksize > 1 && p.w.input >= 16) return kNone;
   return p.w.input >= 8 * LanesOf(isa) ? kNone : "the window is small and a row short";
 }
 
