@@ -84,7 +84,8 @@ class Windows {
 
   // At most to the start of the next row.
   PLO_INLINE void Advance(Pixel& at, int count) const {
-    if ((at.w += count) < p_.w.output) return;
+    at.w += count;
+    if (at.w < p_.w.output) return;
     at.w = 0;
     if (++at.h < p_.h.output) return;
     at.h = 0;

@@ -55,6 +55,31 @@ def test_training_is_the_same_with_fewer_ops(place):
         np.testing.assert_allclose(scope[name], values[name], 1e-10, 1e-12)
 
 
+@pytest.mark.parametrize(
+    ("activation", "attributes", "fuses"),
+    [
+        ("swish", {}, True),
+        ("swish", {"beta": 2.0}, False),
+        ("gelu", {}, True),
+        ("gelu", {"approximate": True}, False),
+        ("hard_swish", {}, True),
+    ],
+)
+def test_a_smooth_activation_fuses_only_in_its_usual_form(place, activation, attributes, fuses):
+    def build():
+        main, startup = plo.Program(), plo.Program()
+        with plo.program_guard(main, startup):
+            x = plo.data("x", [None, 4, None, None], "float64")
+            normalized = layers.batch_norm(layers.conv2d(x, 4, 1))
+            return main, startup, ops.mean(getattr(ops, activation)(normalized, **attributes))
+
+    expected, _ = trained(place, *build())
+    main, startup, loss = build()
+    fused = plo.fuse_norms(main)
+    assert ("fused_norm" in types(fused)) == fuses
+    np.testing.assert_allclose(trained(place, fused, startup, loss)[0], expected, 1e-12)
+
+
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize(
     ("window", "fuses"),
