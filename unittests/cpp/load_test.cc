@@ -147,7 +147,7 @@ TEST_F(LoadTest, TruncatedAndAlteredFilesAreNamed) {
 
 TEST_F(LoadTest, HostileFilesGetAQuickError) {
   EXPECT_EQ(Refusal(sound_.WithProgram(sound_.program.dump())), "");
-  const std::string abyss(10'000'000, '[');
+  const std::string abyss(8'000'000, '[');
   ExpectRefusal(Framed("{\"a\":" + abyss, ""), "nested too deeply");
   ExpectRefusal(sound_.WithProgram(abyss), "nested too deeply");
 

@@ -78,6 +78,7 @@ class SizeValuesPlan : public KernelPlan {
  public:
   explicit SizeValuesPlan(const KernelRequest& request) {
     std::vector<Shape> lenders;
+    lenders.reserve(request.InputCount("Like"));
     for (size_t i = 0; i < request.InputCount("Like"); ++i)
       lenders.push_back(request.Input("Like", i).ToVarInfo().shape());
     for (const StepValue& result : ResultsOf(request, lenders)) {
