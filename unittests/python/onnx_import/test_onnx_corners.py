@@ -138,6 +138,17 @@ def test_batch_normalization_takes_a_vector_as_one_channel(result):
     assert_same(result(np.float32([0, 2, 6]), body, **values), np.float32([-2, 1, 7]))
 
 
+@pytest.mark.parametrize("shape", [(5, 3), (1, 3, 8), (2, 3, 4, 5)])
+def test_batch_normalization_in_training_mode_takes_its_inputs_statistics(result, shape):
+    x, scale, bias = noise(*shape) + 4, np.float32([1, -2, 3]), np.float32([0, 5, -1])
+    body = "y, m, v = BatchNormalization <training_mode = 1, epsilon = 0.1> (x, w, b, b, b)"
+    lines = np.moveaxis(x, 1, -1).astype("float64")
+    axes = tuple(range(x.ndim - 1))
+    expected = (lines - lines.mean(axes)) / np.sqrt(lines.var(axes) + 0.1) * scale + bias
+    actual = result(x, body, w=scale, b=bias)
+    np.testing.assert_allclose(actual, np.moveaxis(expected, -1, 1), atol=1e-5)
+
+
 def test_batch_normalizations_further_outputs_ask_for_training_even_unread():
     body = "y, a, b, c, d = BatchNormalization(x, w, w, w, w)"
     with pytest.raises(NotImplementedError, match="training mode"):

@@ -298,7 +298,7 @@ def test_one_error_lists_all_that_is_unsupported(load):
         """(float[1, 2, 4] x, string[1] text, int64[3] shape) => (y, text) {
             a = Det(x)  b = Relu(a)  c = Det(b)  d = com.example.Magic(c)
             e = MaxPool <kernel_shape = [2], flavour = 3> (d)
-            f = BatchNormalization <training_mode = 1> (x, w, w, w, w)
+            z, f, h = BatchNormalization <training_mode = 1> (x, w, w, w, w)
             g = Unsqueeze(x, shape)  unused = Tan(x)  y = Sum(e, f, g)
         }""",
         w=noise(2),
@@ -313,7 +313,7 @@ def test_one_error_lists_all_that_is_unsupported(load):
         "Det at node 0, '/c'",
         "com.example.Magic at '/d'",
         "MaxPool with the attribute flavour at '/e'",
-        "BatchNormalization with training mode at '/f'",
+        "BatchNormalization with training mode at '/z'",
         "Unsqueeze with axes from the input 'shape', not a constant at '/g'",
     ]
     assert not scope

@@ -45,6 +45,21 @@ def gemm(
     return b.stretch("elementwise_add", out, c if beta == 1 else b.op("scale", c, scale=beta), "C")
 
 
+def _by_own_statistics(b: Builder, x: Value, scale: Value, bias: Value, epsilon: float) -> Value:
+    """As PyTorch exports the standardized weights of BiT and NFNet."""
+    if 0 in shape_of(x):
+        return x
+    axes = [axis for axis in range(rank_of(x)) if axis != 1]
+    out = _standardized(b, x, axes, epsilon)[0]
+    for type, factor, label in (
+        ("elementwise_mul", scale, "scale"),
+        ("elementwise_add", bias, "B"),
+    ):
+        column = b.reshape(factor, [*sizes_of(factor), *[1] * (rank_of(x) - 2)])
+        out = b.stretch(type, out, b.cast(column, dtype_in(out)), label)
+    return b.cast(out, dtype_in(x))
+
+
 # `momentum` concerns only training.
 @builds("BatchNormalization")
 def batch_normalization(
@@ -57,6 +72,8 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> Any:
+    if training_mode and not any(b.wanted[1:]):
+        return _by_own_statistics(b, x, statistics[0], statistics[1], epsilon)
     # Before opset 14 the further outputs, read or not, are what asks for training.
     if training_mode or (b.opset < 7 and not is_test) or any(b.named[1:]):
         raise NotImplementedError("training mode")
