@@ -2159,6 +2159,7 @@ def reshape_as(
     *,
     shape: int | Sequence[int],
     factors: int | Sequence[int] = (),
+    zero_keeps: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...
@@ -2169,6 +2170,7 @@ def reshape_as_grad(
     *,
     shape: int | Sequence[int],
     factors: int | Sequence[int] = (),
+    zero_keeps: bool = False,
     name: str | None = None,
     stream: object = None,
 ) -> Any: ...

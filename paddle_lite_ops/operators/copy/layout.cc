@@ -44,9 +44,15 @@ void InferReshapeAs(ShapeContext& c) {
   c.Require(std::ranges::count(sizes, -1) <= 1, "shape", "must have at most one -1");
   const auto rest = std::ranges::find(sizes, -1);
   // The sizes that X shares with the factors cancel, as in reshape.
-  Shape left = c.Input("X").shape(), shape;
+  const Shape& x = c.Input("X").shape();
+  Shape left = x, shape;
   Dim want = 1, shared = 1;
-  for (const Shape& factors : BorrowedFactors(c)) {
+  for (Shape factors : BorrowedFactors(c)) {
+    if (c.Attr<bool>("zero_keeps") && ProductOf(factors).IsSameAs(0)) {
+      c.Require(shape.size() < x.size(), "shape", "may have a 0 only where X, of {}, has an axis",
+                x);
+      factors = Shape{x[shape.size()]};
+    }
     shape.push_back(ProductOf(factors));
     for (const Dim& factor : factors) {
       const auto same =
@@ -75,6 +81,8 @@ void DeclareReshapeAs(OpMaker& op) {
         "shape", "The sizes, before their factors. One -1 takes the rest, and 0 means 0.")
       .EqualGreaterThan(-1);
   AddBorrowedSizes(op);
+  op.AddAttr<bool>("zero_keeps", "A size that comes to 0 keeps that of the same axis of X instead.")
+      .SetDefault(false);
   op.SetInferShape(InferReshapeAs);
   op.AddGradOp().ReadsGrad("Out");
 }

@@ -219,8 +219,8 @@ class Builder:
         """For a formula of several ops, which would lose digits or overflow in 16 bits."""
         return self.cast(x, "float32") if dtype_in(x).name in ("float16", "bfloat16") else x
 
-    def reshape(self, x: Value, sizes: Sequence[Size | int]) -> Value:
-        """One size may be -1, and 0 means 0."""
+    def reshape(self, x: Value, sizes: Sequence[Size | int], zero_keeps: bool = False) -> Value:
+        """One size may be -1. With `zero_keeps`, an unknown one that comes to 0 is x's own."""
         own = sizes_of(x)
         if own == list(sizes):
             return x
@@ -235,7 +235,9 @@ class Builder:
             result: Value = self.append("reshape", [[x]], {"shape": kept})
             return result
         lenders, attrs = self._borrowed(sizes)
-        borrowing: Value = self.append("reshape_as", [[x], lenders], attrs)
+        borrowing: Value = self.append(
+            "reshape_as", [[x], lenders], {**attrs, "zero_keeps": zero_keeps}
+        )
         return borrowing
 
     def stretch(self, type: str, whole: Value, part: Value, label: str) -> Value:

@@ -149,6 +149,30 @@ def test_batch_normalization_in_training_mode_takes_its_inputs_statistics(result
     np.testing.assert_allclose(actual, np.moveaxis(expected, -1, 1), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "asked", "allowzero", "expected"),
+    [
+        ((2, 3), (0, 3), 0, (2, 3)),
+        ((2, 0), (0, 0), 0, (2, 0)),
+        ((0, 3), (0, 0), 0, (0, 3)),
+        ((0, 3), (3, 0), 0, None),
+        ((0,), (3, 0), 0, None),
+        ((0, 3), (3, 0), 1, (3, 0)),
+        ((2, 3), (0, 3), 1, None),
+    ],
+)
+def test_an_open_size_of_zero_in_a_reshape(tmp_path, place, shape, asked, allowzero, expected):
+    body = f"s = Shape(z)  y = Reshape <allowzero = {allowzero}> (x, s)"
+    axes = ", ".join("ab"[: len(shape)])
+    model = make_model(f"(float[{axes}] x, float[c, d] z) => (y) {{ {body} }}")
+    run, feed = loaded_from(model, tmp_path, place), {"x": noise(*shape), "z": noise(*asked)}
+    if expected is None:
+        with pytest.raises(ValueError, match=r"must have the elements|may have a 0 only"):
+            run(**feed)
+    else:
+        np.testing.assert_array_equal(run(**feed)[0], feed["x"].reshape(expected), strict=True)
+
+
 def test_batch_normalizations_further_outputs_ask_for_training_even_unread():
     body = "y, a, b, c, d = BatchNormalization(x, w, w, w, w)"
     with pytest.raises(NotImplementedError, match="training mode"):

@@ -133,7 +133,7 @@ def reshape(
         # Any of those may turn out to be the -1.
         rest = product(own) // calculate("max", 0 - product(sizes), 1)
         sizes = [calculate("select", calculate("equal", one, -1), rest, one) for one in sizes]
-    return b.reshape(x, sizes)
+    return b.reshape(x, sizes, zero_keeps=not allowzero)
 
 
 def flat(b: Builder, x: Value) -> Any:
