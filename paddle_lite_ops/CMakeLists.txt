@@ -3,7 +3,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 if(PLO_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "platform/cuda_absent.cc$")
 else()
-  list(FILTER sources EXCLUDE REGEX "platform/cuda_(device|keeping|memory|streams).cc$")
+  list(FILTER sources EXCLUDE REGEX "platform/cuda_(device|graph|keeping|memory|streams).cc$")
 endif()
 
 plo_take(codecs sources "/codecs.cc$")

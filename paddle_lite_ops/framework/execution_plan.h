@@ -13,6 +13,8 @@
 
 namespace plo::detail {
 
+class Replays;
+
 struct Value {
   enum class Home : uint8_t {
     kFeed,    // The feed numbered `at`.
@@ -67,6 +69,7 @@ struct ExecutionPlan {
   size_t final_steps = 0;  // From this one on none can fail, and they update the scope itself.
   std::optional<size_t>
       flag_at;  // Where a GPU's kernels note a deferred error, if the scope changes.
+  std::shared_ptr<Replays> replays;  // On a GPU, if any steps are worth a graph.
 };
 
 // Prunes, infers shapes, chooses kernels and assigns memory. The caller holds the program's lock.

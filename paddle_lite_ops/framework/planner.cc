@@ -6,6 +6,7 @@
 #include "paddle_lite_ops/framework/execution_plan.h"
 #include "paddle_lite_ops/framework/kernel_override.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/replay.h"
 #include "paddle_lite_ops/framework/scope.h"
 
 namespace plo::detail {
@@ -53,6 +54,7 @@ class Planner {
     PutUpdatesLast(plan_);
     AssignMemory(plan_);
     PlanDrafts(plan_, place_);
+    if (place_.is_cuda()) plan_.replays = Replays::Of(plan_);
     return std::move(plan_);
   }
 

@@ -46,6 +46,10 @@ KernelPlanner GuardPluginKernel(KernelPlanner planner, LaunchCheck check) {
   };
 }
 
+bool IsPluginKernel(const KernelPlan& plan) {
+  return dynamic_cast<const PluginPlan*>(&plan) != nullptr;
+}
+
 void RunWithoutZeroing(const KernelPlan& plan, const KernelContext& context) {
   if (const auto* guarded = dynamic_cast<const PluginPlan*>(&plan)) {
     guarded->RunAndCheck(context);

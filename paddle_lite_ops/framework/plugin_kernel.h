@@ -11,6 +11,8 @@ namespace plo::detail {
 // throw if the check, when there is one, fails after it.
 KernelPlanner GuardPluginKernel(KernelPlanner planner, LaunchCheck check);
 
+bool IsPluginKernel(const KernelPlan& plan);
+
 // Runs any plan on its outputs as they are, so that an element that it leaves alone shows.
 void RunWithoutZeroing(const KernelPlan& plan, const KernelContext& context);
 

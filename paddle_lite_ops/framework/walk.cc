@@ -164,15 +164,31 @@ std::vector<Tensor> Walk::Finish(Trace* trace) {
   return results;
 }
 
+std::shared_ptr<const Replays::Stretches> Walk::Graphs() const {
+  if (!plan_.replays || access_.capturing()) return nullptr;
+  return plan_.replays->For(addresses_, arena_.get(), [&](size_t step, Stream stream) {
+    Take(plan_.steps[step], {context_.place, stream});
+  });
+}
+
 void Walk::TakeAll(Trace* trace) const {
   const Checkpoint checkpoint = plan_.steps.size() > 1 ? GetCheckpoint() : nullptr;
   double checked = checkpoint == nullptr ? 0 : CoarseSeconds();
-  for (size_t i = 0; i < plan_.steps.size(); ++i) {
+  const auto graphs = trace == nullptr ? Graphs() : nullptr;
+  for (size_t i = 0, next = 0; i < plan_.steps.size();) {
     if (checkpoint != nullptr && i <= plan_.final_steps && CoarseSeconds() > checked + 0.1) {
       checkpoint(false);
       checked = CoarseSeconds();
     }
-    trace == nullptr ? Take(plan_.steps[i]) : TakeTraced(plan_.steps[i], *trace);
+    if (graphs && next < graphs->size() && (*graphs)[next].begin == i) {
+      const Replays::Stretch& stretch = (*graphs)[next++];
+      LaunchGraph(*stretch.graph, context_.stream);
+      ReplayedSteps() += static_cast<int64_t>(stretch.end - stretch.begin);
+      i = stretch.end;
+    } else {
+      const Step& step = plan_.steps[i++];
+      trace == nullptr ? Take(step, context_) : TakeTraced(step, *trace);
+    }
   }
 }
 
@@ -200,21 +216,21 @@ void Walk::Commit(const DeferredCells* errors) {
   }
 }
 
-void Walk::Take(const Step& step) const {
+void Walk::Take(const Step& step, const RunContext& context) const {
   if (!step.kernel) {
     const int from = step.reads[0], to = step.writes[0];
     if (const auto& form = plan_.values[to].form) {
-      form->convert(addresses_[from], addresses_[to], context_.stream);
+      form->convert(addresses_[from], addresses_[to], context.stream);
       return;
     }
     CopyDense(plan_.values[from].info, addresses_[from], plan_.values[to].info.order(),
-              addresses_[to], context_);
+              addresses_[to], context);
     return;
   }
   try {
     void* workspace = step.workspace_size == 0 ? nullptr : InArena(step.workspace_at);
     const auto run = [&](const BoundOp& bound) {
-      step.kernel->Run({bound, addresses_.data(), workspace, context_.stream});
+      step.kernel->Run({bound, addresses_.data(), workspace, context.stream});
     };
     step.needs_seeds_advanced ? run(WithAdvancedSeeds(step.bound)) : run(step.bound);
   } catch (...) {
@@ -258,7 +274,7 @@ void Walk::TakeTraced(const Step& step, Trace& trace) const {
     return std::chrono::steady_clock::now();
   };
   const auto start = when_idle();
-  for (int repeat = 0; repeat < trace.repeats; ++repeat) Take(step);
+  for (int repeat = 0; repeat < trace.repeats; ++repeat) Take(step, context_);
   entry.seconds = std::chrono::duration<double>(when_idle() - start).count() / trace.repeats;
 }
 

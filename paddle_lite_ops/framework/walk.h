@@ -6,6 +6,7 @@
 #include "math/training/commit.h"
 #include "paddle_lite_ops/framework/execution_plan.h"
 #include "paddle_lite_ops/framework/executor.h"
+#include "paddle_lite_ops/framework/replay.h"
 #include "paddle_lite_ops/framework/storage.h"
 
 namespace plo::detail {
@@ -36,8 +37,9 @@ class Walk {
   void RequireNoCapture(const Value& value) const;
   std::vector<Piece> Drafts(bool back) const;
 
+  std::shared_ptr<const Replays::Stretches> Graphs() const;
   void TakeAll(Trace* trace) const;
-  void Take(const Step& step) const;
+  void Take(const Step& step, const RunContext& context) const;
   void TakeTraced(const Step& step, Trace& trace) const;
   BoundOp WithAdvancedSeeds(BoundOp bound) const;
   void Commit(const DeferredCells* errors);

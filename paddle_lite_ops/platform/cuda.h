@@ -3,6 +3,7 @@
 // The CUDA runtime, as far as the framework needs it. In a build without CUDA no CUDA place passes
 // RequirePlace, so the rest is never reached.
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -51,6 +52,12 @@ void OrderStreams(Stream producer, Stream waiter);
 
 void SynchronizeStream(Stream stream);
 void SynchronizeDevice();
+
+// What `work` queues on the stream that it is given, recorded and not run. Null while another
+// thread is in SynchronizeDevice, or here.
+struct GpuGraph;
+std::shared_ptr<GpuGraph> CaptureGraph(const std::function<void(Stream)>& work);
+void LaunchGraph(GpuGraph& graph, Stream stream);
 
 // These hold an object for work that is not yet done. ReleaseFinished lets go of it.
 

@@ -28,6 +28,8 @@ void WaitFor(const Event& /*event*/, Stream /*waiter*/) { Absent(); }
 void OrderStreams(Stream /*producer*/, Stream /*waiter*/) { Absent(); }
 void SynchronizeStream(Stream /*stream*/) { Absent(); }
 void SynchronizeDevice() { Absent(); }
+std::shared_ptr<GpuGraph> CaptureGraph(const std::function<void(Stream)>& /*work*/) { Absent(); }
+void LaunchGraph(GpuGraph& /*graph*/, Stream /*stream*/) { Absent(); }
 void KeepUntilDone(std::shared_ptr<void> /*object*/, Stream /*stream*/) { Absent(); }
 void KeepWithGraph(std::shared_ptr<const void> /*object*/, Stream /*stream*/) { Absent(); }
 void KeepUntilOrderedAfterAll(std::shared_ptr<void> /*memory*/, const RunContext& /*home*/) {

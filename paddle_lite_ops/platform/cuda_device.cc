@@ -46,6 +46,4 @@ std::string GpuName(int index) {
   return Format("{} (sm_{}{})", properties.name, properties.major, properties.minor);
 }
 
-void SynchronizeDevice() { CheckCuda(cudaDeviceSynchronize(), "finish the queued work"); }
-
 }  // namespace plo::detail

@@ -5,6 +5,7 @@
 #include "paddle_lite_ops/framework/executor.h"
 #include "paddle_lite_ops/framework/plan_cache.h"
 #include "paddle_lite_ops/framework/registry.h"
+#include "paddle_lite_ops/framework/replay.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/without_gil.h"
 
@@ -122,6 +123,7 @@ void BindExecution(py::module_& module) {
   module.def("activation_bytes", &ActivationBytes);
   module.def("set_poison", &detail::SetPoisonAllocations);
   module.def("cached_plan_count", &detail::CachedPlanCount);
+  module.def("replayed_steps", [] { return detail::ReplayedSteps(); });
   module.def("empty_cache", &EmptyCache, py::call_guard<WithoutGil>());
 }
 

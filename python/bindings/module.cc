@@ -65,7 +65,7 @@ void Translate(std::exception_ptr exception) {
 
 PYBIND11_MODULE(_core, module) {
   pybind11::register_local_exception_translator(plo::python::Translate);
-  plo::python::WithoutGil::WatchForksAndExit();
+  plo::python::WithoutGil::Install();
   plo::python::BindTensors(module);
   plo::python::BindInference(module);
   plo::python::BindNumpyCalls(module);

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <thread>
 
+#include "paddle_lite_ops/framework/replay.h"
+
 namespace plo::python {
 namespace {
 
@@ -28,6 +30,16 @@ void CheckSignals(bool is_waiting) {
   const pybind11::gil_scoped_acquire acquire;
   if (exiting && released_here != 0) PyErr_SetNone(PyExc_SystemExit);
   if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+}
+
+// No other Python thread can begin a call meanwhile. One that has just given up the GIL for a call
+// is left the time to make it.
+void RunWithGil(const std::function<void()>& work) {
+  // A thread of some C++ library, which the interpreter's exit does not wait for.
+  if (detail::GetCheckpoint() == nullptr) return work();
+  const pybind11::gil_scoped_acquire acquire;
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  work();
 }
 
 void AwaitOtherThreads() {
@@ -58,7 +70,8 @@ WithoutGil::~WithoutGil() {
   --released_here;
 }
 
-void WithoutGil::WatchForksAndExit() {
+void WithoutGil::Install() {
+  detail::SetRunAlone(RunWithGil);
   using pybind11::arg, pybind11::cpp_function, pybind11::module_;
   module_::import("os").attr("register_at_fork")(
       arg("before") = cpp_function(AwaitOtherThreads),

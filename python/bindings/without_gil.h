@@ -19,7 +19,7 @@ class WithoutGil {
   WithoutGil& operator=(const WithoutGil&) = delete;
 
   // Call it once, at import.
-  static void WatchForksAndExit();
+  static void Install();
 
  private:
   detail::Checkpoint previous_;
