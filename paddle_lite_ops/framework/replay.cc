@@ -16,7 +16,7 @@ using Home = Value::Home;
 // A graph's launch costs the host about as much as three kernels'.
 constexpr size_t kFewestSteps = 4;
 constexpr size_t kKeptKeys = 4;
-constexpr int kLongestWait = 1024;
+constexpr int kRunsThatPay = 16, kLongestWait = 1024;
 
 std::atomic<RunAlone> run_alone = +[](const std::function<void()>& work) { work(); };
 
@@ -65,7 +65,7 @@ Replays::Seen& Replays::Recall(const Key& key) {
   }
   if (seen_.size() == kKeptKeys) {
     // Addresses that keep drifting must not cost a capture every few runs.
-    if (seen_.back().captured)
+    if (seen_.back().captured && seen_.back().runs < kRunsThatPay)
       runs_before_capture_ = std::min(2 * runs_before_capture_, kLongestWait);
     seen_.pop_back();
   }
@@ -100,7 +100,7 @@ std::shared_ptr<const Replays::Stretches> Replays::For(const std::vector<void*>&
 
   std::unique_lock lock(mutex_);
   Seen& seen = Recall(key);
-  if (seen.captured || ++seen.runs < runs_before_capture_) return seen.captured;
+  if (++seen.runs < runs_before_capture_ || seen.captured) return seen.captured;
   seen.runs = 0;
   // Another thread may be waiting for this lock while it keeps `run_alone` waiting.
   lock.unlock();
@@ -108,6 +108,13 @@ std::shared_ptr<const Replays::Stretches> Replays::For(const std::vector<void*>&
   lock.lock();
   if (!captured) runs_before_capture_ = std::min(2 * runs_before_capture_, kLongestWait);
   return Recall(key).captured = std::move(captured);
+}
+
+std::shared_ptr<void> AllocateSteadily(const RunContext& context, size_t bytes) {
+  constexpr size_t kAlignment = size_t{1} << 20;
+  const std::shared_ptr<void> memory = context.Allocate(bytes + kAlignment);
+  const size_t skipped = -reinterpret_cast<uintptr_t>(memory.get()) % kAlignment;
+  return {memory, static_cast<std::byte*>(memory.get()) + skipped};
 }
 
 void SetRunAlone(RunAlone function) { run_alone = function; }

@@ -39,7 +39,7 @@ class Replays {
 
   struct Seen {
     Key key;
-    int runs = 0;
+    int64_t runs = 0;  // Since the last attempt to capture.
     std::shared_ptr<const Stretches> captured;
   };
 
@@ -53,6 +53,10 @@ class Replays {
   std::list<Seen> seen_;  // The most recent first.
   int runs_before_capture_ = 3;
 };
+
+// Memory whose address is likely to recur, although results that the caller keeps push each run's
+// allocations a little further on.
+std::shared_ptr<void> AllocateSteadily(const RunContext& context, size_t bytes);
 
 // Runs the work while the host language's other threads stand still. A wait for the whole device
 // fails during a capture, and they cannot know of ours.

@@ -40,7 +40,10 @@ Walk::Walk(const ExecutionPlan& plan, const RunContext& context,
     if (!access_.capturing()) ReleaseFinished();
   }
   if (plan.uses_scope) turn_.emplace(counting.turns_, plan.writes_scope);
-  if (plan.arena_size != 0) arena_ = context.Allocate(plan.arena_size);
+  if (plan.arena_size != 0) {
+    arena_ = plan.replays ? AllocateSteadily(context, plan.arena_size)
+                          : context.Allocate(plan.arena_size);
+  }
   for (size_t i = 0; i < plan.values.size(); ++i) {
     const Value& value = plan.values[i];
     std::optional<Tensor>& tensor = tensors_[i];

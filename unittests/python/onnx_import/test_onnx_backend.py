@@ -23,11 +23,14 @@ from paddle_lite_ops.onnx._model import is_supported
 from paddle_lite_ops.onnx._sizes import NeedsInputs
 
 WINDOWS = re.compile(r"Conv|ConvTranspose|(Global)?(Max|Average|Lp)Pool|MaxUnpool")
-# Each is wrong in some releases of onnx: the first divides by cells that only ceil_mode adds, and
-# the second numbers its indices in a smaller output than output_shape asks for.
+# Each is wrong in some releases of onnx: the first divides by cells that only ceil_mode adds, the
+# second numbers its indices in a smaller output than output_shape asks for, and the rest align
+# corners to a size that is not whole.
 DISPUTED = [
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
 ]
 # These spell LogSoftmax as log(sum(exp(x))), yet expect the digits that this sum rounds away.
 # ONNX's own evaluator fails them too. The last expects to one bit a softmax whose every step was

@@ -140,7 +140,8 @@ def test_float32_is_strict_unless_tf32_is_allowed(flags, type, shapes):
     assert error() < 1e-6
     flags(autotune=True)
     assert error() < 1e-6
-    flags(allow_tf32=True)
+    # Timing may well find that a strict algorithm is the fastest.
+    flags(allow_tf32=True, autotune=False)
     if "T4" not in _core.gpu_name(0):  # sm_75 has no TF32.
         assert 1e-5 < error() < 1e-3
     flags(allow_tf32=False)
