@@ -167,9 +167,11 @@ const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels
 #if PLO_WITH_CUDA
     table.AddForGpu("sliding", cuda::PlanSlidingForward, cuda::ToSlidingForward);
     table.AddForGpu("global", cuda::PlanGlobalForward);
+    table.AddForGpu("marching", cuda::PlanMarchingForward, cuda::ToMarchingForward);
     table.AddForGpu("separable", cuda::PlanSeparableForward, cuda::ToSeparableForward);
     table.AddForGpu("split_window", cuda::PlanSplitWindow, cuda::ToSplitWindow);
     table.AddForGpu("direct", cuda::PlanDirectForward);
+    table.AddForGpu("doubles", cuda::PlanDoublesForward);
     table.AddForAll(Device::kCUDA, cuda::PlanGenericForward);
 #endif
     table.AddForAll(Device::kCPU, reference::PlanPoolingForward);
@@ -190,8 +192,10 @@ const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKerne
 #if PLO_WITH_CUDA
     table.AddForGpu("sliding", cuda::PlanSlidingBackward, cuda::ToSlidingBackward);
     table.AddForGpu("global", cuda::PlanGlobalBackward);
+    table.AddForGpu("marching", cuda::PlanMarchingBackward, cuda::ToMarchingBackward);
     table.AddForGpu("separable", cuda::PlanSeparableBackward, cuda::ToSeparableBackward);
     table.AddForGpu("direct", cuda::PlanDirectBackward);
+    table.AddForGpu("doubles", cuda::PlanDoublesBackward);
     table.AddForAll(Device::kCUDA, cuda::PlanGenericBackward);
 #endif
     table.AddForAll(Device::kCPU, reference::PlanPoolingBackward);

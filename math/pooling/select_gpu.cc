@@ -97,7 +97,30 @@ WindowSplit SplitWindows(const PoolingProblem& p, const GpuInfo& gpu) {
   const int lane_bits = std::min({even_bits >= 2 ? even_bits : Log2Above(vectors), 5,
                                   std::max(8 - to_fill, has_vectors ? 2 : 4)});
   const int to_coalesce = lane_bits >= 3 ? 0 : 5 - lane_bits;
-  return {lane_bits, std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits})};
+  const int split_bits = std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits});
+  // A second launch pays only where it lets far more threads work.
+  const int64_t threads = items / vectors * RoundUp(vectors, 1 << lane_bits) << split_bits;
+  const int64_t parts =
+      Min((has_vectors ? 1 : 2) * resident / threads, (p.taps() >> split_bits) / 32);
+  return {lane_bits, split_bits, parts >= 2 ? parts : 1};
+}
+
+// A thread alone reads whole sectors only if its neighbours' windows begin near its own.
+WindowSplit SplitWindowsOfDoubles(const PoolingProblem& p, const GpuInfo& gpu) {
+  const int to_fill = Log2Above(CeilDiv(2 * ResidentThreads(gpu), p.output_size()));
+  const bool lie_apart = p.inner < 4 && p.w.input > 8 * p.w.output;
+  const int most = Log2Above(CeilDiv(p.taps(), 8));
+  const int split_bits = std::min({std::max({to_fill, lie_apart ? 4 : 0, most - 6}), most, 8});
+  if (split_bits == 0 || p.taps() < 32) return {0, 0};
+  const int lane_bits = std::min({Log2Above(p.inner), 5, std::max(8 - split_bits, 2)});
+  return {lane_bits, std::min(split_bits, 8 - lane_bits)};
+}
+
+const char* ToMarchingForward(const PoolingProblem& /*p*/, const GpuInfo& /*gpu*/) {
+  return "unfitted";
+}
+const char* ToMarchingBackward(const PoolingProblem& /*p*/, const GpuInfo& /*gpu*/) {
+  return "unfitted";
 }
 
 // Several rounds of blocks.

@@ -42,15 +42,18 @@ inline bool HasWholeVectors(const PoolingProblem& p) { return p.inner * SizeOf(p
 // Each gives the reason why a later kernel of the table is faster for the problem, or null.
 using Objection = const char*(const PoolingProblem&, const GpuInfo&);
 Objection ToSlidingForward, ToSeparableForward, ToSplitWindow, ToSlidingBackward,
-    ToSeparableBackward;
+    ToSeparableBackward, ToMarchingForward, ToMarchingBackward;
 
 // The threads that share a window in the kernel split_window: 2^lane_bits take adjacent channels,
-// and 2^split_bits split the taps.
+// and 2^split_bits split the taps of each of its parts.
 struct WindowSplit {
   int lane_bits, split_bits;
+  int64_t parts = 1;
 };
 
 WindowSplit SplitWindows(const PoolingProblem& p, const GpuInfo& gpu);
+
+WindowSplit SplitWindowsOfDoubles(const PoolingProblem& p, const GpuInfo& gpu);
 
 // How many tiles a separable kernel aims for.
 int64_t SeparableTileCount(const GpuInfo& gpu);

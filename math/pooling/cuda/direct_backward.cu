@@ -14,11 +14,6 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int64_t kMaxOverlap = 1024;
 
-struct BackwardCall {
-  FastProblem p;
-  PoolingBackwardArgs args;
-};
-
 // A policy's Cursor points into the tensors shaped like the output, and its Source is what one
 // output offers; an invalid one adds nothing. Add takes it for the input that is the window's tap
 // `tap`, at `position` in its plane.

@@ -159,6 +159,25 @@ struct FastProblem {
     return static_cast<float>(max(count, 1));
   }
 
+  __device__ double ExactDivisor(int od, int oh, int ow) const {
+    if (problem.divisor_override != 0) return static_cast<double>(problem.divisor_override);
+    return max(d.Count(od, problem.exclusive) * h.Count(oh, problem.exclusive) *
+                   w.Count(ow, problem.exclusive),
+               1);
+  }
+
+  // The two factors of a divisor, fixed or not.
+  __device__ float PlaneDivisor(int oh, int ow) const {
+    if (fixed_divisor != 0) return fixed_divisor;
+    return static_cast<float>(
+        max(h.Count(oh, problem.exclusive) * w.Count(ow, problem.exclusive), 1));
+  }
+  __device__ float DepthDivisor(int od) const {
+    return fixed_divisor != 0 ? 1 : static_cast<float>(max(d.Count(od, problem.exclusive), 1));
+  }
+
+  static constexpr int kScale = 21;  // The bits of per_row's and per_slab's fractions.
+
   PoolingProblem problem;
   FastAxis d, h, w;
   int outer, inner, pitch, out_pitch, mask_pitch;
@@ -184,7 +203,6 @@ struct FastProblem {
         row_step(p.h.dilation * p.w.input - p.w.ksize * p.w.dilation),
         slab_step((p.d.dilation * p.h.input - p.h.ksize * p.h.dilation) * p.w.input) {}
 
-  static constexpr int kScale = 21;
   static uint32_t Reciprocal(int64_t divisor) { return (1 << kScale) / divisor + 1; }
 
   static float FixedDivisor(const PoolingProblem& p) {
@@ -197,6 +215,11 @@ struct FastProblem {
     }
     return static_cast<float>(p.taps());
   }
+};
+
+struct BackwardCall {
+  FastProblem p;
+  PoolingBackwardArgs args;
 };
 
 // Numbers pieces of work in [outer, slabs, rows, columns, vectors], the last fastest.
@@ -238,10 +261,8 @@ struct WorkGrid {
   Divider slabs, rows, columns, vectors;
 };
 
-// What no tuned kernel takes.
-inline std::optional<Decline> CheckLimits(const PoolingProblem& p) {
-  if (!TunedTypes::Contains(p.dtype)) return Decline("it does not take {}", p.dtype);
-  if (NeedsPow(p)) return Decline("norm_type is neither 1 nor 2");
+// What a FastProblem cannot hold.
+inline std::optional<Decline> CheckCoordinates(const PoolingProblem& p) {
   // Strips and tiles may run this far past an axis's end.
   constexpr double kOverhang = 16;
   constexpr double kLimit = 2e9;
@@ -267,6 +288,13 @@ inline std::optional<Decline> CheckLimits(const PoolingProblem& p) {
   if (Max(p.w.input, p.w.output) * p.inner >= 1 << 28)
     return Decline("a row has over 2^28 elements");
   return std::nullopt;
+}
+
+// What no kernel of the TunedTypes takes.
+inline std::optional<Decline> CheckLimits(const PoolingProblem& p) {
+  if (!TunedTypes::Contains(p.dtype)) return Decline("it does not take {}", p.dtype);
+  if (NeedsPow(p)) return Decline("norm_type is neither 1 nor 2");
+  return CheckCoordinates(p);
 }
 
 template <typename... Pointers>

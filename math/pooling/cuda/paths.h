@@ -17,6 +17,11 @@ PlanOr<BackwardPlan> PlanSlidingBackward(const PoolingProblem& problem);
 PlanOr<ForwardPlan> PlanGlobalForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanGlobalBackward(const PoolingProblem& problem);
 
+// Any window that fits a tile, in up to three dimensions: a pass along each axis, through shared
+// memory.
+PlanOr<ForwardPlan> PlanMarchingForward(const PoolingProblem& problem);
+PlanOr<BackwardPlan> PlanMarchingBackward(const PoolingProblem& problem);
+
 // Windows of any stride and dilation, and adaptive ones: a pass along H, then one along W.
 PlanOr<ForwardPlan> PlanSeparableForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanSeparableBackward(const PoolingProblem& problem);
@@ -27,6 +32,10 @@ PlanOr<ForwardPlan> PlanSplitWindow(const PoolingProblem& problem);
 // Small windows: a thread makes several rows of one column, in registers.
 PlanOr<ForwardPlan> PlanDirectForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanDirectBackward(const PoolingProblem& problem);
+
+// Maxima and averages in float64.
+PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem);
+PlanOr<BackwardPlan> PlanDoublesBackward(const PoolingProblem& problem);
 
 // Every case: a thread per element.
 PlanOr<ForwardPlan> PlanGenericForward(const PoolingProblem& problem);

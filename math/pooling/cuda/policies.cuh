@@ -186,16 +186,15 @@ class MaxReduction {
       WriteWinners<R, V>(call_, column, tap, [&](int o, int i) {
         return origin(o) + call_.p.template Distance<kDeep>(tap(o, i));
       });
-      // Nothing beats the initial -inf, so a window of -inf has no tap yet.
 #pragma unroll
       for (int o = 0; o < R; ++o) {
-#pragma unroll
-        for (const uint32_t value : states[o].value) {
-          if (o < column.count) found_ &= Word::Greater(value, Word::kLowest);
-        }
+        if (o < column.count) found_ &= Winners(states[o]);
       }
     }
   }
+
+  // Nothing beats the initial -inf, so a window of -inf has no tap yet.
+  static __device__ bool HasWinners(const State& state) { return Winners(state) == ~0U; }
 
   __device__ bool unsound() const {
     return found_ != ~0U || (call_.p.problem.propagate_nan && Word::HasNan(witness_));
@@ -221,6 +220,13 @@ class MaxReduction {
   }
 
  private:
+  static __device__ uint32_t Winners(const State& state) {
+    uint32_t found = ~0U;
+#pragma unroll
+    for (const uint32_t value : state.value) found &= Word::Greater(value, Word::kLowest);
+    return found;
+  }
+
   static __device__ int TapOf(const ValuesAndTaps& state, int i) {
     return Word::kPaired ? (state.tap[i / 2] >> (i % 2 * 16)) & 0xffff : state.tap[i];
   }
@@ -299,6 +305,13 @@ class SumReduction {
     }
   }
 
+  // One Newton step makes it exact where it can be, as for a window of ones.
+  static __device__ float Quotient(float sum, float count, float scale) {
+    const float quotient = sum * scale;
+    const bool refine = sizeof(T) == 4 && isfinite(sum);
+    return refine ? fmaf(fmaf(-quotient, count, sum), scale, quotient) : quotient;
+  }
+
   __device__ bool unsound() const { return unsound_; }
 
   // No square of a float leaves the range of a double.
@@ -317,10 +330,7 @@ class SumReduction {
   __device__ float Finish(float sum, float count, float scale) {
     if (square_) unsound_ |= sum > FLT_MAX || (sum > 0 && sum < FLT_MIN * 0x1p48F);
     if (kNorm) return square_ ? sqrtf(sum) : sum;
-    // One Newton step makes the quotient exact where it can be, as for a window of ones.
-    const float quotient = sum * scale;
-    const bool refine = sizeof(T) == 4 && isfinite(sum);
-    return refine ? fmaf(fmaf(-quotient, count, sum), scale, quotient) : quotient;
+    return Quotient(sum, count, scale);
   }
 
   const ForwardCall& call_;

@@ -1,5 +1,6 @@
 // `splits` threads share each window: thread s takes taps s, s + splits, ..., and a fixed tree
 // joins them. The split depends on the problem alone, so sums come out the same at any alignment.
+// Where windows are too few to fill the GPU, each is first cut into parts, for a block each.
 
 #include <bit>
 
@@ -15,8 +16,16 @@ constexpr int kThreads = 256;
 struct Teams {
   WorkGrid windows;  // Its "vectors" are groups of `lanes` vectors.
   int lane_bits, split_bits, taps;
-  Divider row_taps, slab_rows;
+  Divider row_taps, slab_rows, parts;
+  int part_taps;
 };
+
+template <bool kOneRow>
+__device__ int PositionOf(const FastProblem& p, const Teams& teams, int z, int y, int x, int tap) {
+  if (kOneRow) return p.Position(z, y, x + tap);
+  const int kw = teams.row_taps.Take(tap), kh = teams.slab_rows.Take(tap);
+  return p.Position(z + tap * p.d.dilation, y + kh * p.h.dilation, x + kw * p.w.dilation);
+}
 
 // kOneRow promises a window of a single, undilated row.
 template <typename Reduction, bool kOneRow>
@@ -32,7 +41,9 @@ __global__ void __launch_bounds__(kThreads, 4)
   const int lanes = 1 << teams.lane_bits, splits = 1 << teams.split_bits, team = lanes * splits;
   const int split = (thread >> teams.lane_bits) & (splits - 1);
   const int team_bits = teams.lane_bits + teams.split_bits;
-  const uint32_t window = blockIdx.x * (kThreads >> team_bits) + (thread >> team_bits);
+  int block = static_cast<int>(blockIdx.x);
+  const int part = teams.parts.Take(block);
+  const uint32_t window = block * (kThreads >> team_bits) + (thread >> team_bits);
   const auto [n, od, oh, ow, group] = teams.windows.At(window);
   const int c = (group * lanes + (thread & (lanes - 1))) * V;
   const bool active = window < teams.windows.count && c < p.inner;
@@ -42,8 +53,10 @@ __global__ void __launch_bounds__(kThreads, 4)
   const T* corner = static_cast<const T*>(call.args.x) + p.InputAt(n, z, y, x) + c;
   // In one row the real taps are a range.
   const bool present = active && (!kOneRow || (IsBelow(z, z_limit) && IsBelow(y, y_limit)));
-  const int begin = kOneRow ? max(-x, 0) : 0;
-  const int count = !present ? 0 : (kOneRow ? min(teams.taps, x_limit - x) - begin : teams.taps);
+  const int begin = max(part * teams.part_taps, kOneRow ? -x : 0);
+  const int end =
+      part * teams.part_taps + min(teams.part_taps, teams.taps - part * teams.part_taps);
+  const int count = !present ? 0 : (kOneRow ? min(end, x_limit - x) : end) - begin;
 
   Reduction reduction(call);
   State total = Reduction::Empty();
@@ -59,9 +72,8 @@ __global__ void __launch_bounds__(kThreads, 4)
       bool valid[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        int tap = first + i * splits;
-        valid[i] = tap < count;
-        int distance = begin + tap;
+        valid[i] = first + i * splits < count;
+        int tap = begin + first + i * splits, distance = tap;
         if constexpr (!kOneRow) {
           const int dx = teams.row_taps.Take(tap) * p.w.dilation;
           const int dy = teams.slab_rows.Take(tap) * p.h.dilation, dz = tap * p.d.dilation;
@@ -81,12 +93,39 @@ __global__ void __launch_bounds__(kThreads, 4)
 
   total = JoinTeam<Reduction, kThreads>(total, lanes, team);
   if (!active || split != 0) return;
-  const auto position_of = [&](int tap) {
-    if (kOneRow) return p.Position(z, y, x + tap);
-    const int kw = teams.row_taps.Take(tap), kh = teams.slab_rows.Take(tap);
-    return p.Position(z + tap * p.d.dilation, y + kh * p.h.dilation, x + kw * p.w.dilation);
-  };
-  reduction.Finish(total, Column(p, n, od, oh, ow, c, 1), position_of, p.Divisor(od, oh, ow));
+  const Column column(p, n, od, oh, ow, c, 1);
+  if (teams.parts.divisor() > 1) {
+    auto* partials = static_cast<typename Reduction::Alone::State*>(call.args.workspace);
+#pragma unroll
+    for (int i = 0; i < V; ++i)
+      partials[(column.index + i) * teams.parts.divisor() + part] = Reduction::Part(total, i);
+    return;
+  }
+  reduction.Finish(
+      total, column, [&](int tap) { return PositionOf<kOneRow>(p, teams, z, y, x, tap); },
+      p.Divisor(od, oh, ow));
+}
+
+// A warp joins the parts of an output.
+template <typename Reduction>
+__global__ void __launch_bounds__(kWarp)
+    JoinParts(const __grid_constant__ ForwardCall call, const __grid_constant__ Teams teams,
+              const __grid_constant__ WorkGrid outputs) {
+  using State = typename Reduction::State;
+  const FastProblem& p = call.p;
+  const int parts = teams.parts.divisor();
+  const State* partials =
+      static_cast<const State*>(call.args.workspace) + int64_t{blockIdx.x} * parts;
+  State total = Reduction::Empty();
+  for (int part = static_cast<int>(threadIdx.x); part < parts; part += kWarp)
+    total = Reduction::Mix(total, partials[part]);
+  total = JoinTeam<Reduction, kWarp>(total, 1, kWarp);
+  if (threadIdx.x != 0) return;
+  const auto [n, od, oh, ow, c] = outputs.At(blockIdx.x);
+  const int z = p.d.Start(od), y = p.h.Start(oh), x = p.w.Start(ow);
+  Reduction(call).Finish(
+      total, Column(p, n, od, oh, ow, c, 1),
+      [&](int tap) { return PositionOf<false>(p, teams, z, y, x, tap); }, p.Divisor(od, oh, ow));
 }
 
 }  // namespace
@@ -99,7 +138,10 @@ PlanOr<ForwardPlan> PlanSplitWindow(const PoolingProblem& problem) {
   const WindowSplit split = SplitWindows(problem, CurrentGpu());
   const int lane_bits = split.lane_bits, split_bits = split.split_bits;
   const FastProblem fast(problem, false);
-  return OwnPlan<ForwardPlan>(problem, [=](const PoolingForwardArgs& args) {
+  constexpr size_t kLargestPart = sizeof(SharedMax<float, 1>::State);
+  const auto run = [=](PoolingForwardArgs args) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(args.workspace) % kLargestPart;
+    args.workspace = static_cast<std::byte*>(args.workspace) + skipped;
     const auto launch = [&]<typename Reduction>() {
       const int64_t groups = CeilDiv(fast.inner / Reduction::kChannels, 1 << lane_bits);
       const Teams teams{{fast.outer, fast.d.output, fast.h.output, fast.w.output, groups},
@@ -107,14 +149,24 @@ PlanOr<ForwardPlan> PlanSplitWindow(const PoolingProblem& problem) {
                         split_bits,
                         static_cast<int>(taps),
                         Divider(fast.w.ksize),
-                        Divider(fast.h.ksize)};
+                        Divider(fast.h.ksize),
+                        Divider(split.parts),
+                        static_cast<int>(CeilDiv(taps, split.parts))};
       Launch(one_row ? ReduceForward<Reduction, true> : ReduceForward<Reduction, false>,
-             {CeilDiv(teams.windows.count, kThreads >> (lane_bits + split_bits)), kThreads},
+             {CeilDiv(teams.windows.count, kThreads >> (lane_bits + split_bits)) * split.parts,
+              kThreads},
              args.stream, ForwardCall{fast, args}, teams);
+      if (split.parts == 1) return;
+      const WorkGrid outputs(fast.outer, fast.d.output, fast.h.output, fast.w.output, fast.inner);
+      Launch(JoinParts<typename Reduction::Alone>, {outputs.count, kWarp}, args.stream,
+             ForwardCall{fast, args}, teams, outputs);
     };
     VisitElements(problem, args,
                   [&]<typename T, int V>() { VisitTeamReduction<T, V>(problem, launch); });
-  });
+  };
+  return OwnPlan<ForwardPlan>(
+      problem, run,
+      split.parts == 1 ? 0 : (problem.output_size() * split.parts + 1) * kLargestPart);
 }
 
 }  // namespace plo::detail::cuda

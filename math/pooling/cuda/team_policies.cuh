@@ -23,7 +23,13 @@ class SharedMax {
     int tap[V];
   };
 
+  using Alone = SharedMax<T, 1>;
+
   explicit __device__ SharedMax(const ForwardCall& call) : call_(call) {}
+
+  static __device__ auto Part(const State& state, int i) {
+    return typename Alone::State{{state.value[i]}, {state.tap[i]}};
+  }
 
   static __device__ State Empty() {
     State state;
@@ -117,9 +123,11 @@ class SharedSum : public SumReduction<T, V, kNorm> {
 
  public:
   using typename Base::State;
+  using Alone = SharedSum<T, 1, kNorm>;
 
   explicit __device__ SharedSum(const ForwardCall& call) : Base(call), call_(call) {}
 
+  static __device__ auto Part(const State& state, int i) { return Base::Channel(state, i); }
   static __device__ State Begin() { return {}; }
 
   __device__ void Prepend(State& state, const Pack<T, V>& pack, int number, bool /*valid*/) const {

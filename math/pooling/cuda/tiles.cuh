@@ -1,5 +1,6 @@
 #pragma once
 
+#include "math/pooling/cuda/cells.cuh"
 #include "math/pooling/cuda/geometry.cuh"
 
 namespace plo::detail::cuda {
@@ -33,39 +34,6 @@ std::optional<TileShape> FitTile(TileShape tile, int64_t outer, int64_t multiple
   tile.planes = Max(Min(Min(wanted, kTileBytes / bytes(tile)), outer), 1);
   return tile;
 }
-
-// States in shared memory, in pieces of at most 16 bytes, each piece in an array of its own so that
-// neighbouring threads use neighbouring banks.
-template <typename State>
-class SharedStates {
-  using Piece = std::conditional_t<sizeof(State) == 4, uint32_t,
-                                   std::conditional_t<sizeof(State) == 8, uint2, uint4>>;
-  static constexpr int kPieces = sizeof(State) / sizeof(Piece);
-  struct Pieces {
-    Piece piece[kPieces];
-  };
-
- public:
-  __device__ SharedStates(void* memory, int count)
-      : pieces_(static_cast<Piece*>(memory)), count_(count) {}
-
-  __device__ void Set(int cell, const State& state) const {
-    const auto pieces = BitCast<Pieces>(state);
-#pragma unroll
-    for (int i = 0; i < kPieces; ++i) pieces_[i * count_ + cell] = pieces.piece[i];
-  }
-
-  __device__ State Get(int cell) const {
-    Pieces pieces;
-#pragma unroll
-    for (int i = 0; i < kPieces; ++i) pieces.piece[i] = pieces_[i * count_ + cell];
-    return BitCast<State>(pieces);
-  }
-
- private:
-  Piece* pieces_;
-  int count_;
-};
 
 // Threads for a pass over `items`, such that every round is about equally full.
 inline int ThreadsForItems(int64_t items, int most) {

@@ -1,0 +1,269 @@
+// float64, which has so many bytes to a tap that plain loops in 32-bit coordinates keep up with
+// memory.
+
+#include "math/cuda/pack.cuh"
+#include "math/pooling/cuda/geometry.cuh"
+#include "math/pooling/cuda/paths.h"
+#include "math/pooling/definition.h"
+
+namespace plo::detail::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kBatch = 4;  // Loads in flight.
+// A plain sum's error grows with its length.
+constexpr int64_t kLongestSum = 1024;
+
+// Threads that share a window: 2^split_bits of them, 2^lane_bits apart. Those between have the
+// next channels.
+struct Teams {
+  WorkGrid windows;  // Its "vectors" are groups of channels.
+  int lane_bits, split_bits;
+  Divider row_taps, slab_rows;
+};
+
+struct Total {
+  __device__ void Take(double value, int /*tap*/, bool /*propagate_nan*/) { sum += value; }
+  __device__ void Join(const Total& other) { sum += other.sum; }
+
+  double sum = 0;
+};
+
+struct Largest {
+  __device__ void Take(double next, int next_tap, bool propagate_nan) {
+    if (isnan(next) ? propagate_nan : next > value || tap < 0) *this = {next, next_tap};
+  }
+
+  __device__ void Join(const Largest& other) {
+    using Winner = reference::Winner<double>;
+    const Winner winner = Winner::Of({value, tap}, {other.value, other.tap});
+    *this = {winner.value, static_cast<int>(winner.position)};
+  }
+
+  double value = -INFINITY;
+  int tap = -1;
+};
+
+struct Tap {
+  int kd, kh, kw;
+};
+
+__device__ Tap TapOf(const Teams& teams, int number) {
+  const int kw = teams.row_taps.Take(number), kh = teams.slab_rows.Take(number);
+  return {number, kh, kw};
+}
+
+// Every real tap, in order.
+template <typename State>
+__device__ void TakeAlone(State& state, const FastProblem& p, const double* corner,
+                          const WorkGrid::Place& at) {
+  const Interval slabs = p.d.RealTaps(at.slab), rows = p.h.RealTaps(at.row),
+                 columns = p.w.RealTaps(at.column);
+#pragma unroll 1
+  for (int kd = slabs.begin; kd < slabs.end; ++kd) {
+#pragma unroll 1
+    for (int kh = rows.begin; kh < rows.end; ++kh) {
+      const double* row =
+          Advance(corner, kd * p.d.dilation * p.h.input + kh * p.h.dilation, p.pitch);
+      const int first_tap = (kd * p.h.ksize + kh) * p.w.ksize;
+#pragma unroll 1
+      for (int kw = columns.begin; kw < columns.end; kw += kBatch) {
+        double values[kBatch];
+#pragma unroll
+        for (int j = 0; j < kBatch; ++j) {
+          if (kw + j < columns.end)
+            values[j] = __ldg(Advance(row, (kw + j) * p.w.dilation, p.inner));
+        }
+#pragma unroll
+        for (int j = 0; j < kBatch; ++j) {
+          if (kw + j < columns.end)
+            state.Take(values[j], first_tap + kw + j, p.problem.propagate_nan);
+        }
+      }
+    }
+  }
+}
+
+// Every splits-th tap, from `split`.
+template <typename State>
+__device__ void TakeShare(State& state, const FastProblem& p, const double* corner,
+                          const WorkGrid::Place& at, const Teams& teams, int split) {
+  const Interval slabs = p.d.RealTaps(at.slab), rows = p.h.RealTaps(at.row),
+                 columns = p.w.RealTaps(at.column);
+  const auto within = [](int k, Interval real) {
+    return IsBelow(k - real.begin, real.end - real.begin);
+  };
+  const int splits = 1 << teams.split_bits;
+#pragma unroll 1
+  for (int first = split; first < slabs.end * p.h.ksize * p.w.ksize; first += kBatch * splits) {
+    double values[kBatch];
+    bool is_real[kBatch];
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      const auto [kd, kh, kw] = TapOf(teams, first + j * splits);
+      is_real[j] = within(kd, slabs) & within(kh, rows) & within(kw, columns);
+      const int distance = p.Position(kd * p.d.dilation, kh * p.h.dilation, kw * p.w.dilation);
+      if (is_real[j]) values[j] = __ldg(Advance(corner, distance, p.inner));
+    }
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      if (is_real[j]) state.Take(values[j], first + j * splits, p.problem.propagate_nan);
+    }
+  }
+}
+
+template <typename State, bool kShared>
+__global__ void __launch_bounds__(kThreads, 6)
+    DoublesForward(const __grid_constant__ FastProblem p, const PoolingForwardArgs args,
+                   const __grid_constant__ Teams teams) {
+  const int lanes = kShared ? 1 << teams.lane_bits : 1,
+            team_bits = kShared ? teams.lane_bits + teams.split_bits : 0;
+  const int member = static_cast<int>(threadIdx.x) & ((1 << team_bits) - 1);
+  const uint32_t window = blockIdx.x * (kThreads >> team_bits) + (threadIdx.x >> team_bits);
+  const WorkGrid::Place at = teams.windows.At(window);
+  const int c = at.vector * lanes + (member & (lanes - 1));
+  const bool is_active = window < teams.windows.count && c < p.inner;
+  const int z = p.d.Start(at.slab), y = p.h.Start(at.row), x = p.w.Start(at.column);
+  const double* corner = static_cast<const double*>(args.x) + p.InputAt(at.n, z, y, x) + c;
+  State state;
+  if constexpr (kShared) {
+    if (is_active) TakeShare(state, p, corner, at, teams, member >> teams.lane_bits);
+    extern __shared__ uint4 memory[];
+    State* mine = reinterpret_cast<State*>(memory) + threadIdx.x;
+    *mine = state;
+    for (int half = 1 << team_bits >> 1; half >= lanes; half /= 2) {
+      __syncthreads();
+      if (member >= half) continue;
+      state.Join(mine[half]);
+      *mine = state;
+    }
+  } else if (is_active) {
+    TakeAlone(state, p, corner, at);
+  }
+  if (!is_active || member >= lanes) return;
+
+  const int64_t index = p.OutputAt(at.n, at.slab, at.row, at.column) + c;
+  double& out = static_cast<double*>(args.out)[index];
+  if constexpr (std::is_same_v<State, Total>) {
+    out = state.sum / p.ExactDivisor(at.slab, at.row, at.column);
+  } else {
+    out = state.value;
+    if (!p.problem.wants_index()) return;
+    const auto [kd, kh, kw] = TapOf(teams, max(state.tap, 0));
+    const int64_t position =
+        state.tap < 0
+            ? -1
+            : p.Position(z + kd * p.d.dilation, y + kh * p.h.dilation, x + kw * p.w.dilation);
+    reference::StoreWord(args.mask, p.problem.mask_bytes, index, position);
+    reference::StoreWord(args.offsets, p.problem.offset_bytes, index,
+                         p.problem.offset_bytes > 2 ? position : state.tap);
+  }
+}
+
+// A thread gathers for one position in kBatch samples, as that geometry costs more than the taps.
+// An Offset of void stands for the average.
+template <typename Offset>
+__global__ void __launch_bounds__(kThreads, 4)
+    DoublesBackward(const __grid_constant__ BackwardCall call,
+                    const __grid_constant__ WorkGrid inputs) {
+  const FastProblem& p = call.p;
+  if (!inputs.IsMine()) return;
+  const auto [group, z, y, x, c] = inputs.Mine<true>();
+  const int n = group * kBatch, samples = min(p.outer - n, kBatch);
+  const int64_t out_sample = p.OutputAt(1, 0, 0, 0);
+  const Readers slabs = p.d.ReadersOf(z), rows = p.h.ReadersOf(y), columns = p.w.ReadersOf(x);
+  double sums[kBatch] = {};
+#pragma unroll 1
+  for (int i = 0; i < slabs.count; ++i) {
+#pragma unroll 1
+    for (int j = 0; j < rows.count; ++j) {
+      const int od = p.d.Window(slabs, i), oh = p.h.Window(rows, j);
+      const int64_t row = p.OutputAt(n, od, oh, 0) + c;
+      const int first_tap = (p.d.Tap(slabs, i) * p.h.ksize + p.h.Tap(rows, j)) * p.w.ksize;
+#pragma unroll 1
+      for (int k = 0; k < columns.count; ++k) {
+        const int ow = p.w.Window(columns, k);
+        const auto at = [&](int s) {
+          return row + ow * p.inner + min(s, samples - 1) * out_sample;
+        };
+        double gradients[kBatch];
+#pragma unroll
+        for (int s = 0; s < kBatch; ++s)
+          gradients[s] = __ldg(static_cast<const double*>(call.args.out_grad) + at(s));
+        if constexpr (std::is_void_v<Offset>) {
+          const double scale = p.fixed_divisor != 0 ? 1 : 1 / p.ExactDivisor(od, oh, ow);
+#pragma unroll
+          for (int s = 0; s < kBatch; ++s) sums[s] = fma(gradients[s], scale, sums[s]);
+        } else {
+          const uint32_t mine =
+              sizeof(Offset) > 2 ? p.Position(z, y, x) : first_tap + p.w.Tap(columns, k);
+#pragma unroll
+          for (int s = 0; s < kBatch; ++s) {
+            if (__ldg(static_cast<const Offset*>(call.args.offsets) + at(s)) == mine)
+              sums[s] += gradients[s];
+          }
+        }
+      }
+    }
+  }
+  const double scale =
+      std::is_void_v<Offset> && p.fixed_divisor != 0 ? 1 / p.ExactDivisor(0, 0, 0) : 1;
+#pragma unroll
+  for (int s = 0; s < kBatch; ++s) {
+    if (s < samples)
+      static_cast<double*>(call.args.x_grad)[p.InputAt(n + s, z, y, x) + c] = sums[s] * scale;
+  }
+}
+
+std::optional<Decline> CheckDoubles(const PoolingProblem& p) {
+  if (p.dtype != DType::kFloat64) return Decline("it takes only float64");
+  if (p.type == PoolingType::kLp) return Decline("it does not take Lp pooling");
+  if (!WorkGrid::CanCount(Max(p.input_size(), p.output_size())) ||
+      Max(p.w.input, p.w.output) * p.inner >= 1 << 27)
+    return Decline("there are over 2^31 elements, or 2^27 in a row");
+  return CheckCoordinates(p);
+}
+
+}  // namespace
+
+PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem) {
+  if (auto decline = CheckDoubles(problem)) return *decline;
+  const WindowSplit split = SplitWindowsOfDoubles(problem, CurrentGpu());
+  const int64_t taps = problem.taps() >> split.split_bits;
+  if (taps > (problem.type == PoolingType::kMax ? 1 << 16 : kLongestSum))
+    return Decline("a thread would have {} taps", taps);
+  const FastProblem p(problem, false);
+  const Teams teams{
+      {p.outer, p.d.output, p.h.output, p.w.output, CeilDiv(p.inner, 1 << split.lane_bits)},
+      split.lane_bits,
+      split.split_bits,
+      Divider(p.w.ksize),
+      Divider(p.h.ksize)};
+  const bool shares = split.split_bits != 0, max = problem.type == PoolingType::kMax;
+  const auto kernel =
+      max ? (shares ? DoublesForward<Largest, true> : DoublesForward<Largest, false>)
+          : (shares ? DoublesForward<Total, true> : DoublesForward<Total, false>);
+  const Grid grid{CeilDiv(teams.windows.count, kThreads >> (split.lane_bits + split.split_bits)),
+                  kThreads, shares ? kThreads * sizeof(Largest) : 0};
+  return OwnPlan<ForwardPlan>(problem, [=](const PoolingForwardArgs& args) {
+    Launch(kernel, grid, args.stream, p, args, teams);
+  });
+}
+
+PlanOr<BackwardPlan> PlanDoublesBackward(const PoolingProblem& problem) {
+  if (auto decline = CheckDoubles(problem)) return *decline;
+  if (problem.overlap() > kLongestSum)
+    return Decline("over {} windows may cover an element", kLongestSum);
+  const FastProblem p(problem, false);
+  const WorkGrid inputs(CeilDiv(p.outer, kBatch), p.d.input, p.h.input, p.w.input, p.inner);
+  auto kernel = DoublesBackward<void>;
+  if (problem.offset_bytes == 1) kernel = DoublesBackward<uint8_t>;
+  if (problem.offset_bytes == 2) kernel = DoublesBackward<uint16_t>;
+  if (problem.offset_bytes == 4) kernel = DoublesBackward<uint32_t>;
+  return OwnPlan<BackwardPlan>(problem, [=](const PoolingBackwardArgs& args) {
+    Launch(kernel, {CeilDiv(inputs.count, kThreads), kThreads}, args.stream, BackwardCall{p, args},
+           inputs);
+  });
+}
+
+}  // namespace plo::detail::cuda
