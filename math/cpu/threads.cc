@@ -13,7 +13,9 @@ namespace plo {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-constexpr double kWorkPerThread = 32768;
+// Waking the team takes as long as kLeastShared elements do. Once it is awake, a thread is worth far
+// less work, the more so as its input often lies in the other cores' caches.
+constexpr double kLeastShared = 32768, kWorkPerThread = 4096;
 
 std::atomic<int> chosen_threads = 0;
 std::atomic<bool> forked = false;
@@ -53,6 +55,7 @@ void ParallelFor(int64_t count, int64_t work, const std::function<void(int64_t, 
 namespace detail::cpu {
 
 int ThreadsFor(double work) {
+  if (work < kLeastShared) return 1;
   return static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, GetNumThreads()));
 }
 
