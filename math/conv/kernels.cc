@@ -9,7 +9,7 @@ namespace plo::detail {
 namespace {
 
 // What a kernel does itself when it computes y.
-enum class Fuses : uint8_t { kNothing, kBias, kBiasAndClip };
+enum class Fuses : uint8_t { kNothing, kBias, kBiasAndClip, kAll };
 
 // Follows a plan for `done` with one pass for what that leaves out of `p`.
 PlanOr<ConvPlan> WithLastPass(const ConvProblem& p, const ConvProblem& done, Device device,
@@ -59,6 +59,7 @@ PlanOr<ConvPlan> Complete(const ConvProblem& p, Device device, const ConvPlanner
     return empty ? answer : WithGate(p, device, answer);
   }
   if (empty || p.pass != ConvPass::kOutput) fuses = Fuses::kNothing;
+  if (fuses == Fuses::kAll) return planner(p);
   if (p.residual || p.activation.kind != FusedActivation::kNone ||
       (p.bias && fuses == Fuses::kNothing) || (p.bounds.any() && fuses != Fuses::kBiasAndClip)) {
     ConvProblem plain = p;
@@ -145,7 +146,13 @@ const std::vector<KernelRow<ConvPlanner>>& ConvKernels() {
 }
 
 const std::vector<KernelRow<ConvPlanner>>& FusedConvKernels() {
-  static const auto kTable = MakeTable(PackedRows());
+  static const auto kTable = [] {
+    TableBuilder<ConvProblem, ConvPlan> table = PackedRows();
+#if PLO_WITH_CUDA
+    table.Add("tiled", Device::kCUDA, Completed(Device::kCUDA, cuda::PlanTiledConv, Fuses::kAll));
+#endif
+    return MakeTable(table);
+  }();
   return kTable;
 }
 

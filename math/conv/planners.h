@@ -39,6 +39,10 @@ namespace cuda {
 // One input and one output per group, in float32 and the 16-bit types.
 PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem);
 
+// y of a dense layer, in float32 and channels-first, from a filter that is kept. It takes all that
+// is fused, but for a gate.
+PlanOr<ConvPlan> PlanTiledConv(const ConvProblem& problem);
+
 }  // namespace cuda
 
 namespace cudnn {

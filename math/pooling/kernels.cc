@@ -165,9 +165,9 @@ const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels
   static const auto kTable = [] {
     PoolingTable<ForwardPlan> table;
 #if PLO_WITH_CUDA
-    table.AddForGpu("sliding", cuda::PlanSlidingForward, cuda::ToSlidingForward);
     table.AddForGpu("global", cuda::PlanGlobalForward);
     table.AddForGpu("marching", cuda::PlanMarchingForward, cuda::ToMarchingForward);
+    table.AddForGpu("sliding", cuda::PlanSlidingForward, cuda::ToSlidingForward);
     table.AddForGpu("separable", cuda::PlanSeparableForward, cuda::ToSeparableForward);
     table.AddForGpu("split_window", cuda::PlanSplitWindow, cuda::ToSplitWindow);
     table.AddForGpu("direct", cuda::PlanDirectForward);
@@ -190,9 +190,9 @@ const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKerne
   static const auto kTable = [] {
     PoolingTable<BackwardPlan> table;
 #if PLO_WITH_CUDA
-    table.AddForGpu("sliding", cuda::PlanSlidingBackward, cuda::ToSlidingBackward);
     table.AddForGpu("global", cuda::PlanGlobalBackward);
     table.AddForGpu("marching", cuda::PlanMarchingBackward, cuda::ToMarchingBackward);
+    table.AddForGpu("sliding", cuda::PlanSlidingBackward, cuda::ToSlidingBackward);
     table.AddForGpu("separable", cuda::PlanSeparableBackward, cuda::ToSeparableBackward);
     table.AddForGpu("direct", cuda::PlanDirectBackward);
     table.AddForGpu("doubles", cuda::PlanDoublesBackward);

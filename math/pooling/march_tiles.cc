@@ -50,13 +50,13 @@ class MarchCutter {
         planes_per_group_(HasCellsOfChannels(p) ? 1 : kCellWidth),
         all_lanes_(HasCellsOfChannels(p) ? p.inner / kCellWidth : p.inner) {}
 
-  std::optional<MarchTile> Cut(const GpuInfo& gpu) {
+  std::optional<MarchTile> Cut(int64_t resident) {
     if (p_.outer < planes_per_group_) return std::nullopt;
     for (const int64_t lanes : EvenPieces(all_lanes_, 64)) {
       for (const int64_t columns : EvenPieces(w_.results(), kMarchCells / lanes))
         ConsiderTallest(lanes, columns);
     }
-    if (best_) Share(*best_, gpu);
+    if (best_) Share(*best_, resident);
     return best_;
   }
 
@@ -133,9 +133,9 @@ class MarchCutter {
   }
 
   // Long marches spread the cost of setting out, but the last round of blocks should be full.
-  void Share(MarchTile& tile, const GpuInfo& gpu) const {
+  void Share(MarchTile& tile, int64_t resident) const {
     constexpr int64_t kStepsToSetOut = 2, kMostRounds = 6;
-    const int64_t resident = gpu.multiprocessors * kMarchBlocks, units = Units(tile);
+    const int64_t units = Units(tile);
     int64_t least = INT64_MAX;
     for (const int64_t slabs : EvenPieces(d_.results(), d_.results())) {
       const int64_t tiles = Tiles(tile) * CeilDiv(d_.results(), slabs);
@@ -162,8 +162,8 @@ class MarchCutter {
 }  // namespace
 
 std::optional<MarchTile> CutForMarch(const PoolingProblem& p, bool backward, const CellBytes& bytes,
-                                     int64_t most_bytes, const GpuInfo& gpu) {
-  return MarchCutter(p, backward, bytes, most_bytes).Cut(gpu);
+                                     int64_t most_bytes, int64_t resident_blocks) {
+  return MarchCutter(p, backward, bytes, most_bytes).Cut(resident_blocks);
 }
 
 }  // namespace plo::detail::cuda

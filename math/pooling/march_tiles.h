@@ -8,12 +8,12 @@
 
 #include <optional>
 
-#include "math/pooling/select_gpu.h"
+#include "math/pooling/problem.h"
 
 namespace plo::detail::cuda {
 
 inline constexpr int kCellWidth = 4;
-inline constexpr int kMarchThreads = 256, kCellsPerThread = 4, kMarchBlocks = 3;
+inline constexpr int kMarchThreads = 256, kCellsPerThread = 4;
 
 inline bool HasCellsOfChannels(const PoolingProblem& p) { return p.inner % kCellWidth == 0; }
 
@@ -48,6 +48,6 @@ struct MarchTile {
 
 // The cheapest tile that fits, if any does.
 std::optional<MarchTile> CutForMarch(const PoolingProblem& p, bool backward, const CellBytes& bytes,
-                                     int64_t most_bytes, const GpuInfo& gpu);
+                                     int64_t most_bytes, int64_t resident_blocks);
 
 }  // namespace plo::detail::cuda

@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "math/pooling/march_tiles.h"
+
 namespace plo::detail::cuda {
 namespace {
 
@@ -32,9 +34,19 @@ int64_t ReadersOn(const Axis& axis) {
              axis.adaptive ? axis.output / axis.input + 2 : CeilDiv(axis.ksize, tap_step));
 }
 
-// The direct kernel unrolls 5 x 5, but has no registers for its sums over a vector of channels.
+constexpr const char* kShortMarch = "a block would take too few steps to pay for setting out";
+constexpr const char* kSlides = "the sliding kernel shares the taps of so large a window";
+
+bool MarchesFar(const PoolingProblem& p, const GpuInfo& gpu) {
+  const int64_t groups = HasCellsOfChannels(p) ? p.outer : p.outer / kCellWidth;
+  return groups * p.d.input >= 6 &&
+         Max(p.input_size(), p.output_size()) >= 48 * ResidentThreads(gpu);
+}
+
+// The direct kernel unrolls 5 x 5, but has no registers for a vector of sums, or of eight maxima.
 const char* ToSliding(const PoolingProblem& p, int64_t columns) {
-  const int least = p.type == PoolingType::kAvg && HasWholeVectors(p) ? 5 : 6;
+  const bool is_heavy = p.type == PoolingType::kAvg || (SizeOf(p.dtype) == 2 && !p.wants_index());
+  const int least = is_heavy && HasWholeVectors(p) ? 5 : 6;
   return p.w.ksize >= least && columns >= 4 ? kNone : "the rows have few taps or few results";
 }
 
@@ -102,7 +114,7 @@ WindowSplit SplitWindows(const PoolingProblem& p, const GpuInfo& gpu) {
   const int64_t threads = items / vectors * RoundUp(vectors, 1 << lane_bits) << split_bits;
   const int64_t parts =
       Min((has_vectors ? 1 : 2) * resident / threads, (p.taps() >> split_bits) / 32);
-  return {lane_bits, split_bits, parts >= 2 ? parts : 1};
+  return {lane_bits, split_bits, parts >= 3 && p.output_size() <= resident / 16 ? parts : 1};
 }
 
 // A thread alone reads whole sectors only if its neighbours' windows begin near its own.
@@ -110,17 +122,77 @@ WindowSplit SplitWindowsOfDoubles(const PoolingProblem& p, const GpuInfo& gpu) {
   const int to_fill = Log2Above(CeilDiv(2 * ResidentThreads(gpu), p.output_size()));
   const bool lie_apart = p.inner < 4 && p.w.input > 8 * p.w.output;
   const int most = Log2Above(CeilDiv(p.taps(), 8));
-  const int split_bits = std::min({std::max({to_fill, lie_apart ? 4 : 0, most - 6}), most, 8});
+  const int split_bits = std::min({std::max({to_fill, lie_apart ? 4 : 0, most - 7}), most, 8});
   if (split_bits == 0 || p.taps() < 32) return {0, 0};
   const int lane_bits = std::min({Log2Above(p.inner), 5, std::max(8 - split_bits, 2)});
   return {lane_bits, std::min(split_bits, 8 - lane_bits)};
 }
 
-const char* ToMarchingForward(const PoolingProblem& /*p*/, const GpuInfo& /*gpu*/) {
-  return "unfitted";
+const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
+  const bool is_deep = !p.d.IsAbsent(), is_narrow = SizeOf(p.dtype) == 2,
+             slides = p.w.stride == 1 && !p.w.adaptive;
+  const bool overlaps = p.w.stride < p.w.ksize;
+  const int64_t span = Max(p.h.span(), p.w.span());
+  if (is_deep && slides && p.taps() > 64) return kNone;
+  if (!MarchesFar(p, gpu)) return kShortMarch;
+  if (span >= (p.w.adaptive || p.h.adaptive || !overlaps ? 12 : 32))
+    return "the window takes much of a tile";
+  if (p.h.IsAbsent()) {
+    return !HasWholeVectors(p) || (!is_narrow && overlaps && span >= 9)
+               ? kNone
+               : "the others take vectors of channels";
+  }
+  if (slides && !is_deep && p.w.IsPlain() && span >= 7)
+    return is_narrow && p.inner == 1 && p.input_plane() <= 600 && span <= 9 ? kNone : kSlides;
+  const auto fits = [&](const UnrolledWindow& window) { return window.FitsForward(p); };
+  const bool is_unrolled = std::ranges::any_of(kUnrolledForward, fits);
+  bool is_best = false;
+  if (HasWholeVectors(p)) {
+    const bool is_common =
+        is_unrolled || (p.w.dilation > 1 && !slides) || (!overlaps && !p.w.adaptive);
+    is_best = is_narrow
+                  ? is_deep && overlaps && !is_unrolled && span >= 5 && (slides || p.w.IsPlain())
+                  : (!is_common && p.taps() >= 9) || (is_deep && slides && p.taps() > 8);
+  } else if (is_unrolled) {
+    const bool is_small = is_narrow && overlaps && p.input_plane() <= 200;
+    is_best =
+        is_small ||
+        (slides && (is_deep || (p.inner == 1 && (span == 5 || (is_narrow && !p.wants_index())))));
+  } else {
+    // Wide states leave room for few rows, which a dilated window spans most of.
+    is_best = !(is_deep && (p.w.dilation > 1 || (!overlaps && is_narrow))) &&
+              !(p.w.dilation > 1 && slides && !is_narrow && p.wants_index());
+  }
+  return is_best ? kNone : "another kernel has code for this window and these channels";
 }
-const char* ToMarchingBackward(const PoolingProblem& /*p*/, const GpuInfo& /*gpu*/) {
-  return "unfitted";
+
+const char* ToMarchingBackward(const PoolingProblem& p, const GpuInfo& gpu) {
+  const bool is_deep = !p.d.IsAbsent(), is_narrow = SizeOf(p.dtype) == 2,
+             slides = p.w.stride == 1 && !p.w.adaptive;
+  const bool is_max = p.type == PoolingType::kMax, has_vectors = HasWholeVectors(p);
+  const bool overlaps = p.w.adaptive || p.w.stride < p.w.span();
+  if (is_deep && slides && p.taps() > 64) return kNone;
+  if (!MarchesFar(p, gpu)) return kShortMarch;
+  if (p.output_plane() == 1) return "the window is a whole plane";
+  if (slides && !is_deep && p.w.IsPlain() && p.w.ksize >= 5) {
+    const bool is_better = p.h.IsAbsent()
+                               ? !(has_vectors && is_narrow && !is_max && p.w.ksize > 15)
+                               : (p.w.ksize == 5 ? is_narrow && !has_vectors && !is_max
+                                                 : is_narrow && !is_max && p.inner == 1 &&
+                                                       p.input_plane() <= 600 && p.w.ksize <= 9);
+    return is_better ? kNone : kSlides;
+  }
+  const auto fits = [&](const UnrolledWindow& window) { return window.FitsBackward(p); };
+  bool is_best = true;
+  if (p.h.IsAbsent()) {
+    is_best =
+        overlaps ? !(has_vectors && is_narrow && is_max) : !has_vectors && is_narrow && !is_max;
+  } else if (std::ranges::any_of(kUnrolledBackward, fits)) {
+    is_best = overlaps && (has_vectors ? is_deep && slides && !is_narrow
+                                       : (is_deep && slides) ||
+                                             (!is_max && p.inner == 1 && (is_narrow || !slides)));
+  }
+  return is_best ? kNone : "the direct kernel has code for this window";
 }
 
 // Several rounds of blocks.

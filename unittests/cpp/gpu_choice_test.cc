@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "math/pooling/march_tiles.h"
 #include "math/pooling/select_gpu.h"
 
 namespace plo::detail::cuda {
@@ -17,8 +18,9 @@ PoolingProblem Problem(const std::vector<int64_t>& shape, int64_t ksize, int64_t
 TEST(GpuChoice, CommonWindowsGoToTheDirectKernels) {
   for (const auto& [ksize, stride] : {std::pair(2, 2), std::pair(3, 2), std::pair(3, 1)}) {
     const PoolingProblem p = Problem({32, 64, 56, 56}, ksize, stride);
-    for (Objection* objection : {ToSlidingForward, ToSeparableForward, ToSplitWindow,
-                                 ToSlidingBackward, ToSeparableBackward}) {
+    for (Objection* objection :
+         {ToSlidingForward, ToSeparableForward, ToSplitWindow, ToSlidingBackward,
+          ToSeparableBackward, ToMarchingForward, ToMarchingBackward}) {
       EXPECT_NE(objection(p, kLarge), nullptr) << ksize << " at " << stride;
     }
   }
@@ -32,6 +34,41 @@ TEST(GpuChoice, WideWindowsSlideAndUncommonOnesSeparate) {
   EXPECT_EQ(ToSeparableForward(odd, kLarge), nullptr);
   EXPECT_EQ(ToSeparableBackward(odd, kLarge), nullptr);
   EXPECT_NE(ToSeparableForward(Problem({1, 2, 56, 56}, 5, 3), kLarge), nullptr);
+}
+
+TEST(GpuChoice, AnUncommonWindowMarchesIfThereIsFarToGo) {
+  for (Objection* objection : {ToMarchingForward, ToMarchingBackward}) {
+    EXPECT_EQ(objection(Problem({64, 64, 56, 56}, 5, 3), kLarge), nullptr);
+    EXPECT_NE(objection(Problem({8, 64, 56, 56}, 5, 3), kLarge), nullptr);
+    EXPECT_EQ(objection(Problem({8, 64, 56, 56}, 5, 3), kSmall), nullptr);
+    EXPECT_NE(objection(Problem({64, 64, 56, 56}, 13, 1), kLarge), nullptr);
+  }
+}
+
+TEST(GpuChoice, AMarchingTileFitsItsBlock) {
+  constexpr CellBytes kBytes{16, 32, 32};
+  constexpr int64_t kMostBytes = 48 << 10;
+  for (const int64_t side : {7, 33, 500}) {
+    for (const int64_t stride : {1, 2, 7}) {
+      for (const bool backward : {false, true}) {
+        const PoolingProblem p = Problem({5, 3, side, side}, 5, stride);
+        const MarchTile tile =
+            CutForMarch(p, backward, kBytes, kMostBytes, 396).value_or(MarchTile{});
+        EXPECT_GT(tile.result_cells(), 0);
+        EXPECT_LE(std::max({tile.source_cells(), tile.row_cells(), tile.result_cells()}),
+                  kMarchThreads * kCellsPerThread);
+        EXPECT_LE(tile.SharedBytes(kBytes), kMostBytes);
+        EXPECT_LE(tile.groups * kCellWidth, p.outer);
+      }
+    }
+  }
+  EXPECT_FALSE(CutForMarch(Problem({8, 8, 99, 99}, 40, 1), false, kBytes, kMostBytes, 396));
+}
+
+TEST(GpuChoice, OnlyAFewLongWindowsAreCutIntoParts) {
+  const math::PoolingOptions last{.layout = math::Layout::kChannelsLast};
+  EXPECT_GT(SplitWindows(Problem({2, 256, 256, 64}, 256, 256, last), kLarge).parts, 1);
+  EXPECT_EQ(SplitWindows(Problem({128, 56, 56, 256}, 56, 56, last), kLarge).parts, 1);
 }
 
 TEST(GpuChoice, ALargerGpuSplitsWindowsFurther) {

@@ -142,7 +142,8 @@ void Compare(Device device, const Case& given, int64_t channels, PoolingType typ
       ExpectNear(actual.out, expected.out, tolerance);
       ExpectNear(actual.x_grad, expected.x_grad, tolerance);
       EXPECT_EQ(actual.mask, expected.mask);
-      const Results shifted = Pool<T>(shape, given.geometry, options, 4);
+      const Results shifted =
+          Pool<T>(shape, given.geometry, options, std::max<size_t>(sizeof(T), 4));
       ExpectNear(shifted.out, actual.out, 0);
       ExpectNear(shifted.x_grad, actual.x_grad, 0);
       EXPECT_EQ(shifted.mask, actual.mask);
@@ -160,6 +161,7 @@ void CompareEveryKernel(Device device) {
       for (const int64_t channels : {1, 3, 24}) {
         Compare<float>(device, given, channels, type, ran);
         Compare<BFloat16>(device, given, channels, type, ran);
+        Compare<double>(device, given, channels, type, ran);
       }
     }
   }

@@ -10,8 +10,7 @@
 // its first tap's number, or for a gradient the low bits of the result's own position. A note is
 // what the policy has worked out for a cell's place in its plane.
 
-#include "math/pooling/cuda/cells.cuh"
-#include "math/pooling/cuda/geometry.cuh"
+#include "math/pooling/cuda/tiles.cuh"
 
 namespace plo::detail::cuda {
 
@@ -322,8 +321,12 @@ class Marcher {
   typename Policy::Fetched fetched_[kCellsPerThread];
 };
 
+// To a multiprocessor, without spills.
 template <typename Policy, bool kDeep>
-__global__ void __launch_bounds__(kMarchThreads, kMarchBlocks)
+inline constexpr int kBlocksOf = kDeep || !Policy::kIsLight ? 3 : 4;
+
+template <typename Policy, bool kDeep>
+__global__ void __launch_bounds__(kMarchThreads, kBlocksOf<Policy, kDeep>)
     MarchKernel(const __grid_constant__ typename Policy::Call call,
                 const __grid_constant__ March march) {
   extern __shared__ uint4 memory[];
@@ -350,7 +353,10 @@ PlanOr<Plan> PlanMarch(const PoolingProblem& problem) {
   using Way = Direction<Scalar::kBackward>;
   const CellBytes bytes{sizeof(typename Scalar::Source), sizeof(typename Scalar::Row),
                         sizeof(typename Scalar::Plane)};
-  const auto cut = CutForMarch(problem, Scalar::kBackward, bytes, kMaxSharedBytes, CurrentGpu());
+  constexpr int kBlocks = kBlocksOf<Scalar, kDeep>;
+  const auto cut =
+      CutForMarch(problem, Scalar::kBackward, bytes, kBlocks == 3 ? kMaxSharedBytes : kTileBytes,
+                  kBlocks * CurrentGpu().multiprocessors);
   if (!cut) return Decline("there are too few planes, or a window does not fit a tile");
   const MarchTile& tile = *cut;
   const FastProblem p(problem, false);

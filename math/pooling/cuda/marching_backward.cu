@@ -42,6 +42,7 @@ template <typename T, bool kDeep, bool kVector>
 class AverageGradient : public Backward<T, kVector> {
  public:
   using Backward<T, kVector>::Backward;
+  static constexpr bool kIsLight = true;
   using Fetched = FetchedCell<T, kVector>;
   using Source = Sums;
   using Row = Sums;
@@ -112,6 +113,7 @@ class MaxGradient : public Backward<T, kVector> {
 
  public:
   using Backward<T, kVector>::Backward;
+  static constexpr bool kIsLight = false;
   using Row = Addressed<kAxes - 1>;
   using Plane = Addressed<kAxes - 2>;
 

@@ -71,7 +71,7 @@ class Average : public Forward<SumReduction<T, kCellWidth, false>, kVector> {
 
  public:
   using Forward<Reduction, kVector>::Forward;
-  static constexpr bool kMayRedo = false;
+  static constexpr bool kMayRedo = false, kIsLight = sizeof(T) == 2;
 
   struct SlabWriter {
     __device__ bool Write(typename Reduction::State state, int at, int note) const {
@@ -103,7 +103,7 @@ class Maximum : public Forward<MaxReduction<T, kCellWidth, kIndex>, kVector> {
 
  public:
   using Forward<Reduction, kVector>::Forward;
-  static constexpr bool kMayRedo = true;
+  static constexpr bool kMayRedo = true, kIsLight = sizeof(T) == 2 && !kIndex;
 
   struct SlabWriter {
     // Whether that was right: a window of -inf has no tap yet.

@@ -86,9 +86,21 @@ void TopK(const KernelContext& c, Loops on) {
   const int64_t count = k == 0 ? 0 : x.numel() / length;
   const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
   const Ranked<T> rows{x.data<T>(), length, room, on.template Scratch<int64_t>(count * room)};
-  on.ForEach(count * room, Scalar{[=] PLO_BODY(int64_t i) { rows.order[i] = i & (room - 1); }});
+  // A few short rows take less time to count than a sort takes to launch.
+  const bool counts = Loops::kOnGpu && length <= 4096 && count * length * length <= 1 << 26;
+  on.ForEach(count * room, Scalar{[=] PLO_BODY(int64_t i) {
+               const int64_t own = i & (room - 1);
+               int64_t place = own;
+               if (counts && own < length) {
+                 const Ranking<T> precedes = rows.RankingOf(Quotient(i, room));
+                 place = 0;
+                 for (int64_t other = 0; other < length; ++other)
+                   place += precedes(other, own) ? 1 : 0;
+               }
+               rows.order[i - own + place] = own;
+             }});
   if constexpr (Loops::kOnGpu) {
-    for (int64_t span = 2; span <= room; span *= 2) {
+    for (int64_t span = 2; span <= room && !counts; span *= 2) {
       for (int64_t distance = span / 2; distance > 0; distance /= 2)
         on.ForEach(count * room, Exchange<T>{rows, span, distance});
     }

@@ -2,7 +2,9 @@
 #include <cmath>
 #include <limits>
 
+#include "math/sampling/suppression.h"
 #include "paddle_lite_ops/operators/common/choice_attr.h"
+#include "paddle_lite_ops/operators/common/scalar_body.h"
 
 namespace plo::detail {
 namespace {
@@ -130,8 +132,9 @@ struct KeptBoxes {
 
 template <typename T>
 struct Suppression {
-  // A GPU's team finds the best box that is left, and then drops all that overlap it. `ranks` holds
-  // a box's rank while it is neither kept nor dropped; each thread keeps to its own.
+  // For long lists. A GPU's team finds the best box that is left, and then drops all that overlap
+  // it. `ranks` holds a box's rank while it is neither kept nor dropped; each thread keeps to its
+  // own.
   PLO_BODY void operator()(const Line& line) const {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const T* own = boxes + line.number() / classes * line.length() * 4;
@@ -194,6 +197,45 @@ struct Suppression {
   BoxFormat format;
 };
 
+// For lists that are short enough to hold every box against every other at once.
+template <typename T, typename Loops>
+void SuppressByPairs(Loops on, const Suppression<T> all, int64_t lists, int64_t length) {
+  const int64_t words = CeilDiv(length, 64), boxes = lists * length;
+  int32_t* order = on.template Scratch<int32_t>(boxes);
+  auto* suppressed = on.template Scratch<uint64_t>(boxes * words);
+  on.ForEach(boxes, Scalar{[=] PLO_BODY(int64_t i) { all.ranks[i] = all.ranker(all.scores[i]); }});
+  on.ForEach(boxes, Scalar{[=] PLO_BODY(int64_t i) {
+               const int64_t first = Quotient(i, length) * length;
+               const double *ranks = all.ranks + first, rank = all.ranks[i];
+               const auto box = static_cast<int32_t>(i - first);
+               int32_t place = 0;
+               for (int32_t j = 0; j < length; ++j)
+                 place += (ranks[j] > rank) | ((ranks[j] == rank) & (j < box));
+               order[first + place] = std::isinf(rank) && rank < 0 ? -1 : box;
+             }});
+  // Neighbours take the same word of adjacent places, and so read the same boxes.
+  on.ForEach(boxes * words, Scalar{[=] PLO_BODY(int64_t i) {
+               const int64_t word = Quotient(i, boxes), row = i - word * boxes,
+                             list = Quotient(row, length);
+               const int64_t place = row - list * length;
+               if (order[row] < 0 || word < place / 64) return;
+               const T* own = all.boxes + Quotient(list, all.classes) * length * 4;
+               const Box<Compute<T>> box(own + 4 * int64_t{order[row]}, all.format);
+               uint64_t bits = 0;
+               for (int64_t later = word * 64; later < Min(word * 64 + 64, length); ++later) {
+                 const Box<Compute<T>> other(
+                     own + 4 * Max(int64_t{order[list * length + later]}, 0), all.format);
+                 const bool overlaps = other.OverlapWith(box.low[0], box.low[1], box.high[0],
+                                                         box.high[1]) > all.threshold;
+                 bits |= uint64_t{overlaps && later > place} << later % 64;
+               }
+               suppressed[row * words + word] = bits;
+             }});
+  if (!on.runs()) return;
+  const cuda::SortedLists sorted{lists, length, words, all.room, order, suppressed};
+  cuda::KeepUnsuppressed(sorted, all.indices, all.counts, on.target().stream);
+}
+
 template <typename T, typename Loops>
 void Nms(const KernelContext& c, Loops on) {
   const auto& shape = c.Input("Scores").shape();
@@ -211,6 +253,9 @@ void Nms(const KernelContext& c, Loops on) {
                                    {has_least, has_least ? c.Attr<double>("score_threshold") : 0},
                                    FormatAttr().Read(c)};
   if constexpr (Loops::kOnGpu) {
+    constexpr int64_t kMostPairs = cuda::kMostSortedBoxes * cuda::kMostSortedBoxes;
+    if (length > 0 && lists * length <= kMostPairs / length)
+      return SuppressByPairs(on, suppression, lists, length);
     on.ForEachLine({lists, length, 1}, suppression);
   } else {
     auto* orders = on.template Scratch<int64_t>(lists * length);

@@ -92,7 +92,7 @@ def test_a_position_outside_its_axis_is_an_error(place, bad):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize(("length", "k"), [(1, 1), (7, 7), (64, 5), (1000, 300)])
+@pytest.mark.parametrize(("length", "k"), [(1, 1), (7, 7), (64, 5), (1000, 300), (5000, 9)])
 def test_top_k_is_a_stable_sort(place, dtype, length, k):
     x = np.round(3 * noise(2, 3, length))
     x[0, 0, length // 2 :: 5] = np.nan

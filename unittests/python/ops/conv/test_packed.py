@@ -1,4 +1,4 @@
-"""The CPU's kernel for inference at the edges of its tiles, blocks and chunks, and `fused_linear`."""
+"""The kernels for inference at the edges of their tiles, blocks and chunks, and `fused_linear`."""
 
 import numpy as np
 import pytest
@@ -50,6 +50,27 @@ def test_a_layer(name, kernel, threads):
         assert_same_bits(results[-1], results[0])
     expected = np.minimum(ops.swish(ops.conv2d(x / 7, filter, **attrs)), 2)
     np.testing.assert_allclose(results[0], expected, atol=1e-4)
+
+
+DENSE = {name: layer for name, layer in LAYERS.items() if "groups" not in layer[2]} | {
+    "large tiles": ((1, 72, 65, 67), (130, 72, 3, 3), {"paddings": 1}),
+    "large tiles, each whole": ((3, 24, 100, 100), (70, 24, 3, 3), {"paddings": 1}),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", DENSE)
+def test_a_layer_on_the_gpu(name, program):
+    x, filter, attrs = whole(*DENSE[name][0]), whole(*DENSE[name][1]), DENSE[name][2]
+    bias = whole(len(filter))
+    sums = ops.conv2d(x, filter, bias, **attrs)
+    arrays = x, filter, bias, whole(*sums.shape)
+    feed = {plo.data(str(at), one.shape): one for at, one in enumerate(arrays)}
+    fetches = [ops.fused_conv2d(*[*feed][:3], **attrs), ops.fused_conv2d(*feed, min=-3, **attrs)]
+    with plo.use_kernel("tiled", "fused_conv2d"):
+        plain, clipped = plo.Executor(plo.CUDAPlace(0)).run(program, feed, fetches)
+    np.testing.assert_array_equal(plain, sums)
+    np.testing.assert_array_equal(clipped, np.maximum(sums + arrays[3], -3))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -45,6 +45,9 @@ PATHS = {
     "an odd count of vectors": ("last", (3, 24, 13, 11), window(3, 1, 1), "direct direct"),
     "sliding": ("first", (1, 3, 150, 140), window([9, 11], 1, [8, 0, 3, 5]), "sliding sliding"),
     "long windows of vectors": ("last", (2, 40, 70, 71), GLOBAL, "split_window direct"),
+    "windows in parts": ("last", (1, 21, 150, 141), GLOBAL, "split_window direct"),
+    "parts that cross rows": ("last", (1, 8, 301, 290), adaptive(2, 3), "split_window direct"),
+    "a march through depth": ("last", (2, 12, 23, 19, 21), window(5, 1, 2), "marching marching"),
 }
 
 
@@ -62,7 +65,7 @@ def test_a_path_reaches_its_kernels(path):
     assert [kernel for op, kernel in ran if op.startswith(type)] == PATHS[path][-1].split()
 
 
-@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("path", PATHS)
 def test_a_path_matches_the_oracle(path, dtype):
     random, place = np.random.default_rng([*path.encode(), dtype.num]), plo.CUDAPlace(0)
@@ -75,6 +78,34 @@ def test_a_path_matches_the_oracle(path, dtype):
         sample = sample_of(path, pooling_type="avg", exclusive=exclusive)
         x = values(random, sample.shape, dtype, special=False)
         assert check_pool(f"pool{rank}d", place, sample, x, random)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.parametrize("type", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("layout", "shape", "attrs"),
+    [
+        ("first", (201, 59, 27, 31), window(4, 2, 1)),
+        ("first", (1003, 7, 1001), window(3, 2)),
+        ("strided", (151, 21, 50, 47), window(5, 3, 2, ceil_mode=True)),
+        ("strided", (90, 44, 11, 13, 12), window(3, 1, 1)),
+    ],
+)
+def test_a_long_march_equals_the_generic_kernel(layout, shape, attrs, type, dtype):
+    random, place, op = np.random.default_rng(0), plo.CUDAPlace(0), f"pool{len(shape) - 2}d"
+    more = {"pooling_type": "avg", "divisor_override": 4} if type == "avg" else {}
+    sample = Sample(shape, attrs | more, layout)
+    x = random.integers(-9, 9, shape, "int8").astype("f")
+    x.flat[::1_000_003] = np.nan
+    x = sample.place_in(x.astype(dtype))
+    (out,) = runner(op, place, x, sample.attrs)()
+    upstream = sample.place_in(random.integers(-4, 4, out.shape, "int8").astype(dtype))
+    run = runner(op, place, x, sample.attrs, upstream)
+    with plo.use_kernel("generic"):
+        expected = run()
+    with plo.use_kernel("marching"):
+        for actual, wanted in zip(run(), expected, strict=True):
+            np.testing.assert_array_equal(actual.astype("f"), wanted.astype("f"))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

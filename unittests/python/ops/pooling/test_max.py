@@ -115,11 +115,15 @@ def test_no_batch_or_no_channels(place, shape):
 @pytest.mark.parametrize(
     ("attrs", "declining_on_cpu", "declining_on_gpu"),
     [
-        ({"ksize": 7, "paddings": 1}, {"global", "disjoint", "flat", "lines", "nhwc"}, {"global"}),
+        (
+            {"ksize": 7, "paddings": 1},
+            {"global", "disjoint", "flat", "lines", "nhwc"},
+            {"global", "doubles"},
+        ),
         (
             {"global_pooling": True},
             {"global", "disjoint", "flat", "lines", "nhwc", "nchw"},
-            {"sliding", "separable"},
+            {"sliding", "separable", "marching", "doubles"},
         ),
     ],
 )

@@ -120,6 +120,16 @@ def test_nms_keeps_what_a_greedy_pass_does(place, count):
         assert (indices.shape, indices[:kept_count].tolist()) == ((min(count, 5),), first)
 
 
+def test_nms_takes_lists_too_long_to_hold_every_pair(place):
+    random = np.random.default_rng(0)
+    corners = random.integers(0, 40, (20_000, 2))
+    boxes = np.hstack([corners, corners + random.integers(5, 15, corners.shape)]).astype("f")
+    scores = random.integers(0, 3000, len(boxes)).astype("f")
+    (best,) = np.nonzero(scores > 2950)
+    indices, count = nms(place, boxes, scores, iou_threshold=0.3, score_threshold=2950)
+    assert indices[:count].tolist() == best[greedy(boxes[best], scores[best], 0.3)].tolist()
+
+
 def test_nms_orders_scores_that_are_not_finite(place):
     boxes = np.float32([[0, 0, 1, 1], [2, 2, 3, 3], [np.nan, 0, 9, 9], [0, 0, 1, np.inf]])
     indices, count = nms(place, boxes, np.float32([-np.inf, 1, np.nan, 2]), iou_threshold=0.5)
