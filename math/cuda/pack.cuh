@@ -68,9 +68,13 @@ struct Pack {
   }
 
   // For floating-point T.
-  __device__ float Float(int i) const {
+  using Real = std::conditional_t<sizeof(T) == 8, double, float>;
+
+  __device__ Real Float(int i) const {
     const uint32_t word = words[i / kPerWord];
-    if constexpr (std::is_same_v<T, float>) {
+    if constexpr (std::is_same_v<T, double>) {
+      return BitCast<double>(uint2{words[2 * i], words[2 * i + 1]});
+    } else if constexpr (std::is_same_v<T, float>) {
       return __uint_as_float(word);
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       return __uint_as_float(i % 2 == 0 ? word << 16 : word & 0xffff0000U);
@@ -80,20 +84,22 @@ struct Pack {
     }
   }
 
-  static __device__ Pack FromFloats(const float (&values)[V]) {
-    Pack pack;
+  static __device__ Pack FromFloats(const Real (&values)[V]) {
+    if constexpr (sizeof(T) >= 4) {
+      return BitCast<Pack>(values);
+    } else {
+      Pack pack;
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      const float low = values[i * kPerWord], high = values[V == 1 ? 0 : (i + 1) * kPerWord - 1];
-      if constexpr (std::is_same_v<T, float>) {
-        pack.words[i] = __float_as_uint(low);
-      } else if constexpr (std::is_same_v<T, BFloat16>) {
-        pack.words[i] = BitCast<uint32_t>(__floats2bfloat162_rn(low, high));
-      } else {
-        pack.words[i] = BitCast<uint32_t>(__floats2half2_rn(low, high));
+      for (int i = 0; i < kWords; ++i) {
+        const float low = values[2 * i], high = values[V == 1 ? 0 : 2 * i + 1];
+        if constexpr (std::is_same_v<T, BFloat16>) {
+          pack.words[i] = BitCast<uint32_t>(__floats2bfloat162_rn(low, high));
+        } else {
+          pack.words[i] = BitCast<uint32_t>(__floats2half2_rn(low, high));
+        }
       }
+      return pack;
     }
-    return pack;
   }
 
   // For integer T. Values are truncated, or sign-extended to 64 bits.

@@ -35,6 +35,7 @@ int64_t ReadersOn(const Axis& axis) {
 }
 
 constexpr const char* kShortMarch = "a block would take too few steps to pay for setting out";
+constexpr const char* kPlainLoops = "plain loops keep up where float64 windows overlap little";
 constexpr const char* kSlides = "the sliding kernel shares the taps of so large a window";
 
 bool MarchesFar(const PoolingProblem& p, const GpuInfo& gpu) {
@@ -135,6 +136,7 @@ const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
   const int64_t span = Max(p.h.span(), p.w.span());
   if (is_deep && slides && p.taps() > 64) return kNone;
   if (!MarchesFar(p, gpu)) return kShortMarch;
+  if (SizeOf(p.dtype) == 8) return overlaps && !p.w.adaptive ? kNone : kPlainLoops;
   if (span >= (p.w.adaptive || p.h.adaptive || !overlaps ? 12 : 32))
     return "the window takes much of a tile";
   if (p.h.IsAbsent()) {
@@ -173,6 +175,7 @@ const char* ToMarchingBackward(const PoolingProblem& p, const GpuInfo& gpu) {
   const bool overlaps = p.w.adaptive || p.w.stride < p.w.span();
   if (is_deep && slides && p.taps() > 64) return kNone;
   if (!MarchesFar(p, gpu)) return kShortMarch;
+  if (SizeOf(p.dtype) == 8) return overlaps && !p.w.adaptive ? kNone : kPlainLoops;
   if (p.output_plane() == 1) return "the window is a whole plane";
   if (slides && !is_deep && p.w.IsPlain() && p.w.ksize >= 5) {
     const bool is_better = p.h.IsAbsent()

@@ -37,6 +37,8 @@ class FetchedCell {
   __device__ Pack<Word, kCellWidth> Packed() const {
     if constexpr (kVector) {
       return pieces_[0];
+    } else if constexpr (sizeof(Word) >= 4) {
+      return BitCast<Pack<Word, kCellWidth>>(pieces_);
     } else {
       int words[kCellWidth];
 #pragma unroll
@@ -60,7 +62,11 @@ __device__ void StoreCell(const Pack<Word, kCellWidth>& cell, Word* base, uint32
   } else {
     using One = Pack<Word, 1>;
     ForEachAddress<kCellWidth>(base, at, apart, [&](int i, Word* to) {
-      One{{cell.words[i / One::kPerWord] >> (i % One::kPerWord * 16)}}.Store(to);
+      if constexpr (sizeof(Word) == 2) {
+        One{{cell.words[i / 2] >> (i % 2 * 16)}}.Store(to);
+      } else {
+        One::FromFloats({cell.Float(i)}).Store(to);
+      }
     });
   }
 }

@@ -323,7 +323,8 @@ class Marcher {
 
 // To a multiprocessor, without spills.
 template <typename Policy, bool kDeep>
-inline constexpr int kBlocksOf = kDeep || !Policy::kIsLight ? 3 : 4;
+inline constexpr int kBlocksOf =
+    sizeof(typename Policy::Element) == 8 ? 2 : (kDeep || !Policy::kIsLight ? 3 : 4);
 
 template <typename Policy, bool kDeep>
 __global__ void __launch_bounds__(kMarchThreads, kBlocksOf<Policy, kDeep>)
@@ -334,7 +335,9 @@ __global__ void __launch_bounds__(kMarchThreads, kBlocksOf<Policy, kDeep>)
 }
 
 inline std::optional<Decline> CheckMarching(const PoolingProblem& p) {
-  if (auto decline = CheckLimits(p)) return decline;
+  if (!IsFloating(p.dtype)) return Decline("it does not take {}", p.dtype);
+  if (p.divisor_override > 1 << 24) return Decline("a float does not hold the divisor");
+  if (auto decline = CheckCoordinates(p)) return decline;
   if (p.type == PoolingType::kLp) return Decline("it does not take Lp pooling");
   if (Max(p.input_plane(), p.output_plane()) * p.inner >= 1 << 27)
     return Decline("a sample has over 2^27 elements");
@@ -355,7 +358,7 @@ PlanOr<Plan> PlanMarch(const PoolingProblem& problem) {
                         sizeof(typename Scalar::Plane)};
   constexpr int kBlocks = kBlocksOf<Scalar, kDeep>;
   const auto cut =
-      CutForMarch(problem, Scalar::kBackward, bytes, kBlocks == 3 ? kMaxSharedBytes : kTileBytes,
+      CutForMarch(problem, Scalar::kBackward, bytes, kBlocks < 4 ? kMaxSharedBytes : kTileBytes,
                   kBlocks * CurrentGpu().multiprocessors);
   if (!cut) return Decline("there are too few planes, or a window does not fit a tile");
   const MarchTile& tile = *cut;

@@ -6,13 +6,15 @@
 namespace plo::detail::cuda {
 namespace {
 
-struct Sums {
-  float sum[kCellWidth];
+template <typename T>
+struct SumsOf {
+  Compute<T> sum[kCellWidth];
 };
 
 template <typename T, bool kVector>
 class Backward {
  public:
+  using Element = T;
   using Call = BackwardCall;
   static constexpr bool kBackward = true, kMayRedo = false;
 
@@ -44,6 +46,7 @@ class AverageGradient : public Backward<T, kVector> {
   using Backward<T, kVector>::Backward;
   static constexpr bool kIsLight = true;
   using Fetched = FetchedCell<T, kVector>;
+  using Sums = SumsOf<T>;
   using Source = Sums;
   using Row = Sums;
   using Plane = Sums;
@@ -51,7 +54,8 @@ class AverageGradient : public Backward<T, kVector> {
   struct Divides {
     __device__ Source Open(const Fetched& fetched, int note) const {
       const Pack<T, kCellWidth> gradients = fetched.Packed();
-      const float scale = __fdividef(1, __int_as_float(note) * depth);
+      const float count = __int_as_float(note) * depth;
+      const Compute<T> scale = sizeof(T) == 8 ? 1 / Compute<T>{count} : __fdividef(1, count);
       Source source;
 #pragma unroll
       for (int i = 0; i < kCellWidth; ++i) source.sum[i] = gradients.Float(i) * scale;
@@ -93,16 +97,16 @@ class AverageGradient : public Backward<T, kVector> {
 
 // Gradients, with the keys of the positions that they go to: a word for each axis that is left, and
 // in it a byte for each element.
-template <int kAxes>
+template <typename T, int kAxes>
 struct Addressed {
-  __device__ float Gradient(int i) const { return sum[i]; }
+  __device__ Compute<T> Gradient(int i) const { return sum[i]; }
 
-  float sum[kCellWidth];
+  Compute<T> sum[kCellWidth];
   uint32_t keys[kAxes];
 };
 
-template <>
-struct Addressed<0> : Sums {};
+template <typename T>
+struct Addressed<T, 0> : SumsOf<T> {};
 
 // Outputs of one row that chose the same column chose the same element of it, so a sum has one
 // address.
@@ -114,8 +118,8 @@ class MaxGradient : public Backward<T, kVector> {
  public:
   using Backward<T, kVector>::Backward;
   static constexpr bool kIsLight = false;
-  using Row = Addressed<kAxes - 1>;
-  using Plane = Addressed<kAxes - 2>;
+  using Row = Addressed<T, kAxes - 1>;
+  using Plane = Addressed<T, kAxes - 2>;
 
   struct Fetched {
     FetchedCell<T, kVector> gradients;
@@ -123,7 +127,7 @@ class MaxGradient : public Backward<T, kVector> {
   };
 
   struct Source {
-    __device__ float Gradient(int i) const { return gradients.Float(i); }
+    __device__ Compute<T> Gradient(int i) const { return gradients.Float(i); }
 
     Pack<T, kCellWidth> gradients;
     uint32_t keys[kAxes];
@@ -202,9 +206,9 @@ class MaxGradient : public Backward<T, kVector> {
 
  private:
   template <int kKept, typename From>
-  static __device__ Addressed<kKept> Begin(const From& from, int key) {
+  static __device__ Addressed<T, kKept> Begin(const From& from, int key) {
     const uint32_t differences = from.keys[0] ^ key * kEachByte;
-    Addressed<kKept> to;
+    Addressed<T, kKept> to;
 #pragma unroll
     for (int i = 0; i < kCellWidth; ++i)
       to.sum[i] = (differences & 0xffU << 8 * i) == 0 ? from.Gradient(i) : 0;
@@ -254,7 +258,7 @@ PlanOr<BackwardPlan> PlanMarchingBackward(const PoolingProblem& problem) {
   if (auto decline = CheckMarching(problem)) return *decline;
   if (problem.offset_bytes > 1) return Decline("the window has over 255 taps");
   PlanOr<BackwardPlan> (*plan)(const PoolingProblem&) = nullptr;
-  TunedTypes::Visit(problem.dtype, [&]<typename T>() {
+  Floats::Visit(problem.dtype, [&]<typename T>() {
     plan = problem.d.IsAbsent() ? Policies<T, false>::Plan : Policies<T, true>::Plan;
   });
   return plan(problem);

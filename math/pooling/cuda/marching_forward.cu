@@ -4,14 +4,23 @@
 #include "math/pooling/cuda/marching.cuh"
 #include "math/pooling/cuda/paths.h"
 #include "math/pooling/cuda/policies.cuh"
+#include "math/pooling/cuda/wide_policies.cuh"
 
 namespace plo::detail::cuda {
 namespace {
 
+template <typename T>
+using SumOf =
+    std::conditional_t<sizeof(T) == 8, WideSum<kCellWidth>, SumReduction<T, kCellWidth, false>>;
+template <typename T, bool kIndex>
+using MaxOf = std::conditional_t<sizeof(T) == 8, WideMax<kCellWidth, kIndex>,
+                                 MaxReduction<T, kCellWidth, kIndex>>;
+
 template <typename Reduction, bool kVector>
 class Forward {
  public:
-  using T = typename Reduction::Element;
+  using Element = typename Reduction::Element;
+  using T = Element;
   using Call = ForwardCall;
   using Fetched = FetchedCell<T, kVector>;
   using Source = Pack<T, kCellWidth>;
@@ -66,8 +75,8 @@ class Forward {
 };
 
 template <typename T, bool kDeep, bool kVector>
-class Average : public Forward<SumReduction<T, kCellWidth, false>, kVector> {
-  using Reduction = SumReduction<T, kCellWidth, false>;
+class Average : public Forward<SumOf<T>, kVector> {
+  using Reduction = SumOf<T>;
 
  public:
   using Forward<Reduction, kVector>::Forward;
@@ -77,7 +86,7 @@ class Average : public Forward<SumReduction<T, kCellWidth, false>, kVector> {
     __device__ bool Write(typename Reduction::State state, int at, int note) const {
       const float count = __int_as_float(note) * depth, scale = __fdividef(1, count);
 #pragma unroll
-      for (float& sum : state.sum) sum = Reduction::Quotient(sum, count, scale);
+      for (auto& sum : state.sum) sum = Reduction::Quotient(sum, count, scale);
       StoreCell<kVector>(Pack<T, kCellWidth>::FromFloats(state.sum), out, at, apart);
       return true;
     }
@@ -98,8 +107,8 @@ class Average : public Forward<SumReduction<T, kCellWidth, false>, kVector> {
 };
 
 template <typename T, bool kIndex, bool kDeep, bool kVector>
-class Maximum : public Forward<MaxReduction<T, kCellWidth, kIndex>, kVector> {
-  using Reduction = MaxReduction<T, kCellWidth, kIndex>;
+class Maximum : public Forward<MaxOf<T, kIndex>, kVector> {
+  using Reduction = MaxOf<T, kIndex>;
 
  public:
   using Forward<Reduction, kVector>::Forward;
@@ -114,7 +123,7 @@ class Maximum : public Forward<MaxReduction<T, kCellWidth, kIndex>, kVector> {
         const PoolingProblem& problem = call.p.problem;
         int values[kCellWidth];
 #pragma unroll
-        for (int i = 0; i < kCellWidth; ++i) values[i] = Reduction::Channel(state, i).tap[0];
+        for (int i = 0; i < kCellWidth; ++i) values[i] = Reduction::TapOf(state, i);
         if (problem.offset_bytes == 1) StoreInts<uint8_t>(call.args.offsets, at, values);
         if (problem.offset_bytes == 2) StoreInts<uint16_t>(call.args.offsets, at, values);
         if (problem.mask_bytes != 0) {
@@ -177,7 +186,7 @@ PlanOr<ForwardPlan> PlanMarchingForward(const PoolingProblem& problem) {
   if (problem.wants_index() && problem.taps() > 1024 && problem.d.ksize > 1)
     return Decline("the window is over 1024 taps, and not flat");
   PlanOr<ForwardPlan> (*plan)(const PoolingProblem&) = nullptr;
-  TunedTypes::Visit(problem.dtype, [&]<typename T>() {
+  Floats::Visit(problem.dtype, [&]<typename T>() {
     plan = problem.d.IsAbsent() ? Policies<T, false>::Plan : Policies<T, true>::Plan;
   });
   return plan(problem);

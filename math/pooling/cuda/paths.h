@@ -3,8 +3,9 @@
 #include "math/pooling/kernels.h"
 #include "math/pooling/select_gpu.h"
 
-// All take both layouts. The tuned ones take float32, float16 and bfloat16. A planner declines only
-// what its kernel cannot do; select_gpu.cc says which of those that can is best.
+// All take both layouts. The tuned ones take float32, float16 and bfloat16, and marching float64
+// too. A planner declines only what its kernel cannot do; select_gpu.cc says which of those that
+// can is best.
 namespace plo::detail::cuda {
 
 GpuInfo CurrentGpu();

@@ -193,6 +193,10 @@ class MaxReduction {
     }
   }
 
+  static __device__ int TapOf(const ValuesAndTaps& state, int i) {
+    return Word::kPaired ? (state.tap[i / 2] >> (i % 2 * 16)) & 0xffff : state.tap[i];
+  }
+
   // Nothing beats the initial -inf, so a window of -inf has no tap yet.
   static __device__ bool HasWinners(const State& state) { return Winners(state) == ~0U; }
 
@@ -201,22 +205,7 @@ class MaxReduction {
   }
 
   static __device__ void Redo(const ForwardCall& call, Column column) {
-    ForEachElement<T, V>(call, column, [&](Column at, const auto& for_each_tap) {
-      float best = -INFINITY;
-      int best_tap = -1, best_position = -1;
-      for_each_tap([&](float value, int tap, int position) {
-        if (isnan(value) ? call.p.problem.propagate_nan : value > best || best_tap < 0) {
-          best = value;
-          best_tap = tap;
-          best_position = position;
-        }
-      });
-      Pack<T, 1>::FromFloats({best}).Store(static_cast<T*>(call.args.out) + at.index);
-      if constexpr (kIndex) {
-        WriteWinners<1, 1>(
-            call, at, [&](int, int) { return best_tap; }, [&](int, int) { return best_position; });
-      }
-    });
+    RedoMaxima<T, V, kIndex>(call, column);
   }
 
  private:
@@ -225,10 +214,6 @@ class MaxReduction {
 #pragma unroll
     for (const uint32_t value : state.value) found &= Word::Greater(value, Word::kLowest);
     return found;
-  }
-
-  static __device__ int TapOf(const ValuesAndTaps& state, int i) {
-    return Word::kPaired ? (state.tap[i / 2] >> (i % 2 * 16)) & 0xffff : state.tap[i];
   }
 
   const ForwardCall& call_;

@@ -118,4 +118,25 @@ __device__ void WriteWinners(const ForwardCall& call, Column column, const Tap& 
   }
 }
 
+// By the definition.
+template <typename T, int V, bool kIndex>
+__device__ void RedoMaxima(const ForwardCall& call, Column column) {
+  ForEachElement<T, V>(call, column, [&](Column at, const auto& for_each_tap) {
+    Compute<T> best = -INFINITY;
+    int best_tap = -1, best_position = -1;
+    for_each_tap([&](Compute<T> value, int tap, int position) {
+      if (isnan(value) ? call.p.problem.propagate_nan : value > best || best_tap < 0) {
+        best = value;
+        best_tap = tap;
+        best_position = position;
+      }
+    });
+    Pack<T, 1>::FromFloats({best}).Store(static_cast<T*>(call.args.out) + at.index);
+    if constexpr (kIndex) {
+      WriteWinners<1, 1>(
+          call, at, [&](int, int) { return best_tap; }, [&](int, int) { return best_position; });
+    }
+  });
+}
+
 }  // namespace plo::detail::cuda

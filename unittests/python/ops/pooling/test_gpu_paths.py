@@ -80,7 +80,7 @@ def test_a_path_matches_the_oracle(path, dtype):
         assert check_pool(f"pool{rank}d", place, sample, x, random)
 
 
-@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("type", ["max", "avg"])
 @pytest.mark.parametrize(
     ("layout", "shape", "attrs"),
