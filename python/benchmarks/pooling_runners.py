@@ -62,8 +62,9 @@ def pytorch(
 
 
 def check(case: Case, x: Any, upstream: Any, results: list[Any]) -> None:
-    """Maxima and indices must equal PyTorch's in float32; the rest agree within rounding."""
-    expected = pytorch(case, x.float().contiguous(), upstream.float().contiguous())()
+    """Maxima and indices must equal PyTorch's in at least float32; the rest agree within rounding."""
+    wide = torch.promote_types(x.dtype, torch.float32)
+    expected = pytorch(case, x.to(wide).contiguous(), upstream.to(wide).contiguous())()
     exact = case.is_max + case.with_mask
     for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
         rtol, atol = (0, 0) if number < exact else (max(torch.finfo(x.dtype).eps, 1e-5), 1e-4)

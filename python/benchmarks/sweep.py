@@ -48,6 +48,11 @@ def peers(case: Case, x: Any, upstream: Any) -> list[Runner]:
     """PyTorch's CPU has no 16-bit 3-D averages, so it gets float32 there."""
     widens = case.device == "cpu" and x.itemsize == 2 and x.ndim == 5 and not case.is_max
     found = [pytorch(case, *(each.float() if widens else each for each in (x, upstream)))]
+    try:
+        found[0]()
+    except RuntimeError:
+        # Its channels-last gradient of an adaptive average on a GPU takes only small results.
+        found = [pytorch(case, x.contiguous(), upstream.contiguous())]
     if case.device == "cpu" and x.dtype is torch.float32 and version_of("onnxruntime"):
         found += PEERS["cpu"]["onnxruntime"](case, x, upstream)
     return found
@@ -56,8 +61,7 @@ def peers(case: Case, x: Any, upstream: Any) -> list[Runner]:
 def measure(case: Case, rate: float | None) -> Row:
     x, upstream = inputs_for(case)
     run = ours(case, x, upstream)
-    if x.itemsize < 8:
-        check(case, x, upstream, run())
+    check(case, x, upstream, run())
     others = rivals(run, case.device)
     runs = {"ours": run, **others}
     runs |= {f"peer {number}": peer for number, peer in enumerate(peers(case, x, upstream))}
