@@ -15,7 +15,7 @@ using Home = Value::Home;
 
 // A graph's launch costs the host about as much as three kernels'.
 constexpr size_t kFewestSteps = 4;
-constexpr size_t kKeptKeys = 4;
+constexpr size_t kKeptKeys = 16;
 constexpr int kRunsThatPay = 16, kLongestWait = 1024;
 
 std::atomic<RunAlone> run_alone = +[](const std::function<void()>& work) { work(); };
@@ -100,6 +100,7 @@ std::shared_ptr<const Replays::Stretches> Replays::For(const std::vector<void*>&
 
   std::unique_lock lock(mutex_);
   Seen& seen = Recall(key);
+  if (seen.captured && seen.runs == kRunsThatPay) runs_before_capture_ = kShortestWait;
   if (++seen.runs < runs_before_capture_ || seen.captured) return seen.captured;
   seen.runs = 0;
   // Another thread may be waiting for this lock while it keeps `run_alone` waiting.

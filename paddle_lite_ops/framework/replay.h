@@ -35,6 +35,7 @@ class Replays {
                                        const TakeStep& take);
 
  private:
+  static constexpr int kShortestWait = 3;
   using Key = std::vector<const void*>;
 
   struct Seen {
@@ -51,15 +52,15 @@ class Replays {
 
   std::mutex mutex_;
   std::list<Seen> seen_;  // The most recent first.
-  int runs_before_capture_ = 3;
+  int runs_before_capture_ = kShortestWait;
 };
 
 // Memory whose address is likely to recur, although results that the caller keeps push each run's
 // allocations a little further on.
 std::shared_ptr<void> AllocateSteadily(const RunContext& context, size_t bytes);
 
-// Runs the work while the host language's other threads stand still. A wait for the whole device
-// fails during a capture, and they cannot know of ours.
+// Runs the work while the host language's other threads stand still, or not at all. A wait for the
+// whole device fails during a capture, and they cannot know of ours.
 using RunAlone = void (*)(const std::function<void()>& work);
 void SetRunAlone(RunAlone run_alone);
 

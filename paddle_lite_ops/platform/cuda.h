@@ -54,7 +54,7 @@ void SynchronizeStream(Stream stream);
 void SynchronizeDevice();
 
 // What `work` queues on the stream that it is given, recorded and not run. Null while another
-// thread is in SynchronizeDevice, or here.
+// thread of ours waits for the whole device, or is here.
 struct GpuGraph;
 std::shared_ptr<GpuGraph> CaptureGraph(const std::function<void(Stream)>& work);
 void LaunchGraph(GpuGraph& graph, Stream stream);

@@ -6,6 +6,8 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <shared_mutex>
+
 #include "math/base/device.h"
 #include "math/base/error.h"
 
@@ -29,6 +31,9 @@ struct GpuEvent {
   int device = 0;
   cudaEvent_t native = nullptr;
 };
+
+// CUDA refuses to wait for a whole device while any of its streams is capturing.
+std::shared_lock<std::shared_mutex> HoldOffCaptures();
 
 // A call that the runtime lacks, or null if the driver does too. A GPU must be in use.
 template <typename Function>

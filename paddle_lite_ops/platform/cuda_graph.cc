@@ -7,7 +7,6 @@
 namespace plo::detail {
 namespace {
 
-// CUDA refuses to wait for a device while any of its streams is capturing.
 std::shared_mutex& waiting_for_device = *new std::shared_mutex;
 
 // A stream whose work is recorded, and never runs. No other stream waits for it.
@@ -82,8 +81,12 @@ void LaunchGraph(GpuGraph& graph, Stream stream) {
   CheckCuda(cudaGraphLaunch(graph.native, Native(stream)), "launch a graph");
 }
 
+std::shared_lock<std::shared_mutex> HoldOffCaptures() {
+  return std::shared_lock(waiting_for_device);
+}
+
 void SynchronizeDevice() {
-  const std::shared_lock no_capture(waiting_for_device);
+  const auto no_capture = HoldOffCaptures();
   CheckCuda(cudaDeviceSynchronize(), "finish the queued work");
 }
 

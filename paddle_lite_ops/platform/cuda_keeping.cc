@@ -53,7 +53,11 @@ Keeper& keeper = *new Keeper;
 void OrderAfterAll(Stream waiter) {
   static auto* const kRecordAll = DriverFunction<int(void*, void*)>("cuCtxRecordEvent");
   const Event event = RecordEvent(waiter);
-  if (kRecordAll != nullptr && kRecordAll(CudaCalls().Context(), event->native) == 0) {
+  const auto record_all = [&] {
+    const auto no_capture = HoldOffCaptures();
+    return kRecordAll(CudaCalls().Context(), event->native) == 0;
+  };
+  if (kRecordAll != nullptr && record_all()) {
     WaitFor(event, waiter);
   } else {
     SynchronizeDevice();

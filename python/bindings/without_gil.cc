@@ -32,12 +32,23 @@ void CheckSignals(bool is_waiting) {
   if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
 }
 
+// Such a thread may have given up the GIL to wait for the device, and not have begun to yet.
+bool IsAThreadInTorchCuda() {
+  const pybind11::dict frames = pybind11::module_::import("sys").attr("_current_frames")();
+  for (const auto& [thread, frame] : frames) {
+    const std::string module = pybind11::str(frame.attr("f_globals").attr("get")("__name__"));
+    if (module == "torch.cuda" || module == "torch.accelerator") return true;
+  }
+  return false;
+}
+
 // No other Python thread can begin a call meanwhile. One that has just given up the GIL for a call
-// is left the time to make it.
+// into another library is left the time to make it.
 void RunWithGil(const std::function<void()>& work) {
   // A thread of some C++ library, which the interpreter's exit does not wait for.
   if (detail::GetCheckpoint() == nullptr) return work();
   const pybind11::gil_scoped_acquire acquire;
+  if (IsAThreadInTorchCuda()) return;
   std::this_thread::sleep_for(std::chrono::milliseconds(1));
   work();
 }
