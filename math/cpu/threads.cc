@@ -13,8 +13,8 @@ namespace plo {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-// Waking the team takes as long as kLeastShared elements do. Once it is awake, a thread is worth far
-// less work, the more so as its input often lies in the other cores' caches.
+// Waking the team takes as long as kLeastShared elements do. Once it is awake, a thread is worth
+// far less work, the more so as its input often lies in the other cores' caches.
 constexpr double kLeastShared = 32768, kWorkPerThread = 4096;
 
 std::atomic<int> chosen_threads = 0;

@@ -113,7 +113,7 @@ std::shared_ptr<const Replays::Stretches> Replays::For(const std::vector<void*>&
 
 std::shared_ptr<void> AllocateSteadily(const RunContext& context, size_t bytes) {
   constexpr size_t kAlignment = size_t{1} << 20;
-  const std::shared_ptr<void> memory = context.Allocate(bytes + kAlignment);
+  std::shared_ptr<void> memory = context.Allocate(bytes + kAlignment);
   const size_t skipped = -reinterpret_cast<uintptr_t>(memory.get()) % kAlignment;
   return {memory, static_cast<std::byte*>(memory.get()) + skipped};
 }
