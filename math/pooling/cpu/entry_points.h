@@ -32,6 +32,9 @@ void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const T
 std::remove_pointer_t<QuickForward> PoolBlocks, PoolPixels, PoolRuns, PoolSliding;
 std::remove_pointer_t<QuickBackward> ExpandBlocks, GatherPixels, GatherRows, FillRuns;
 
+// The first of these elements that is a NaN or -inf, or else their end.
+int64_t FindRare(const PoolingProblem& problem, const void* input, Range elements);
+
 // `word` is the planes' element size; 0 does nothing. An int64 plane takes int32 pixels.
 void TurnToPixels(const Turn& turn, size_t word, const void* planes, int64_t size, void* pixels);
 void TurnToPlanes(const Turn& turn, size_t word, const void* pixels, void* planes);
@@ -44,6 +47,7 @@ struct PoolingKernels {
   decltype(&PoolFlat) flat;
   decltype(&GatherFlat) gather_flat;
   QuickBackward expand_blocks, gather_pixels, gather_rows, fill_runs;
+  decltype(&FindRare) find_rare;
   decltype(&TurnToPixels) to_pixels;
   decltype(&TurnToPlanes) to_planes;
 };

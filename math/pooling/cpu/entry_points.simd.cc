@@ -17,6 +17,7 @@ PLO_SIMD_TABLE(PoolingKernels) = {.strips = PoolStrips,
                                   .gather_pixels = GatherPixels,
                                   .gather_rows = GatherRows,
                                   .fill_runs = FillRuns,
+                                  .find_rare = FindRare,
                                   .to_pixels = TurnToPixels,
                                   .to_planes = TurnToPlanes};
 

@@ -2,7 +2,7 @@
 
 // What the planners of the fast kernels share.
 
-#include "math/pooling/cpu/exact_forward.h"
+#include "math/pooling/cpu/rare_values.h"
 
 namespace plo::detail::cpu {
 
@@ -13,15 +13,14 @@ std::optional<Decline> CheckPixelsBackward(const PoolingProblem& p);
 
 QuickJob JobFor(const PoolingProblem& p);
 
-// A NaN costs its tile once more, so a large tensor has many.
+// A NaN has its tile searched, so a large tensor has many.
 void LimitRedoing(const PoolingProblem& p, Tiling& tiling, bool shares_rows);
 
 inline int64_t MostColumns(const PoolingProblem& p, bool backward) {
   return backward ? Min(kMaxTileColumns, kMaxColumnReadings / p.w.MaxWindows()) : kMaxTileColumns;
 }
 
-// Runs kernel(args, tile, scratch) on the tiles, and the exact kernel on any for which that returns
-// false.
+// Runs kernel(args, tile, scratch) on the tiles, and mends any for which that returns false.
 template <typename Kernel>
 PlanOr<ForwardPlan> PlanOrRedo(const PoolingProblem& p, Isa isa, const Tiling& tiling,
                                int64_t scratch, const Kernel& kernel) {
@@ -30,7 +29,7 @@ PlanOr<ForwardPlan> PlanOrRedo(const PoolingProblem& p, Isa isa, const Tiling& t
   return PlanTiles<PoolingForwardArgs>(
       p, tiling, ThreadsOf(p), Max(scratch, exact.scratch),
       [exact, kernel](const PoolingForwardArgs& args, const Tile& tile, void* memory) {
-        if (!kernel(args, tile, memory)) exact.Run(args, tile, memory);
+        if (!kernel(args, tile, memory)) RedoRareWindows(exact, args, tile, memory);
       });
 }
 

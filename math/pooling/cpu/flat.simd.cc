@@ -96,15 +96,16 @@ bool PoolPlanes(const FlatJob& job, const void* data, const PoolingForwardArgs& 
   const auto columns =
       p.h.ksize == 3 ? ReduceColumns<T, kWork, 3>
                      : (p.h.ksize == 5 ? ReduceColumns<T, kWork, 5> : ReduceColumns<T, kWork, 0>);
+  bool is_finite = true;
   for (int64_t n = planes.begin; n < planes.end; n += job.planes) {
     const auto count = static_cast<int>(Min(job.planes, planes.end - n));
     const bool is_inside = n * size >= reach && (p.outer - n - count) * size >= reach;
     const auto witness =
         (is_inside ? rows : guarded)(job, source, n * size, count, scratch + job.margin);
-    if (!Own::kSums && AnyLane(witness * 0 != 0)) return false;
+    if (!Own::kSums && AnyLane(witness * 0 != 0)) is_finite = false;
     columns(job, scratch + job.margin, n * size, count, results);
   }
-  return true;
+  return is_finite;
 }
 
 // Padding never wins, so a window that a distance reaches across an edge does not name that tap.

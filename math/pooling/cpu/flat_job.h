@@ -23,7 +23,7 @@ struct FlatJob {
   const float* divisors;
 };
 
-// It returns false if it met a value that is not finite; its maxima are then void.
+// It returns what a QuickForward does.
 bool PoolFlat(const FlatJob& job, const void* source, const PoolingForwardArgs& results,
               Range planes, void* scratch);
 

@@ -69,7 +69,7 @@ class FlatPlan {
 
   int64_t scratch() const { return 2 * int64_t{job.cells} * 4; }
 
-  // Whole planes, in parts that a NaN does not take long to redo.
+  // Whole planes, in parts that do not take long to search for a NaN.
   Tiling Tiles() const {
     const PoolingProblem& p = job.problem;
     Tiling tiling = WholeOf(p, &Axis::output);

@@ -140,6 +140,7 @@ bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
   const WinnerWriter winners(p, args);
   const int64_t length = p.w.input;
   FloatVector witnesses[kChains] = {};
+  bool has_winners = true;
   const auto larger = [&](FloatVector best, FloatVector value, int chain) PLO_LAMBDA {
     witnesses[chain] += value;
     return Larger(value, best);
@@ -154,7 +155,10 @@ bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
       place = value > best ? at : place;
       best = std::max(best, value);
     }
-    if (best == -INFINITY) return false;
+    if (best == -INFINITY) {
+      has_winners = false;
+      continue;
+    }
     // Only a zero's bits depend on which of its equals comes first.
     if (p.wants_index() || best == 0) {
       IntVector found = input.Read(place) == best;
@@ -168,7 +172,8 @@ bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
     static_cast<T*>(args.out)[n] = Narrow<T>(best);
   }
   const FloatVector witness = witnesses[0] + witnesses[1] + witnesses[2] + witnesses[3];
-  return !p.propagate_nan || !AnyLane(witness != witness);  // NOLINT(misc-redundant-expression)
+  const bool has_nan = AnyLane(witness != witness);  // NOLINT(misc-redundant-expression)
+  return has_winners && !(p.propagate_nan && has_nan);
 }
 
 template <typename T>

@@ -50,7 +50,7 @@ struct LineJob {
   const int32_t* starts;  // By result of a line: the column of its tap 0, from the first one's.
 };
 
-// It returns false if it met a NaN; its results are then void.
+// It returns what a QuickForward does.
 bool PoolLines(const LineJob& job, const void* source, const PoolingForwardArgs& results,
                const Tile& tile, void* scratch);
 

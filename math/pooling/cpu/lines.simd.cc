@@ -50,8 +50,7 @@ class Liner {
         for (int64_t h = rows.begin, column = tile.w.begin; h < rows.end;) {
           const int64_t index = ((n * depth + d) * height + h) * row + column * p_.inner;
           if (lines != 0 && (!is_whole || lines == job_.lines || index != first + lines * row)) {
-            if (const Outcome found = Finish(piece, first, lines); found != Outcome::kDone)
-              return found;
+            if (!Finish(piece, first, lines)) return Outcome::kNegativeZero;
             lines = 0;
           }
           if (lines == 0) first = index;
@@ -75,7 +74,9 @@ class Liner {
         }
       }
     }
-    return Finish(piece, first, lines);
+    if (!Finish(piece, first, lines)) return Outcome::kNegativeZero;
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    return AnyLane(witness_ != witness_) ? Outcome::kNan : Outcome::kDone;
   }
 
  private:
@@ -294,9 +295,9 @@ class Liner {
     }
   }
 
-  [[gnu::noinline]] Outcome Finish(const Piece& piece, int64_t first, int lines) const {
-    if (AnyLane(witness_ != witness_)) return Outcome::kNan;  // NOLINT(misc-redundant-expression)
-    if (AnyLane(zeros_)) return Outcome::kNegativeZero;
+  // False, with nothing written, if it takes labels to tell which zero wins.
+  [[gnu::noinline]] bool Finish(const Piece& piece, int64_t first, int lines) const {
+    if (AnyLane(zeros_)) return false;
     const auto inner = static_cast<int>(p_.inner), width = static_cast<int>(p_.w.ksize);
     const auto step = static_cast<int>(p_.w.dilation * inner),
                stride = static_cast<int>(p_.w.stride);
@@ -335,7 +336,7 @@ class Liner {
           cells.Take(lanes >= next, Cells::At(reduced + base + next, taps.apart).Permuted(lanes));
         write(cells, at);
       }
-      return Outcome::kDone;
+      return true;
     }
     const int runs = stride == 1 ? 1 : piece.columns, run = piece.columns * inner / runs;
     const int pitch = job_.pitch;
@@ -352,7 +353,7 @@ class Liner {
         for (; i < run; i += kWidth) finish.template operator()<1>(i);
       }
     }
-    return Outcome::kDone;
+    return true;
   }
 
   const LineJob job_;

@@ -119,12 +119,11 @@ PlanOr<ForwardPlan> PlanTransposedForward(const PoolingProblem& p, Isa isa) {
                           turning.mask.In(memory), turning.offsets.In(memory)};
                       kernels.to_pixels(band.input, SizeOf(p.dtype), args.x, p.input_size(),
                                         turning.input.In(memory));
-                      if (!kernels.pixels(job, turned, band.tile, band.shifts, memory))
-                        return false;
+                      const bool ordinary = kernels.pixels(job, turned, band.tile, band.shifts, memory);
                       kernels.to_planes(band.output, SizeOf(p.dtype), turned.out, args.out);
                       kernels.to_planes(band.output, p.mask_bytes, turned.mask, args.mask);
                       kernels.to_planes(band.output, p.offset_bytes, turned.offsets, args.offsets);
-                      return true;
+                      return ordinary;
                     });
 }
 

@@ -285,3 +285,27 @@ def test_rare_values_are_found_on_every_path(path, policy):
             for kernel in forcings(path, type, True):
                 for actual, wanted in zip(under(type, kernel, run), expected, strict=True):
                     assert_same_bits(actual, wanted, kernel)
+
+
+@pytest.mark.parametrize("dtype", [FLOATS[0], FLOATS[2]], ids=str)
+@pytest.mark.parametrize("path", PATHS)
+def test_scattered_rare_values_change_only_their_own_windows(threads, path, dtype):
+    layout, shape, attrs, _ = PATHS[path]
+    shape = (*shape[:2], *(min(size, 150) for size in shape[2:]))
+    random, rank = np.random.default_rng(1), len(shape) - 2
+    place_in = Sample(shape, attrs, "strided" if layout == "last" else layout).place_in
+    for count, odd in ((1, [np.nan]), (3, [np.nan, np.nan, -np.inf, np.inf, -0.0])):
+        x = values(random, shape, dtype, special=False)
+        x.flat[random.integers(x.size, size=len(odd))] = odd
+        x.flat[-1] = np.nan
+        x = place_in(x)
+        threads(count)
+        for type in (f"pool{rank}d", f"max_pool{rank}d_with_index"):
+            # Ones add up exactly, so the gradient shows the winners that were kept for it.
+            run = runner(type, CPU, x, attrs, np.ones_like(runner(type, CPU, x, attrs)()[0]))
+            expected = under(type, REFERENCE, run)
+            for kernel in forcings(path, type, True):
+                for actual, wanted in zip(under(type, kernel, run), expected, strict=True):
+                    assert_same_bits(actual, wanted, kernel)
+                (actual, *_) = under(type, kernel, runner(type, CPU, x, attrs))
+                assert_same_bits(actual, expected[0], f"{kernel} with no gradient")
