@@ -95,15 +95,32 @@ ConvPlanner Completed(Device device, const ConvPlanner& planner, Fuses fuses = F
   return [=](const ConvProblem& problem) { return Complete(problem, device, planner, fuses); };
 }
 
-TableBuilder<ConvProblem, ConvPlan> PackedRows() {
-  TableBuilder<ConvProblem, ConvPlan> table;
+using Table = TableBuilder<ConvProblem, ConvPlan>;
+
+Table WinogradRows() {
+  Table table;
+  for (const cpu::Isa isa : cpu::UsableIsas()) {
+    const ConvPlanner bare = [isa](const ConvProblem& p) { return cpu::PlanWinogradConv(p, isa); };
+    const auto plan = [bare](const ConvProblem& p) {
+      return p.takes_pitch ? bare(p) : Complete(p, Device::kCPU, bare, Fuses::kAll);
+    };
+    table.Add(Format("winograd_{}", cpu::NameOf(isa)), Device::kCPU, plan,
+              [plan](const ConvProblem& p) -> PlanOr<ConvPlan> {
+                if (const char* objection = cpu::ObjectToWinograd(p)) return Decline(objection);
+                return plan(p);
+              });
+  }
+  return table;
+}
+
+Table WithPackedRows(Table table) {
   table.AddEachIsa("packed", [](cpu::Isa isa) {
     return [isa](const ConvProblem& p) { return cpu::PlanPackedConv(p, isa); };
   });
   return table;
 }
 
-std::vector<KernelRow<ConvPlanner>> MakeTable(TableBuilder<ConvProblem, ConvPlan> table) {
+std::vector<KernelRow<ConvPlanner>> MakeTable(Table table) {
   constexpr Device kCpu = Device::kCPU, kGpu = Device::kCUDA;
   table.AddEachIsa("depthwise", [](cpu::Isa isa) {
     return Completed(kCpu, Mended(kCpu, DepthwiseOn(isa)), Fuses::kBiasAndClip);
@@ -141,13 +158,13 @@ bool FavoursChannelsLast(const ConvProblem& p, Device device) {
 }
 
 const std::vector<KernelRow<ConvPlanner>>& ConvKernels() {
-  static const auto kTable = MakeTable({});
+  static const auto kTable = MakeTable(WinogradRows());
   return kTable;
 }
 
 const std::vector<KernelRow<ConvPlanner>>& FusedConvKernels() {
   static const auto kTable = [] {
-    TableBuilder<ConvProblem, ConvPlan> table = PackedRows();
+    Table table = WithPackedRows(WinogradRows());
 #if PLO_WITH_CUDA
     table.Add("tiled", Device::kCUDA, Completed(Device::kCUDA, cuda::PlanTiledConv, Fuses::kAll));
 #endif
@@ -157,7 +174,7 @@ const std::vector<KernelRow<ConvPlanner>>& FusedConvKernels() {
 }
 
 const std::vector<KernelRow<ConvPlanner>>& PackedConvKernels() {
-  static const auto kTable = PackedRows().Finish();
+  static const auto kTable = WithPackedRows({}).Finish();
   return kTable;
 }
 

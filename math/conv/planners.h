@@ -20,6 +20,9 @@ PlanOr<ConvPlan> WithNonFiniteMended(const ConvProblem& problem, Device device,
 PlanOr<ConvPlan> PlanRepeating(const ConvProblem& problem, Device device,
                                const ConvPlanner& depthwise);
 
+// A channels-first problem on the CPU, by a kernel for channels-last that is given copies.
+PlanOr<ConvPlan> PlanChannelsLast(const ConvProblem& problem, const ConvPlanner& planner);
+
 namespace cpu {
 
 // One input and one output per group, in float32 and the 16-bit types. Takes a bias and bounds when
@@ -28,6 +31,11 @@ PlanOr<ConvPlan> PlanDepthwiseConv(const ConvProblem& problem, Isa isa);
 
 // y, in float32 and channels-last, from a filter that is kept. It takes all that is fused.
 PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& problem, Isa isa);
+
+// Dense 3x3 windows at stride 1, in float32. It takes all that is fused, but for a gate.
+PlanOr<ConvPlan> PlanWinogradConv(const ConvProblem& problem, Isa isa);
+// Why the direct kernels would be faster, or null.
+const char* ObjectToWinograd(const ConvProblem& problem);
 
 // Every case: windows gathered in bounded tiles, then matrix products.
 PlanOr<ConvPlan> PlanGemmConv(const ConvProblem& problem, Isa isa);

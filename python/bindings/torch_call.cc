@@ -68,17 +68,26 @@ class TorchCall {
     return Execute(known, key, given);
   }
 
-  // Whether shape inference and some kernel take such inputs.
-  bool Accepts(const std::vector<TensorInfo>& infos, int gpu) const {
-    const Place place = gpu < 0 ? CPUPlace() : CUDAPlace(gpu);
+  // Those that a run on such inputs would choose.
+  std::vector<std::string> KernelsFor(const std::vector<TensorInfo>& infos, int gpu) const {
     Feeds feeds;
     for (const TensorInfo& info : infos) {
       feeds.emplace_back(Var{static_cast<int>(feeds.size())}, Tensor(info, nullptr, {}));
     }
+    Program program;
+    const std::vector<Var> fetches = Build(program, feeds);
+    const detail::ExecutionPlan plan =
+        Plan(program, feeds, fetches, gpu < 0 ? CPUPlace() : CUDAPlace(gpu));
+    std::vector<std::string> names;
+    names.reserve(plan.steps.size());
+    for (const detail::Step& step : plan.steps) names.push_back(step.kernel_name);
+    return names;
+  }
+
+  // Whether shape inference and some kernel take such inputs.
+  bool Accepts(const std::vector<TensorInfo>& infos, int gpu) const {
     try {
-      Program program;
-      const std::vector<Var> fetches = Build(program, feeds);
-      Plan(program, feeds, fetches, place);
+      KernelsFor(infos, gpu);
     } catch (const Error& error) {
       return error.kind() != ErrorKind::kType && error.kind() != ErrorKind::kNotImplemented;
     }
@@ -344,6 +353,7 @@ void BindTorchCalls(py::module_& module) {
                                                      py::cast<int>(py::handle(args[2])));
                                    });
                              })
+      .def("kernels_for", &TorchCall::KernelsFor)
       .def("accepts", &TorchCall::Accepts);
 }
 

@@ -36,6 +36,15 @@ std::vector<ConvProblem> Problems() {
     add({}, axis(12, 5, 2, 1, 2), axis(35, 7, 2, 1, 3));
     add(axis(4, 2, 1, 1, 1), axis(9, 3, 1, 2, 2), axis(10, 4, 1, 3, 0));
   }
+  for (const auto& [inputs, outputs] : {std::pair{1, 1}, {19, 37}, {70, 9}}) {
+    const auto add = [&](detail::Axis d, detail::Axis h, detail::Axis w) {
+      problems.push_back(
+          {.batch = 2, .inputs = inputs, .outputs = outputs, .d = d, .h = h, .w = w});
+    };
+    add({}, axis(7, 3, 1, 1, 1), axis(13, 3, 1, 1, 0));
+    add({}, axis(9, 3, 1, 3, 4), axis(4, 3, 1, 1, 3));
+    add(axis(3, 2, 1, 1, 1), axis(3, 3, 1, 1, 0), axis(5, 3, 1, 2, 2));
+  }
   return problems;
 }
 

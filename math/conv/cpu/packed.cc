@@ -1,8 +1,9 @@
 // Plans the kernel for inference: the filter's form, the tasks and the threads.
 
+#include "math/conv/cpu/packed.h"
+
 #include <algorithm>
 
-#include "math/conv/cpu/packed_job.h"
 #include "math/conv/planners.h"
 #include "math/cpu/threads.h"
 #include "math/elementwise/epilogue.h"
@@ -71,29 +72,74 @@ void ListChunks(PackedJob& job, int64_t lanes) {
   }
 }
 
-std::shared_ptr<const InputForm> FormOf(const PackedJob& job, int64_t lanes, int64_t size) {
-  const auto pack = [=, p = job.problem, blocks = job.blocks](const void* from, void* to, Stream) {
-    const ConvStrides strides = p.filter();
-    ForEachIndex(std::ssize(blocks), size / std::ssize(blocks), [&](int64_t b) {
-      const PackedJob::Block& block = blocks[b];
-      float* packed = static_cast<float*>(to) + block.weights;
-      for (int64_t tap = 0; tap < p.taps(); ++tap) {
-        for (int64_t input = 0; input < p.inputs; ++input, packed += block.vectors * lanes) {
-          const float* own = static_cast<const float*>(from) + strides.At(block.output, input, tap);
-          for (int64_t i = 0; i < block.vectors * lanes; ++i)
-            packed[i] = i < block.outputs ? own[i * strides.row] : 0;
-        }
-      }
-    });
+std::shared_ptr<const InputForm> FormOf(const PackedJob& job) {
+  const auto pack = [job](const void* from, void* to, Stream) {
+    PackFilter(job, job.problem.filter(), static_cast<const float*>(from), static_cast<float*>(to));
   };
   return std::make_shared<InputForm>(
-      InputForm{Format("packed {} {}", lanes, job.problem.groups), size * sizeof(float), pack});
+      InputForm{Format("packed {} {}", job.lanes, job.problem.groups),
+                job.filter_size * sizeof(float), pack});
 }
 
-// Each thread takes one part of the tiles and one of the blocks.
-struct Shares {
-  int64_t of_tiles = 1, of_blocks = 1;
-};
+bool TakesAsDepthwise(const ConvProblem& p, Isa isa) {
+  return p.IsDepthwise() && p.groups >= VectorBytes(isa) / static_cast<int64_t>(sizeof(float));
+}
+
+bool JoinsRows(const ConvProblem& p) {
+  return p.groups == 1 && p.w.dilation == 1 && p.w.ksize > 1 &&
+         p.w.ksize * p.inputs <= kLongestJoinedRow;
+}
+
+}  // namespace
+
+PackedJob PackedJobFor(const ConvProblem& p, Isa isa) {
+  const PackedKernel kernel = KernelsFor<PackedKernel>(isa);
+  const int64_t lanes = VectorBytes(isa) / static_cast<int64_t>(sizeof(float));
+  const bool is_depthwise = TakesAsDepthwise(p, isa);
+  const int64_t vectors = is_depthwise ? p.groups / lanes : CeilDiv(p.outputs, lanes);
+  const bool is_wide =
+      vectors % kernel.wide.vectors == 0 && (!is_depthwise || p.groups % lanes == 0);
+  const PackedKernel::Shape shape = is_wide ? kernel.wide : kernel.usual;
+  PackedJob job{.problem = p,
+                .is_depthwise = is_depthwise,
+                .joins_rows = JoinsRows(p),
+                .length = p.inputs * (JoinsRows(p) ? p.w.ksize : 1),
+                .tile = shape.tile,
+                .lanes = lanes,
+                .widest = shape.vectors * lanes};
+  ListSegments(job);
+  job.filter_size = ListBlocks(job, lanes, shape.vectors);
+  ListChunks(job, lanes);
+  return job;
+}
+
+void PackFilter(const PackedJob& job, ConvStrides strides, const float* filter, float* packed) {
+  // So many inputs at a time are a cache line of a channels-last filter, and few of a packed one.
+  constexpr int64_t kInputs = 16;
+  const int64_t inputs = job.problem.inputs, taps = job.problem.taps();
+  const int64_t count = std::ssize(job.blocks);
+  ForEachIndex(count, job.filter_size / count, [&](int64_t b) {
+    const PackedJob::Block& block = job.blocks[b];
+    const int64_t width = block.vectors * job.lanes;
+    if (block.outputs < width) std::fill_n(packed + block.weights, taps * inputs * width, 0.0F);
+    for (int64_t first = 0; first < inputs; first += kInputs) {
+      const int64_t rows = Min(inputs - first, kInputs);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const float* from = filter + strides.At(block.output, first, tap);
+        float* to = packed + block.weights + (tap * inputs + first) * width;
+        if (strides.row == 1) {
+          for (int64_t row = 0; row < rows; ++row)
+            std::copy_n(from + row * strides.channel, block.outputs, to + row * width);
+          continue;
+        }
+        for (int64_t i = 0; i < block.outputs; ++i) {
+          for (int64_t row = 0; row < rows; ++row)
+            to[row * width + i] = from[i * strides.row + row * strides.channel];
+        }
+      }
+    }
+  });
+}
 
 Shares ShareOut(const PackedJob& job, int64_t tiles, int threads) {
   // What fetching costs, in products of a tile and a block: a block's weights, and a tile's inputs.
@@ -114,19 +160,12 @@ Shares ShareOut(const PackedJob& job, int64_t tiles, int threads) {
   return best;
 }
 
-Range PartOf(int64_t count, int64_t part, int64_t parts) {
-  return {count * part / parts, count * (part + 1) / parts};
-}
-
-}  // namespace
-
 PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& given, Isa isa) {
   const ConvProblem p = AsOneRow(given);
   if (!p.keeps_filter || !p.channels_last) return Decline("it serves only the fused ops");
   if (p.dtype != DType::kFloat32) return Decline("it takes only float32");
   if (p.x_size() == 0 || p.y_size() == 0) return Decline("a tensor is empty");
-  const int64_t lanes = VectorBytes(isa) / static_cast<int64_t>(sizeof(float));
-  const bool is_depthwise = p.IsDepthwise() && p.groups >= lanes;
+  const bool is_depthwise = TakesAsDepthwise(p, isa);
   if (p.groups > 1 && !is_depthwise && p.outputs < 4)
     return Decline("a group's outputs leave most of a vector empty");
   if (p.gated && (p.taps() > 1 || p.groups > 1)) return Decline("it gates only dense 1x1 windows");
@@ -134,20 +173,12 @@ PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& given, Isa isa) {
     if (Max(Max(axis.span(), axis.stride), axis.pad_begin) > INT16_MAX)
       return Decline("a window, a stride or a padding is over 32767");
   }
-  const bool joins_rows = p.groups == 1 && p.w.dilation == 1 && p.w.ksize > 1 &&
-                          p.w.ksize * p.inputs <= kLongestJoinedRow;
-  if (p.taps() / (joins_rows ? p.w.ksize : 1) > kMostSegments)
+  if (p.taps() / (JoinsRows(p) ? p.w.ksize : 1) > kMostSegments)
     return Decline("a window has too many taps");
 
   const PackedKernel kernel = KernelsFor<PackedKernel>(isa);
-  const int64_t vectors = is_depthwise ? p.groups / lanes : CeilDiv(p.outputs, lanes);
-  const bool is_wide =
-      vectors % kernel.wide.vectors == 0 && (!is_depthwise || p.groups % lanes == 0);
-  const PackedKernel::Shape shape = is_wide ? kernel.wide : kernel.usual;
-  PackedJob job{p, is_depthwise, joins_rows, p.inputs * (joins_rows ? p.w.ksize : 1), shape.tile};
-  ListSegments(job);
-  const int64_t filter_size = ListBlocks(job, lanes, shape.vectors);
-  ListChunks(job, lanes);
+  const PackedJob job = PackedJobFor(p, isa);
+  const int64_t filter_size = job.filter_size, widest = job.widest;
 
   const int64_t pixels = p.batch * p.y_plane(), tiles = CeilDiv(pixels, job.tile);
   const int64_t blocks = std::ssize(job.blocks), segments = std::ssize(job.segments);
@@ -159,7 +190,6 @@ PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& given, Isa isa) {
   const int64_t task_blocks = job.chunks.size() == 1 || is_depthwise
                                   ? own_blocks
                                   : EvenPiece(own_blocks, kMostBlocksOfTask);
-  const int64_t widest = shape.vectors * lanes;
   const int64_t of_pixel = Min(p.x_channels(), 256) + Min(task_blocks * widest, p.y_channels());
   const int64_t task_tiles = std::clamp(kTaskData / (of_pixel * job.tile),
                                         is_depthwise ? 1 : kLeastTilesOfTask, kMostTilesOfTask);
@@ -171,7 +201,7 @@ PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& given, Isa isa) {
   const auto sums = layout.Add(task_tiles * job.tile * (job.chunks.size() == 1 ? 1 : task_blocks) *
                                widest * sizeof(float));
   const auto patches =
-      layout.Add(joins_rows || p.gated ? entries * job.tile * job.length * sizeof(float) : 0);
+      layout.Add(job.joins_rows || p.gated ? entries * job.tile * job.length * sizeof(float) : 0);
   const auto padding = layout.Add(zeros * sizeof(float));
 
   const bool activates = p.activation.kind != FusedActivation::kNone;
@@ -211,7 +241,7 @@ PlanOr<ConvPlan> PlanPackedConv(const ConvProblem& given, Isa isa) {
       for (int64_t share = begin; share < end; ++share) run_share(args, share);
     });
   };
-  return PlanOf<ConvArgs>(run, count * layout.size(), FormOf(job, lanes, filter_size));
+  return PlanOf<ConvArgs>(run, count * layout.size(), FormOf(job));
 }
 
 }  // namespace plo::detail::cpu

@@ -3,34 +3,22 @@
 #include <algorithm>
 
 #include "math/conv/cpu/packed_job.h"
-#include "math/cpu/simd.h"
+#include "math/conv/cpu/streams.h"
 
 namespace plo::detail::cpu {
 namespace {
 
-using Floats = Vector<float>;
 using Block = PackedJob::Block;
 using Chunk = PackedJob::Chunk;
 
-constexpr int kWidth = kLanes<float>;
 constexpr int kTableWidth = PackedJob::kTableWidth;
 // A tile's sums, a block's weights and one input fill the 32 or 16 registers. A wide block needs
 // fewer loads for its products, but suits only outputs that fill it.
 constexpr PackedKernel::Shape kWide = {6, kVectorBytes == 64 ? 4 : 2};
 constexpr PackedKernel::Shape kUsual = kVectorBytes == 64 ? PackedKernel::Shape{8, 3} : kWide;
-constexpr int kLineFloats = 64 / sizeof(float);
 
-// The first `count` lanes, and zeros.
-PLO_INLINE Floats LoadSome(const float* from, int count) {
-  if (count == kWidth) return Load(from);
-#ifdef __AVX512F__
-  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), from);
-#else
-  Floats some{};
-  for (int i = 0; i < count; ++i) some[i] = from[i];
-  return some;
-#endif
-}
+enum Wanted : uint8_t { kWeights, kInputs, kResiduals, kResults, kKinds };
+using Upcoming = Prefetches<kKinds>;
 
 // Fills a task's table of pointers.
 class Windows {
@@ -164,28 +152,6 @@ class Windows {
   float* patch_;
 };
 
-// Memory that is needed soon, in the order of that. The loops prefetch it a line at a time, so that
-// neither waits for the other.
-class Upcoming {
- public:
-  enum Kind : uint8_t { kWeights, kInputs, kResiduals, kResults, kKinds };
-
-  void Set(Kind kind, const float* data, int64_t count) { runs_[kind] = {data, count}; }
-
-  // Where to prefetch so many lines; null once nothing is left.
-  PLO_INLINE const float* Take(int64_t lines) {
-    for (auto& [data, count] : runs_) {
-      if (count <= 0) continue;
-      count -= lines * kLineFloats;
-      return std::exchange(data, data + Min(lines * kLineFloats, count + lines * kLineFloats));
-    }
-    return nullptr;
-  }
-
- private:
-  std::pair<const float*, int64_t> runs_[kKinds] = {};
-};
-
 // One chunk of one block, for every tile of a task.
 struct Pass {
   const float* const* table;  // At the chunk's first segment.
@@ -199,7 +165,7 @@ struct Pass {
   float* y;
   int64_t pixels, residual_pitch, y_pitch;
   int last_lanes;  // Of the last vector.
-  Floats bias[kWide.vectors], low, high;
+  FloatVector bias[kWide.vectors], low, high;
 };
 
 template <int kPixels, int kVectors>
@@ -219,11 +185,11 @@ struct Sums {
     // Counting up to 0 saves a register and a comparison.
 #pragma GCC unroll 2
     for (int64_t k = -elements; k != 0; ++k, weights += kVectors * kWidth) {
-      Floats factors[kVectors];
+      FloatVector factors[kVectors];
       Unrolled<kVectors>([&](int v) PLO_LAMBDA { factors[v] = Load(weights + v * kWidth); });
       if constexpr (kPrefetches) Prefetch<true>(ahead, (k + elements) * kLineFloats);
       Unrolled<kPixels>([&](int i) PLO_LAMBDA {
-        const auto input = Broadcast<Floats>(rows[i][k]);
+        const auto input = Broadcast<FloatVector>(rows[i][k]);
         Unrolled<kVectors>([&](int v)
                                PLO_LAMBDA { at[i][v] = MultiplyAdd(input, factors[v], at[i][v]); });
       });
@@ -231,14 +197,14 @@ struct Sums {
   }
 
   PLO_INLINE void AddChannels(const float* const* table, int64_t offset, const float* weights) {
-    Floats factors[kVectors];
+    FloatVector factors[kVectors];
     Unrolled<kVectors>([&](int v) PLO_LAMBDA { factors[v] = Load(weights + v * kWidth); });
-    Each([&](Floats& sum, int i, int v) PLO_LAMBDA {
+    Each([&](FloatVector& sum, int i, int v) PLO_LAMBDA {
       sum = MultiplyAdd(Load(table[i] + offset + v * kWidth), factors[v], sum);
     });
   }
 
-  Floats at[kPixels][kVectors];
+  FloatVector at[kPixels][kVectors];
 };
 
 // For a tile that lacks pixels or lanes.
@@ -247,7 +213,7 @@ struct Sums {
   for (int64_t i = first; i < Min(first + pixels, pass.pixels); ++i) {
     for (int v = 0; v < vectors; ++v, sums += kWidth) {
       const int lanes = v + 1 == vectors ? pass.last_lanes : kWidth;
-      Floats sum = Load(sums);
+      FloatVector sum = Load(sums);
       if (pass.residual != nullptr)
         sum += LoadSome(pass.residual + i * pass.residual_pitch + v * kWidth, lanes);
       Store(pass.y + i * pass.y_pitch + v * kWidth, Smaller(pass.high, Larger(pass.low, sum)),
@@ -260,8 +226,8 @@ template <bool kDepthwise, int kTile, int kPixels, int kVectors>
 PLO_INLINE void RunTile(const Pass& pass, int64_t tile, Upcoming& upcoming) {
   Sums<kPixels, kVectors> sums;
   float* held = pass.sums + tile * kTile * kVectors * kWidth;
-  sums.Each([&](Floats& sum, int, int v)
-                PLO_LAMBDA { sum = pass.is_first ? pass.bias[v] : Floats{}; });
+  sums.Each([&](FloatVector& sum, int, int v)
+                PLO_LAMBDA { sum = pass.is_first ? pass.bias[v] : FloatVector{}; });
   const float* const* table = pass.table + tile * pass.all_segments * kTableWidth;
   const bool* is_padding = pass.is_padding + tile * pass.all_segments;
   const float* weights = pass.weights;
@@ -281,25 +247,25 @@ PLO_INLINE void RunTile(const Pass& pass, int64_t tile, Upcoming& upcoming) {
 
   // A long sum rounds less if each chunk is added up on its own.
   if (!pass.is_first) {
-    sums.Each([&](Floats& sum, int i, int v)
+    sums.Each([&](FloatVector& sum, int i, int v)
                   PLO_LAMBDA { sum += Load(held + (i * kVectors + v) * kWidth); });
   }
   const int64_t first = tile * kTile;
   if (!pass.is_last || pass.last_lanes < kWidth || first + kPixels > pass.pixels) {
-    sums.Each([&](Floats& sum, int i, int v)
+    sums.Each([&](FloatVector& sum, int i, int v)
                   PLO_LAMBDA { Store(held + (i * kVectors + v) * kWidth, sum, kWidth); });
     if (pass.is_last) FinishRagged(pass, held, first, kPixels, kVectors);
     return;
   }
   if (pass.residual != nullptr) {
     const float* residual = pass.residual + first * pass.residual_pitch;
-    sums.Each([&](Floats& sum, int i, int v)
+    sums.Each([&](FloatVector& sum, int i, int v)
                   PLO_LAMBDA { sum += Load(residual + i * pass.residual_pitch + v * kWidth); });
   }
   float* y = pass.y + first * pass.y_pitch;
   const int64_t pitch = pass.y_pitch;
-  const Floats low = pass.low, high = pass.high;
-  sums.Each([&](Floats& sum, int i, int v) PLO_LAMBDA {
+  const FloatVector low = pass.low, high = pass.high;
+  sums.Each([&](FloatVector& sum, int i, int v) PLO_LAMBDA {
     Store(y + i * pitch + v * kWidth, Smaller(high, Larger(low, sum)), kWidth);
   });
 }
@@ -344,15 +310,13 @@ void RunPacked(const PackedJob& job, const ConvArgs& args, const PackedTask& tas
   Upcoming upcoming;
   if (next_pixels > 0) {
     const int64_t first = InputsBefore(p, pixels.end), channels = p.y_channels();
-    upcoming.Set(Upcoming::kInputs, static_cast<const float*>(args.x) + first,
+    upcoming.Set(kInputs, static_cast<const float*>(args.x) + first,
                  InputsBefore(p, pixels.end + next_pixels) - first);
     if (p.residual) {
-      upcoming.Set(Upcoming::kResiduals,
-                   static_cast<const float*>(args.residual) + pixels.end * channels,
+      upcoming.Set(kResiduals, static_cast<const float*>(args.residual) + pixels.end * channels,
                    next_pixels * channels);
     }
-    upcoming.Set(Upcoming::kResults,
-                 static_cast<const float*>(args.result) + pixels.end * args.result_pitch,
+    upcoming.Set(kResults, static_cast<const float*>(args.result) + pixels.end * args.result_pitch,
                  (next_pixels - 1) * args.result_pitch + channels);
   }
   const auto* filter = static_cast<const float*>(args.filter);
@@ -364,8 +328,8 @@ void RunPacked(const PackedJob& job, const ConvArgs& args, const PackedTask& tas
             .pixels = pixels.size(),
             .residual_pitch = p.y_channels(),
             .y_pitch = args.result_pitch,
-            .low = Broadcast<Floats>(Narrow<float>(bounds.low)),
-            .high = Broadcast<Floats>(Narrow<float>(bounds.high))};
+            .low = Broadcast<FloatVector>(Narrow<float>(bounds.low)),
+            .high = Broadcast<FloatVector>(Narrow<float>(bounds.high))};
   for (const Chunk& chunk : job.chunks) {
     pass.table = scratch.table + chunk.segments.begin * kTableWidth;
     pass.is_padding = scratch.is_padding + chunk.segments.begin;
@@ -381,8 +345,7 @@ void RunPacked(const PackedJob& job, const ConvArgs& args, const PackedTask& tas
       const Chunk& next_chunk = !wraps ? chunk : (pass.is_last ? job.chunks.front() : (&chunk)[1]);
       const int64_t rows = next_chunk.segments.size() * next_chunk.elements.size();
       if (has_cold_weights)
-        upcoming.Set(Upcoming::kWeights, weights_of(next, next_chunk),
-                     rows * next.vectors * kWidth);
+        upcoming.Set(kWeights, weights_of(next, next_chunk), rows * next.vectors * kWidth);
       pass.weights = weights_of(block, chunk);
       pass.offset = block.input + chunk.elements.begin;
       pass.last_lanes = block.outputs - (block.vectors - 1) * kWidth;

@@ -39,6 +39,9 @@ struct PackedJob {
   bool joins_rows;
   int64_t length;  // Of a segment.
   int64_t tile;    // Its pixels.
+  int64_t lanes;
+  int64_t widest;       // A bound on a block's outputs.
+  int64_t filter_size;  // Once it is packed.
   std::vector<Segment> segments;
   std::vector<Block> blocks;
   std::vector<Chunk> chunks;

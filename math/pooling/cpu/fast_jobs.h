@@ -57,8 +57,8 @@ struct SlidingShape {
   int64_t bytes;
 };
 
-// A forward kernel returns false if it may have met a NaN or a window of -inf. Its results are right
-// all the same for every window that holds neither value.
+// A forward kernel returns false if it may have met a NaN or a window of -inf. Its results are
+// right all the same for every window that holds neither value.
 using QuickForward = bool (*)(const QuickJob&, const PoolingForwardArgs&, const Tile&, Shifts,
                               void* scratch);
 using QuickBackward = void (*)(const PoolingProblem&, const PoolingBackwardArgs&, const Tile&,

@@ -19,7 +19,7 @@ int64_t FindRare(const PoolingProblem& problem, const void* input, Range element
         }
       }
     }
-    while (at < elements.end && static_cast<Compute<T>>(x[at]) > kLeast) ++at;
+    while (at<elements.end&& static_cast<Compute<T>>(x[at])> kLeast) ++at;
   });
   return at;
 }

@@ -111,20 +111,20 @@ PlanOr<ForwardPlan> PlanTransposedForward(const PoolingProblem& p, Isa isa) {
   if (!turning.fits) return Decline(kTooLarge);
   const PoolingKernels& kernels = KernelsFor<PoolingKernels>(isa);
   const QuickJob job = JobFor(turning.pixels);
-  return PlanOrRedo(p, isa, turning.tiling, turning.scratch.size(),
-                    [p, job, turning, &kernels](const auto& args, const Tile& tile, void* memory) {
-                      const Turning::Band band = turning.BandOf(tile);
-                      const PoolingForwardArgs turned{
-                          turning.input.In(memory), turning.output.In(memory),
-                          turning.mask.In(memory), turning.offsets.In(memory)};
-                      kernels.to_pixels(band.input, SizeOf(p.dtype), args.x, p.input_size(),
-                                        turning.input.In(memory));
-                      const bool ordinary = kernels.pixels(job, turned, band.tile, band.shifts, memory);
-                      kernels.to_planes(band.output, SizeOf(p.dtype), turned.out, args.out);
-                      kernels.to_planes(band.output, p.mask_bytes, turned.mask, args.mask);
-                      kernels.to_planes(band.output, p.offset_bytes, turned.offsets, args.offsets);
-                      return ordinary;
-                    });
+  return PlanOrRedo(
+      p, isa, turning.tiling, turning.scratch.size(),
+      [p, job, turning, &kernels](const auto& args, const Tile& tile, void* memory) {
+        const Turning::Band band = turning.BandOf(tile);
+        const PoolingForwardArgs turned{turning.input.In(memory), turning.output.In(memory),
+                                        turning.mask.In(memory), turning.offsets.In(memory)};
+        kernels.to_pixels(band.input, SizeOf(p.dtype), args.x, p.input_size(),
+                          turning.input.In(memory));
+        const bool ordinary = kernels.pixels(job, turned, band.tile, band.shifts, memory);
+        kernels.to_planes(band.output, SizeOf(p.dtype), turned.out, args.out);
+        kernels.to_planes(band.output, p.mask_bytes, turned.mask, args.mask);
+        kernels.to_planes(band.output, p.offset_bytes, turned.offsets, args.offsets);
+        return ordinary;
+      });
 }
 
 PlanOr<BackwardPlan> PlanTransposedBackward(const PoolingProblem& p, Isa isa) {

@@ -83,12 +83,14 @@ def with_pytorchs_strides(name: str, implementation: _Function) -> _Function:
     return _ADAPTERS[name](implementation) if name in _ADAPTERS else implementation
 
 
-def convolves_to_row_major(input: Tensor, weight: Tensor, stride: Sizes, dilation: Sizes) -> bool:
-    """Of a depthwise convolution. It depends on the library that PyTorch has for the case."""
+def convolves_to_row_major(
+    input: Tensor, weight: Tensor, stride: Sizes, dilation: Sizes, groups: int
+) -> bool:
+    """It depends on the library that PyTorch has for the case."""
     # The padding has no say in that, so any will do that makes room for the window.
     padding = [gap * (taps // 2) for gap, taps in zip(dilation, weight.shape[2:], strict=True)]
     backend = torch._C._select_conv_backend(
-        input, weight, None, stride, padding, dilation, False, [0] * len(stride), len(weight), None
+        input, weight, None, stride, padding, dilation, False, [0] * len(stride), groups, None
     )
     order = torch._C._conv_determine_backend_memory_format(input, weight, backend)
     return bool(order == torch.contiguous_format)

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from harness import kernels_run
 from paddle_lite_ops.torch import accelerate
-from paddle_lite_ops.torch._takeover import _pending
+from paddle_lite_ops.torch._takeover import _dense, _pending
 
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -218,3 +218,14 @@ def test_inductor_itself(device, monkeypatch):
     layers = nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Upsample(scale_factor=2)
     model = convolved(*layers).to(device)
     assert kept(model, images(device=device), "inductor") == ["fused_norm", "resize"]
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("backend", [up_to_code, "inductor"])
+def test_a_dense_layer_on_the_cpu_is_ours_if_channels_last(backend, trains, monkeypatch):
+    monkeypatch.setattr(_dense, "FEWEST_PRODUCTS", 1)
+    model = nn.Sequential(nn.Conv2d(32, 32, 3, padding=1), nn.Tanh(), nn.Conv2d(32, 4, 1))
+    x = images(2, 32, 12, 13)
+    options = {"backend": backend, "trains": trains, "tolerance": 1e-3}
+    assert kept(copy.deepcopy(model), x.contiguous(), **options) == []
+    assert kept(last(model), x, **options) == ["conv2d"]

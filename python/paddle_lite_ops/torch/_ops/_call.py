@@ -19,8 +19,9 @@ class Call:
     """A registered op with its attributes, a slot for each value, and the outputs wanted.
 
     `run(values, prefer_channels_last, gpu)` takes dense tensors and outlines; `gpu` counts only if
-    no value is a tensor. `accepts(outlines, gpu)` says whether some kernel would. An output is None
-    where `writes` let the kernel put it in an input's memory.
+    no value is a tensor. `accepts(outlines, gpu)` says whether some kernel would, and
+    `kernels_for` names those chosen. An output is None where `writes` let the kernel put it in an
+    input's memory.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Call:
     ) -> None:
         core = _core.TorchCall(TORCH, type, attrs, slots, outputs, writes)
         self.type, self.accepts, self._run = type, core.accepts, core.run
+        self.kernels_for = core.kernels_for
         self.run = self._run_repeatably if declaration(type)["autotunes"] else self._run
 
     def _run_repeatably(self, values: tuple[Any, ...], last: bool, gpu: int, /) -> Any:

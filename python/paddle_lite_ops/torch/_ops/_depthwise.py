@@ -103,7 +103,7 @@ def where_faster(rank: int) -> Callable[..., Any]:
             admit(weight, "weight", FLOATS)
             input, weight = _autocast.cast(input, dtype), _autocast.cast(weight, dtype)
         out = ours(input, weight, bias, *options)
-        if _is_last(input, weight) and convolves_to_row_major(input, weight, steps, gaps):
+        if _is_last(input, weight) and convolves_to_row_major(input, weight, steps, gaps, groups):
             return row_major(out)
         return out
 

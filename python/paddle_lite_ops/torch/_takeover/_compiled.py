@@ -19,7 +19,7 @@ from .._memory import is_channels_last
 from .._operator import records_gradient
 from .._serving import ORIGINALS
 from .._substitutes import substitute
-from . import _followers, _pending
+from . import _dense, _followers, _pending
 
 # A function of torch.nn.functional by its name, its arguments and its keywords.
 Step = tuple[str, tuple[Any, ...], dict[str, Any]]
@@ -87,8 +87,19 @@ def _is_ours(step: Step, site: Site) -> bool:
     return False
 
 
+def _convolve_densely(step: Step, site: Site) -> Any:
+    name, args, kwargs = step
+    x = argument(step, 0, "input")
+    is_reordered = site.convolves and x.ndim == 4 and not is_channels_last(x)
+    if is_reordered or (geometry := _dense.geometry_if_ours(*args, **kwargs)) is None:
+        return ORIGINALS[name](*args, **kwargs)
+    return _dense.run(geometry, x, argument(step, 1, "weight"), argument(step, 2, "bias"))
+
+
 def call(site: tuple[bool, ...], step: Step) -> Any:
     (name, args, kwargs), at = step, Site(*site)
+    if name.startswith("conv") and argument(step, 6, "groups", 1) == 1:
+        return _convolve_densely(step, at)
     if not _is_ours(step, at):
         return ORIGINALS[name](*args, **kwargs)
     if name != "interpolate" or not at.keeps_dtype:

@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from .._memory import is_channels_last
 from .._serving import ORIGINALS
 from .._substitutes import NAMES, substitute
-from . import _compiled
+from . import _compiled, _dense
 from ._compiled import Site, Step, argument
 
 _NORMS = "batch_norm", "instance_norm", "group_norm"
@@ -113,7 +113,8 @@ def _chain_from(norm: Node) -> list[Node]:
 def _is_served(step: Step) -> bool:
     name = step[0]
     if name.startswith("conv"):
-        return bool(argument(step, 6, "groups", 1) != 1)
+        weight = _example(argument(step, 1, "weight"))
+        return bool(argument(step, 6, "groups", 1) != 1) or _dense.suits(weight)
     if name == "pad":
         return bool(argument(step, 2, "mode", "constant") != "constant")
     return name != "" and (name not in _FOLLOWERS or name == "max_pool2d")

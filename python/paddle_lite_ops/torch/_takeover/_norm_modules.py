@@ -9,6 +9,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from .._notes import note
 from .._serving import ORIGINALS
 from .._signatures import remember, signature
+from . import _dense
 from ._feeding import Feed, are_images
 from ._pending import SMALL, Pending, fewest_elements, is_ordinary, is_watched, plan
 
@@ -121,8 +122,21 @@ def convolve(module: Any, x: Any) -> Any:
         return module.forward(x)
     if (bias := parameters["bias"]) is not None and _may_fold(module, x):
         return Convolved(module, x)
+    if type(x) is Tensor and x.is_cpu and (out := _densely(module, x)) is not None:
+        return out
     # As its forward method does. Looking a parameter up as an attribute is slow.
     return module._conv_forward(x, parameters["weight"], bias)
+
+
+def _densely(module: Any, x: Tensor) -> Tensor | None:
+    """Unless the module pads by itself, or someone has replaced what it calls."""
+    if module.groups != 1 or module.padding_mode != "zeros" or x.ndim != len(module.stride) + 2:
+        return None
+    name = f"conv{x.ndim - 2}d"
+    if "_conv_forward" in module.__dict__ or getattr(nn.functional, name) is not ORIGINALS[name]:
+        return None
+    geometry = module.stride, module.padding, module.dilation
+    return _dense.convolve(x, *module._parameters.values(), *geometry)
 
 
 def _may_fold(module: Any, x: Any) -> bool:

@@ -19,7 +19,7 @@ from .._notes import note
 from .._patch import STAND_INS
 from .._serving import ORIGINALS
 from .._substitutes import NAMES
-from . import _feeding, _followers, _norm_modules
+from . import _dense, _feeding, _followers, _norm_modules
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
 
@@ -88,6 +88,9 @@ class Router:
         self._made: dict[Any, tuple[CodeType, FunctionType]] = {}
         self._functions = NORMS | {ORIGINALS[name]: STAND_INS[name, strict] for name in NAMES}
         self._functions[ORIGINALS["interpolate"]] = partial(_feeding.resize, strict)
+        for rank in (2, 3):
+            original = ORIGINALS[f"conv{rank}d"]
+            self._functions[original] = _dense.standing_in(rank, self._functions[original])
 
     @staticmethod
     def settle(value: Any) -> Any:

@@ -52,8 +52,10 @@ def test_random_cases(place, type, dtype):
         ran |= check(draw(random, type, family, dtype), place, bool(random.integers(2)))
     if dtype == np.float32:
         ops = (type, f"{type}_grad")
+        wanted = {(op, kernel) for op in ops for kernel in kernels_on(op, place)}
+        # Few cases have Winograd's window, so it has its own file.
         assert ran >= {
-            (op, kernel) for op in ops for kernel in kernels_on(op, place) if is_installed(kernel)
+            pair for pair in wanted if is_installed(pair[1]) and "winograd" not in pair[1]
         }
 
 

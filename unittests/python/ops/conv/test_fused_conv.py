@@ -60,7 +60,8 @@ def test_random_cases(place, rank, dtype):
     for family in FAMILIES * (12 if dtype == np.float32 else 3):
         ran |= check(random, rank, family, dtype, place)
     if dtype == np.float32:
-        assert ran >= set(filter(is_installed, kernels_on(f"fused_conv{rank}d", place)))
+        wanted = filter(is_installed, kernels_on(f"fused_conv{rank}d", place))
+        assert ran >= {kernel for kernel in wanted if "winograd" not in kernel}
 
 
 @pytest.mark.parametrize("groups", [1, 16])
@@ -151,7 +152,7 @@ def test_a_filter_that_another_library_can_write_is_not_kept(owner):
 
 def test_a_filter_is_converted_at_each_run_only_if_it_may_change():
     x, filter = np.moveaxis(noise(1, 8, 8, 32), -1, 1), noise(32, 32, 3, 3)
-    step = ("fused_conv2d", plo.kernels("fused_conv2d")[0])
+    step = ("fused_conv2d", next(name for name in plo.kernels("fused_conv2d") if "packed" in name))
     assert kernels_run(fused("fused_conv2d", None, [x, filter], {}, True)) == [step]
     assert kernels_run(fused("fused_conv2d", None, [x, filter], {}, False)) == [("copy", ""), step]
 

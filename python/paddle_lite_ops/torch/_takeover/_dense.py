@@ -1,0 +1,114 @@
+"""Dense 3x3 convolutions on the CPU, where Winograd's kernel is faster than PyTorch's."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _autocast
+from .._admission import Refusal, admit
+from .._arguments import Sizes, per_axis
+from .._inference import present_sizes
+from .._memory import Outline, is_channels_last
+from .._notes import note
+from .._ops._convolution import convolution, forward_call
+from .._storage import MissingMemory
+from .._strides import convolves_to_row_major, row_major
+from ._pending import is_ordinary, is_watched
+
+# Below so many products for an input as large as the result, our call's cost outweighs the gain.
+FEWEST_PRODUCTS = 1 << 25
+_FLOAT32 = frozenset([torch.float32])
+Geometry = tuple[Any, ...]
+
+
+@lru_cache(maxsize=4096)
+def _is_winograds(shape: Sizes, filter: Sizes, geometry: Geometry) -> bool:
+    outlines = [Outline(sizes, torch.float32, False).to_core() for sizes in (shape, filter)]
+    return any(
+        name.startswith("winograd") for name in forward_call(geometry, 2).kernels_for(outlines, -1)
+    )
+
+
+def suits(weight: Any) -> bool:
+    """As far as the filter alone tells."""
+    if not isinstance(weight, Tensor) or not weight.is_cpu or weight.dtype is not torch.float32:
+        return False
+    return weight.ndim in (4, 5) and present_sizes(weight.shape[-2:]) == (3, 3)
+
+
+def geometry_if_ours(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: Any = 1,
+) -> Geometry | None:
+    """For the arguments of conv2d or conv3d. It adds no guard to a graph: either choice is right."""
+    if type(groups) is not int or groups != 1 or not suits(weight):
+        return None
+    if _autocast.autocast_dtype(weight.device) is not None:
+        return None
+    window = present_sizes(weight.shape)
+    rank, tensors = weight.ndim - 2, (input, weight) if bias is None else (input, weight, bias)
+    # PyTorch's own function has the error for bad arguments.
+    try:
+        for tensor in tensors:
+            admit(tensor, "input", _FLOAT32)
+        shape = present_sizes(input.shape)
+        if math.prod(shape) * math.prod(window) < FEWEST_PRODUCTS * window[1]:
+            return None
+        if not all(tensor.is_cpu for tensor in tensors) or len(shape) != rank + 2:
+            return None
+        if bias is not None and present_sizes(bias.shape) != window[:1]:
+            return None
+        gaps = per_axis(dilation, rank, "dilation")
+        if padding == "same" and window[2] % 2:
+            padding = [gap * (taps // 2) for gap, taps in zip(gaps, window[2:], strict=True)]
+        cells = per_axis(0 if padding == "valid" else padding, rank, "padding", 0)
+        geometry = per_axis(stride, rank, "stride"), cells, gaps, False, (0,) * rank, 1
+        return geometry if _is_winograds(shape, window, geometry) else None
+    except (Refusal, MissingMemory, TypeError, ValueError):
+        return None
+
+
+def run(geometry: Geometry, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    note(f"3x3 conv{input.ndim - 2}d")
+    last = is_channels_last(input) or is_channels_last(weight)
+    out: Tensor = convolution(input, weight, bias, last, geometry)
+    if last and convolves_to_row_major(input, weight, geometry[0], geometry[2], groups=1):
+        return row_major(out)
+    return out
+
+
+def convolve(input: Any, weight: Any, bias: Any, *options: Any) -> Tensor | None:
+    """In eager mode; None if the call is PyTorch's."""
+    if not (is_ordinary(weight) and suits(weight) and is_ordinary(input)):
+        return None
+    if bias is not None and not is_ordinary(bias):
+        return None
+    geometry = None if is_watched() else geometry_if_ours(input, weight, bias, *options)
+    return geometry and run(geometry, input, weight, bias)
+
+
+def standing_in(rank: int, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    def conv(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: Any = 1,
+    ) -> Any:
+        arguments = input, weight, bias, stride, padding, dilation, groups
+        may_be_ours = type(input) is Tensor and input.is_cpu and input.ndim == rank + 2
+        out = convolve(*arguments) if may_be_ours else None
+        return otherwise(*arguments) if out is None else out
+
+    return conv
