@@ -29,7 +29,7 @@ void SpreadTile(const BackwardJob& job, const PoolingBackwardArgs& args, const T
                 void* scratch);
 
 // The quick kernels: see fast_jobs.h.
-std::remove_pointer_t<QuickForward> PoolBlocks, PoolPixels, PoolRuns, PoolSliding;
+std::remove_pointer_t<QuickForward> PoolBlocks, PoolPixels, AverageRuns, MaximizeRuns, PoolSliding;
 std::remove_pointer_t<QuickBackward> ExpandBlocks, GatherPixels, GatherRows, FillRuns;
 
 // The first of these elements that is a NaN or -inf, or else their end.
@@ -42,7 +42,7 @@ void TurnToPlanes(const Turn& turn, size_t word, const void* pixels, void* plane
 struct PoolingKernels {
   decltype(&PoolTile) strips, forward;
   decltype(&ScatterTile) scatter, spread;
-  QuickForward blocks, pixels, runs, sliding;
+  QuickForward blocks, pixels, average_runs, maximize_runs, sliding;
   decltype(&PoolLines) lines;
   decltype(&PoolFlat) flat;
   decltype(&GatherFlat) gather_flat;

@@ -12,7 +12,7 @@ namespace plo::detail::cpu {
 
 inline constexpr int kMaxWindowRows = 256, kMaxBlockRows = 16;
 // For a gradient: the windows that read one position, and all those of a tile's columns.
-// Of a channels-last image that is averaged as one run.
+// Of a channels-last image that is pooled as one run.
 inline constexpr int kMaxRunChannels = 32;
 inline constexpr int kMaxGatheredWindows = 64, kMaxColumnReadings = 2048;
 // For a gradient by rows: a tile's size, a window's span along W, and the rows of windows that read

@@ -10,10 +10,10 @@ constexpr int64_t kChunkTaps = 32;
 
 const PoolingKernels& KernelsOn(Isa isa) { return KernelsFor<PoolingKernels>(isa); }
 
-std::optional<Decline> CheckGlobal(const PoolingProblem& p, int most_channels) {
+std::optional<Decline> CheckGlobal(const PoolingProblem& p) {
   if (!p.d.IsAbsent() || !p.h.IsAbsent() || !p.w.IsGlobal())
     return Decline("the window is not one whole plane");
-  if (p.inner > most_channels) return Decline("{} channels are last", p.inner);
+  if (p.inner > kMaxRunChannels) return Decline("{} channels are last", p.inner);
   return CheckFast(p);
 }
 
@@ -122,10 +122,11 @@ bool FitsStrips(const PoolingProblem& p) {
 }
 
 PlanOr<ForwardPlan> PlanGlobalForward(const PoolingProblem& p, Isa isa) {
-  if (auto decline = CheckGlobal(p, p.type == PoolingType::kAvg ? kMaxRunChannels : 1))
-    return *decline;
+  if (auto decline = CheckGlobal(p)) return *decline;
   if (p.w.input < LanesOf(isa)) return Decline("a plane does not fill a vector");
-  return PlanForward(JobFor(p), isa, KernelsOn(isa).runs, WholeOf(p, &Axis::output), false);
+  const QuickForward kernel =
+      p.type == PoolingType::kAvg ? KernelsOn(isa).average_runs : KernelsOn(isa).maximize_runs;
+  return PlanForward(JobFor(p), isa, kernel, WholeOf(p, &Axis::output), false);
 }
 
 PlanOr<ForwardPlan> PlanDisjointForward(const PoolingProblem& p, Isa isa) {
@@ -194,7 +195,7 @@ PlanOr<ForwardPlan> PlanNchwForward(const PoolingProblem& p, Isa isa) {
 }
 
 PlanOr<BackwardPlan> PlanGlobalBackward(const PoolingProblem& p, Isa isa) {
-  if (auto decline = CheckGlobal(p, kMaxRunChannels)) return *decline;
+  if (auto decline = CheckGlobal(p)) return *decline;
   if (p.type == PoolingType::kMax) return Decline("it takes only averages");
   const Tiling tiling = WholeOf(p, p.inner > 1 ? &Axis::input : &Axis::output);
   return PlanBackward(p, KernelsOn(isa).fill_runs, tiling, false);

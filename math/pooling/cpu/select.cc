@@ -1,6 +1,7 @@
 // Which path pools fastest on the CPU.
 
 #include <array>
+#include <numeric>
 
 #include "math/pooling/cpu/fast_plans.h"
 
@@ -20,8 +21,12 @@ const char* Never(const PoolingProblem& /*p*/, Isa /*isa*/) { return kNone; }
 const char* ToGlobalForward(const PoolingProblem& p, Isa isa) {
   if (p.inner == 1) return kNone;
   if (p.w.input < 64 * LanesOf(isa)) return "an image has few pixels";
-  return p.inner < 2 * LanesOf(isa) || CheckPixelsForward(p) ? kNone
-                                                             : "a pixel fills nhwc's vectors";
+  // Finding a winner's place takes a scalar search of some periods, each of whole pixels and
+  // vectors.
+  if (p.wants_index() && p.w.input * p.inner < 128 * std::lcm(p.inner, 4 * LanesOf(isa)))
+    return "an image is little more than what is searched for a winner";
+  if (p.inner < 2 * LanesOf(isa)) return kNone;
+  return p.type == PoolingType::kAvg && CheckPixelsForward(p) ? kNone : "a pixel fills the vectors";
 }
 
 const char* ToDisjoint(const PoolingProblem& p, Isa isa) {

@@ -159,8 +159,6 @@ def forcings(path, type, is_max):
     forward, backward = names.split()
     if forward == "disjoint" and layout == "last" and shape[1] > MOST_CHANNELS[_core.cpu_isa()]:
         forward = backward = "nhwc"
-    if forward == "global" and layout == "last" and is_max:
-        forward = "general"
     others = [name for name in kernels_on(type, CPU) if name.startswith("vector")]
     own = forward, "general" if backward in ("global", "lines") and is_max else backward
     return [own, *((name, name) for name in others)]

@@ -1,40 +1,13 @@
-// The quick path for global pooling: a window is one run of memory, or with few channels last, all
-// of an image's windows together are.
+// Global averages and their gradients; see runs.h.
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "math/pooling/cpu/entry_points.h"
-#include "math/pooling/cpu/fast_policies.h"
+#include "math/pooling/cpu/runs.h"
 
 namespace plo::detail::cpu {
 namespace {
-
-constexpr int kChains = 4;
-
-// Folds the run's vectors into one by `combine`, with `fill` past its end. A plain sum keeps up
-// with memory by itself, and prefetching only slows it.
-template <bool kPrefetch, typename T, typename F>
-PLO_INLINE FloatVector Fold(const Reader<T>& input, int64_t at, int64_t end, float fill,
-                            const F& combine) {
-  FloatVector chains[kChains];
-  Unrolled<kChains>([&](int u) PLO_LAMBDA { chains[u] = Broadcast<FloatVector>(fill); });
-  for (; at + kChains * kFloatLanes <= end; at += kChains * kFloatLanes) {
-    if constexpr (kPrefetch) PrefetchBlock<kChains, false>(input, at + kAhead);
-    Unrolled<kChains>([&](int u) PLO_LAMBDA {
-      chains[u] = combine(chains[u], input.ReadInside(at + u * kFloatLanes), u);
-    });
-  }
-  Unrolled<kChains>([&](int u) PLO_LAMBDA {
-    const int64_t left = end - at - u * kFloatLanes;
-    if (left <= 0) return;
-    if constexpr (kPrefetch) input.Prefetch(at + u * kFloatLanes + kAhead);
-    const IntVector real = Iota<IntVector>() < static_cast<int>(left);
-    chains[u] = combine(chains[u], real ? input.Read(at + u * kFloatLanes) : fill, u);
-  });
-  return combine(combine(chains[0], chains[1], 0), combine(chains[2], chains[3], 0), 0);
-}
 
 // The sums of kCount planes, each spread over the lanes whose number modulo kCount is its own.
 // sum_of(first) gives that for kLeaf planes.
@@ -97,12 +70,11 @@ void Average(const PoolingProblem& p, const PoolingForwardArgs& args, Range plan
   }
 }
 
-// A period is whole vectors and whole pixels, so each of its lanes keeps to one channel.
 template <typename T>
 void AveragePixels(const PoolingProblem& p, const PoolingForwardArgs& args, Range images) {
   constexpr int64_t kPeriodsOfStretch = 64 * kChains;
   const Reader<T> input(args.x, p.input_size());
-  const int64_t inner = p.inner, period = std::lcm(inner, int64_t{kChains} * kFloatLanes);
+  const int64_t inner = p.inner, period = PeriodOf(inner);
   const auto divisor =
       static_cast<double>(p.divisor_override != 0 ? p.divisor_override : p.w.input);
   std::array<float, kMaxRunChannels * kChains * kFloatLanes> lanes;
@@ -132,50 +104,6 @@ void AveragePixels(const PoolingProblem& p, const PoolingForwardArgs& args, Rang
   }
 }
 
-// Finds the largest value of each stretch, and then the first place of the best one.
-template <typename T>
-bool Maximum(const PoolingProblem& p, const PoolingForwardArgs& args, Range planes) {
-  constexpr int64_t kStretch = 8 * kChains * kFloatLanes;
-  const Reader<T> input(args.x, p.input_size());
-  const WinnerWriter winners(p, args);
-  const int64_t length = p.w.input;
-  FloatVector witnesses[kChains] = {};
-  bool has_winners = true;
-  const auto larger = [&](FloatVector best, FloatVector value, int chain) PLO_LAMBDA {
-    witnesses[chain] += value;
-    return Larger(value, best);
-  };
-  for (int64_t n = planes.begin; n < planes.end; ++n) {
-    float best = -INFINITY;
-    int64_t place = 0;
-    for (int64_t at = n * length, end = at + length; at < end; at += kStretch) {
-      const float value =
-          FoldLanes(Fold<true>(input, at, Min(at + kStretch, end), -INFINITY, larger),
-                    [](FloatVector a, FloatVector b) PLO_LAMBDA { return Larger(a, b); });
-      place = value > best ? at : place;
-      best = std::max(best, value);
-    }
-    if (best == -INFINITY) {
-      has_winners = false;
-      continue;
-    }
-    // Only a zero's bits depend on which of its equals comes first.
-    if (p.wants_index() || best == 0) {
-      IntVector found = input.Read(place) == best;
-      for (; !AnyLane(found); found = input.Read(place) == best) place += kFloatLanes;
-      place += FoldLanes(found ? Iota<IntVector>() : kFloatLanes,
-                         [](IntVector a, IntVector b) { return a < b ? a : b; });
-      best = static_cast<const T*>(args.x)[place];
-      winners.Write<true>(Broadcast<IntVector>(static_cast<int>(place - n * length)), IntVector{},
-                          n, 1);
-    }
-    static_cast<T*>(args.out)[n] = Narrow<T>(best);
-  }
-  const FloatVector witness = witnesses[0] + witnesses[1] + witnesses[2] + witnesses[3];
-  const bool has_nan = AnyLane(witness != witness);  // NOLINT(misc-redundant-expression)
-  return has_winners && !(p.propagate_nan && has_nan);
-}
-
 template <typename T>
 void FillPixels(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
                 float divisor) {
@@ -189,20 +117,14 @@ void FillPixels(const PoolingProblem& p, const PoolingBackwardArgs& args, const 
 
 }  // namespace
 
-bool PoolRuns(const QuickJob& job, const PoolingForwardArgs& args, const Tile& tile,
-              Shifts /*shifts*/, void* /*scratch*/) {
-  bool ordinary = true;
-  QuickTypes::TryVisit(job.problem.dtype, [&]<typename T>() {
-    if (job.problem.inner > 1) {
-      AveragePixels<T>(job.problem, args, tile.outer);
-    } else if (job.problem.type == PoolingType::kAvg) {
-      (job.problem.w.input <= 16 * kFloatLanes ? AverageShort<T> : Average<T>)(job.problem, args,
-                                                                               tile.outer);
-    } else {
-      ordinary = Maximum<T>(job.problem, args, tile.outer);
-    }
+bool AverageRuns(const QuickJob& job, const PoolingForwardArgs& args, const Tile& tile,
+                 Shifts /*shifts*/, void* /*scratch*/) {
+  const PoolingProblem& p = job.problem;
+  QuickTypes::TryVisit(p.dtype, [&]<typename T>() {
+    if (p.inner > 1) return AveragePixels<T>(p, args, tile.outer);
+    (p.w.input <= 16 * kFloatLanes ? AverageShort<T> : Average<T>)(p, args, tile.outer);
   });
-  return ordinary;
+  return true;
 }
 
 void FillRuns(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
