@@ -2,6 +2,7 @@
 // near the mean. A group whose sums show that it was not, or that a square left the range, is
 // measured again with care.
 
+#include "math/normalization/cpu/rows.h"
 #include "math/normalization/finish_lines.h"
 #include "math/normalization/frame.h"
 #include "math/normalization/pooled.h"
@@ -156,10 +157,9 @@ struct Recall {
   Statistic* statistics;
 };
 
-}  // namespace
-
-void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
-               const NormMoments& moments, Statistic* statistics, void* y, void* workspace) {
+void NormalizeBySweeps(Target target, const NormProblem& p, const NormInputs& inputs,
+                       const NormMoments& moments, Statistic* statistics, void* y,
+                       void* workspace) {
   const int64_t pieces = PiecesOf(target.device, p, MomentsPass::kInputs);
   Floats::Visit(p.dtype, [&]<typename T>() {
     const Forward<T> f{{p, Frames::For(p, inputs, statistics), pieces, workspace},
@@ -182,6 +182,33 @@ void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
     return SweepPooled(target, p, {inputs.x, workspace, inputs.winners, nullptr, y});
   Sweep(target, {p.view, p.dtype, {inputs.x, inputs.residual}, y, workspace, nullptr},
         ResultPass{ChainOf(p, inputs)});
+}
+
+// Sweeps take each run of rows that the quick kernel has left.
+void NormalizeShortRows(Target target, const NormProblem& p, const NormInputs& inputs,
+                        Statistic* statistics, void* y, void* workspace) {
+  cpu::NormalizeRows(p, inputs, statistics, y);
+  const size_t row_bytes = p.view.inner * SizeOf(p.dtype);
+  for (int64_t begin = 0, end = 0; begin < p.groups(); begin = end + 1) {
+    for (end = begin; end < p.groups() && statistics[end].unit == 0;) ++end;
+    if (end == begin) continue;
+    NormProblem part = p;
+    part.view.channels = end - begin;
+    NormInputs own = inputs;
+    own.x = static_cast<const std::byte*>(inputs.x) + begin * row_bytes;
+    NormalizeBySweeps(target, part, own, {}, statistics + begin,
+                      y == nullptr ? nullptr : static_cast<std::byte*>(y) + begin * row_bytes,
+                      workspace);
+  }
+}
+
+}  // namespace
+
+void Normalize(Target target, const NormProblem& p, const NormInputs& inputs,
+               const NormMoments& moments, Statistic* statistics, void* y, void* workspace) {
+  if (target.device == Device::kCPU && cpu::IsOfShortRows(p))
+    return NormalizeShortRows(target, p, inputs, statistics, y, workspace);
+  NormalizeBySweeps(target, p, inputs, moments, statistics, y, workspace);
 }
 
 void RecallStatistics(Target target, const NormProblem& p, const void* mean,

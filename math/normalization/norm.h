@@ -69,7 +69,7 @@ struct NormInputs {
   NormWinners winners;  // With pooling, the forward pass writes them for the backward one.
 };
 
-// Tensors with an entry for each group.
+// Tensors with an entry for each group. A problem of rows has none.
 struct NormMoments {
   const void *running_mean, *running_variance;    // Read if from_running.
   void *new_running_mean, *new_running_variance;  // Updated in place.

@@ -1,5 +1,6 @@
 // Normalization's backward pass. It computes the activation's input again, from x.
 
+#include "math/normalization/cpu/rows.h"
 #include "math/normalization/finish_lines.h"
 #include "math/normalization/frame.h"
 #include "math/normalization/pooled.h"
@@ -178,6 +179,8 @@ void Differentiate(Target target, const Backward<Real>& b, NormInputs inputs, co
 void NormalizeGrad(Target target, const NormProblem& p, const NormInputs& inputs,
                    const Statistic* statistics, const void* y_grad, const NormGradients& gradients,
                    void* workspace) {
+  if (target.device == Device::kCPU && cpu::IsOfShortRows(p))
+    return cpu::DifferentiateRows(p, inputs, statistics, y_grad, gradients, workspace);
   const int64_t pieces = PiecesOf(target.device, p, GradientSumsPass::kInputs);
   Floats::Visit(p.dtype, [&]<typename T>() {
     const Backward<Compute<T>> b{{p, Frames::For(p, inputs, statistics), pieces, workspace},

@@ -1,4 +1,5 @@
 #include "math/loops/sum_across.h"
+#include "math/normalization/cpu/rows.h"
 #include "math/normalization/frame.h"
 
 namespace plo::detail {
@@ -53,6 +54,8 @@ size_t NormProblem::TableSize(Device device) const {
 }
 
 size_t NormProblem::WorkspaceSize(Device device) const {
+  if (device == Device::kCPU && cpu::IsOfShortRows(*this))
+    return std::max(TableSize(device), cpu::WorkspaceOfRows(*this));
   const int64_t columns = by_position ? PiecesOfSums({view.channels, view.inner, 1}, 2) : 0;
   return TableSize(device) + columns * sizeof(double);
 }
