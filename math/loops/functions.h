@@ -3,9 +3,11 @@
 // Functions of float and double for a loop's body. On the CPU the standard ones are calls, which
 // keep a loop scalar; the float ones here vectorise, and are within 2 units in the last place.
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <tuple>
 
 #include "math/base/float16.h"
 #include "math/cpu/widest.h"
@@ -19,6 +21,14 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity(),
                        kNan = std::numeric_limits<float>::quiet_NaN();
 // The log of 2, of which small multiples of the first part are exact.
 inline constexpr float kLn2High = 0.693359375F, kLn2Low = -2.12194440e-4F;
+inline constexpr float kLog2E = 1.44269504F;
+// Adding this leaves the nearest integer in the lowest bits.
+inline constexpr float kIntegerRounder = 0x1.8p23F;
+// Beyond it, exp is infinite or 0.
+inline constexpr float kExpReach = 104;
+// A Polynomial for exp within half the log of 2 from 0.
+inline constexpr std::array kExpSeries = {
+    0.0013814555F, 0.00836873603F, 0.04166839F, 0.166665205F, 0.499999934F, 1.F, 1.F};
 
 // The coefficient of the highest power comes first.
 template <typename T, typename... Ts>
@@ -37,13 +47,10 @@ inline float Keeping(bool keeps, float value) {
 // exp(x) is fraction * 2^power, for x of up to a few hundred.
 struct Exponential {
   explicit Exponential(float x) {
-    // Adding this leaves the nearest integer in the lowest bits.
-    constexpr float kRounder = 0x1.8p23F;
-    const float rounded = Fused(x, 1.44269504F, kRounder), n = rounded - kRounder;
+    const float rounded = Fused(x, kLog2E, kIntegerRounder), n = rounded - kIntegerRounder;
     const float r = Fused(n, -kLn2Low, Fused(n, -kLn2High, x));
-    fraction = Polynomial(r, 0.0013814555F, 0.00836873603F, 0.04166839F, 0.166665205F, 0.499999934F,
-                          1.F, 1.F);
-    power = static_cast<int32_t>(BitCast<uint32_t>(rounded) - BitCast<uint32_t>(kRounder));
+    fraction = std::apply([r](auto... terms) { return Polynomial(r, terms...); }, kExpSeries);
+    power = static_cast<int32_t>(BitCast<uint32_t>(rounded) - BitCast<uint32_t>(kIntegerRounder));
   }
 
   // If the result is a normal number.
@@ -58,7 +65,7 @@ inline float Exp(float x) {
   // In two steps, so that subnormal results and infinity come out right. Computing an underflow is
   // slow, so a result of 0 is not computed.
   const int32_t half = parts.power >> 1;
-  const bool is_beyond = std::fabs(x) > 104;
+  const bool is_beyond = std::fabs(x) > kExpReach;
   const float result =
       parts.fraction * Keeping(!is_beyond, PowerOfTwo(half)) * PowerOfTwo(parts.power - half);
   return is_beyond ? Keeping(x > 0, kInfinity) : result;

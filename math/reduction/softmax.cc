@@ -12,6 +12,7 @@
 #include "math/loops/teams.h"
 #include "math/reduction/sharing.h"
 #include "math/reduction/softmax_passes.h"
+#include "math/reduction/softmax_rows.h"
 
 namespace plo::detail {
 namespace {
@@ -272,6 +273,12 @@ void Softmax([[maybe_unused]] Target target, const SoftmaxProblem& p, const Soft
 #if PLO_WITH_CUDA
   if (target.device == Device::kCUDA) return cuda::Softmax(target.stream, p, args);
 #endif
+  if (!p.is_log && !p.is_gradient && p.dtype != DType::kFloat64 && p.view.inner == 1 &&
+      p.view.length <= cpu::kLongestSoftmaxRow) {
+    const auto forward = cpu::KernelsFor<cpu::SoftmaxRowKernels>(cpu::UsableIsas().front()).forward;
+    return ParallelFor(p.view.outer, 2 * p.view.length,
+                       [&](int64_t begin, int64_t end) { forward(p, args, begin, end); });
+  }
   const auto run = [&]<typename Passes>(Passes /*passes*/) { RunOnCpu<Passes>(p, args); };
   p.dtype == DType::kFloat64 ? VisitPasses<double>(p, run) : VisitPasses<float>(p, run);
 }

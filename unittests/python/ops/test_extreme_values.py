@@ -230,6 +230,20 @@ def test_log_probabilities_and_their_gradients_near_certainty(place, dtype, clas
         assert_close(runner("softmax", place, x, {}, weights)()[1], slopes * np.exp(logs[:, 1:2]))
 
 
+@pytest.mark.parametrize("length", [3, 16, 37, 1025, 2048, 2049])
+def test_softmax_of_rows_from_certain_to_subnormal(place, length):
+    x = np.full((9, length), -np.inf, "float32")
+    x[:6, :3] = [[3, 3, -np.inf], [0, -95, -103], [0, -105, -3e38], [3e38, 0, -3e38], [np.inf, 0, 0], [0, np.nan, 0]]  # fmt: skip
+    x[6], x[6, -1] = -17, 0
+    x[7] = np.linspace(-80, 0, length)
+    with np.errstate(invalid="ignore"):
+        terms = np.exp(exact(x) - exact(x).max(1, keepdims=True))
+    expected = terms / terms.sum(1, keepdims=True)
+    (actual,) = runner("softmax", place, x, {})()
+    np.testing.assert_allclose(actual, expected, 1e-6, 2.0**-149)
+    np.testing.assert_array_equal(actual[2], expected[2].astype("float32"))
+
+
 def test_log_softmax_of_ties_and_infinities(place):
     x = np.float32([[3, 3, -np.inf], [-np.inf, 7, -np.inf], [np.inf, 0, 0], [0, np.nan, 0]])
     half, nan = np.log(np.float32(0.5)), [np.nan] * 3
