@@ -70,15 +70,26 @@ class QuickMax {
   // Given a sum of taps, in which a NaN sticks.
   PLO_INLINE void Witness(FloatVector sum) { witness_ += sum; }
 
+  // For a kernel that sees to them itself.
+  PLO_INLINE bool MayHoldNan(FloatVector sum) const {
+    return propagate_nan_ && AnyLane(sum != sum);  // NOLINT(misc-redundant-expression)
+  }
+
+  static PLO_INLINE void TakeNans(State& state, FloatVector value, int tap) {
+    const IntVector is_nan = value != value;  // NOLINT(misc-redundant-expression)
+    if constexpr (kIndex) state.tap = is_nan ? tap : state.tap;
+    state.value = is_nan ? value : state.value;
+  }
+
   PLO_INLINE void Write(const State& state, int64_t index, int count, IntVector origin,
                         FloatVector /*divisor*/) {
     Prefetch(out_, index + kAhead);
     Store(out_ + index, state.value, count);
     if constexpr (kIndex) {
       if (count == kFloatLanes) [[likely]] {
-        least_ = Smaller(least_, state.value);
+        least_ = Smaller(state.value, least_);
       } else {
-        least_ = Smaller(least_, Iota<IntVector>() < count ? state.value : 0);
+        least_ = Smaller(Iota<IntVector>() < count ? state.value : 0, least_);
       }
       winners_.Prefetch(index + kAhead);
       if (numbered_) {
@@ -119,6 +130,8 @@ class QuickAverage {
   static PLO_INLINE void Append(State& sum, FloatVector value, int /*tap*/ = 0) { sum += value; }
   static PLO_INLINE State Shifted(State sum, int /*taps*/) { return sum; }
   static PLO_INLINE void Witness(FloatVector /*sum*/) {}
+  static PLO_INLINE bool MayHoldNan(FloatVector /*sum*/) { return false; }
+  static PLO_INLINE void TakeNans(State& /*sum*/, FloatVector /*value*/, int /*tap*/) {}
   static PLO_INLINE bool Settle(int /*count*/ = 0) { return true; }
 
   PLO_INLINE void Write(State sum, int64_t index, int count, IntVector /*origin*/,

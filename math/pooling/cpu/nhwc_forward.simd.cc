@@ -85,7 +85,18 @@ template <typename Policy, bool kLong>
       left = chunk.count;
     }
     Unrolled<kCount - 1>([&](int u) PLO_LAMBDA { sums[0] += sums[u + 1]; });
-    policy.Witness(sums[0]);
+    return sums[0];
+  };
+  // The last NaN wins, and stays through later chunks. To search a long window for it afterwards,
+  // and redo it, would take as long again.
+  const auto after_nans = [&](State state, const Chunk& chunk, int64_t c) PLO_LAMBDA {
+    for (const TapRow* row = chunk.rows; row != chunk.rows_end; ++row) {
+      for (int i = 0; i < chunk.count; ++i) {
+        Policy::TakeNans(state, input.Read(row->at + chunk.at + i * step + c),
+                         row->tap + (chunk.tap + i) * labels.column);
+      }
+    }
+    return state;
   };
 
   std::array<TapRow, kMaxWindowRows> rows;
@@ -120,10 +131,14 @@ template <typename Policy, bool kLong>
           const auto pool = [&](const Chunk& chunk, bool first, bool last) PLO_LAMBDA {
             ForEachChannelBlock(channels, [&]<int kCount>(int64_t c, int lanes) PLO_LAMBDA {
               State states[kCount];
-              reduce(chunk, c, lanes, states);
+              const FloatVector sum = reduce(chunk, c, lanes, states);
+              if constexpr (!kLong) policy.Witness(sum);
+              const bool has_nans = kLong && policy.MayHoldNan(sum);
               State* total = totals + (kLong ? (c - channels.begin) / kFloatLanes : 0);
               Unrolled<kCount>([&](int u) PLO_LAMBDA {
                 if (!first) states[u] = Joined<Policy>(total[u], states[u]);
+                if (has_nans) [[unlikely]]
+                  states[u] = after_nans(states[u], chunk, c + u * kFloatLanes);
                 if (!last) {
                   total[u] = states[u];
                   return;

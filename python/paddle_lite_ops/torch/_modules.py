@@ -231,9 +231,9 @@ def _is_served(module: Any) -> bool:
 def accelerate(model: _Model, *, strict: bool = False) -> _Model:
     """Gives the model our pooling, resizing, padding, depthwise convolution and fused norms.
 
-    Each module stays the same object, of the same class, with its hooks and parameters. A depthwise
-    convolution or a norm decides at each call which library is the faster. What is exported,
-    traced or scripted from the model holds PyTorch's own operators.
+    On the CPU it also takes dense 3x3 convolutions. Each module stays the same object, of the same
+    class, with its hooks and parameters. A convolution or a norm decides at each call which library
+    is the faster. What is exported, traced or scripted from the model holds PyTorch's own operators.
 
     Args:
         model: It is changed in place, and returned.
