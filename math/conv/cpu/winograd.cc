@@ -81,7 +81,7 @@ void Activate(const ConvProblem& p, const ConvArgs& args, Range some, Range chan
 
 // For a filter that is packed already.
 PlanOr<ConvPlan> PlanPacked(const ConvProblem& p, Isa isa) {
-  const PlanOr<ConvPlan> direct = PlanPackedConv(p, isa);
+  PlanOr<ConvPlan> direct = PlanPackedConv(p, isa);
   if (!direct.plan()) return direct;
   const PackedJob job = PackedJobFor(p, isa);
   const int64_t quads = Quads(p).count(), groups = CeilDiv(quads, kProductRows);
@@ -145,7 +145,7 @@ PlanOr<ConvPlan> PlanPacking(const ConvProblem& given, Isa isa) {
   const bool mirrors = given.pass == ConvPass::kInput;
   ConvProblem p = mirrors ? Mirrored(given) : given;
   p.keeps_filter = true;
-  const PlanOr<ConvPlan> answer = PlanPacked(p, isa);
+  PlanOr<ConvPlan> answer = PlanPacked(p, isa);
   if (!answer.plan()) return answer;
   const PackedJob job = PackedJobFor(p, isa);
   const ConvStrides own = given.filter();
@@ -165,7 +165,7 @@ PlanOr<ConvPlan> PlanPacking(const ConvProblem& given, Isa isa) {
 }
 
 PlanOr<ConvPlan> PlanFilterGradient(const ConvProblem& p, Isa isa) {
-  const PlanOr<ConvPlan> direct = PlanGemmConv(p, isa);
+  PlanOr<ConvPlan> direct = PlanGemmConv(p, isa);
   if (!direct.plan()) return direct;
   const WinogradKernels kernels = KernelsFor<WinogradKernels>(isa);
   const int64_t quads = Quads(p).count(), threads = ThreadsFor(WorkOf(p));

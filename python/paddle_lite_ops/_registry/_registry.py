@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -100,6 +101,13 @@ def kernels(type: str) -> list[Kernel]:
     return found
 
 
+class _Forcing(threading.local):
+    blocks = 0  # Of use_kernel, that this thread is within.
+
+
+forcing = _Forcing()
+
+
 @contextmanager
 def use_kernel(name: str, op: str | None = None) -> Iterator[None]:
     """Forces the kernel of this name, on this thread, in one op or in all that have one.
@@ -110,9 +118,11 @@ def use_kernel(name: str, op: str | None = None) -> Iterator[None]:
         require_text(name, "use_kernel: name"),
         "" if op is None else require_text(op, "use_kernel: op"),
     )
+    forcing.blocks += 1
     try:
         yield
     finally:
+        forcing.blocks -= 1
         _core.pop_kernel()
 
 

@@ -16,8 +16,10 @@ from torch.nn.utils import parametrizations, prune
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
+import paddle_lite_ops as plo
 from harness import kernels_run
 from paddle_lite_ops.torch import accelerate
+from paddle_lite_ops.torch._memory import is_channels_last
 from paddle_lite_ops.torch._takeover import _dense
 
 LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -52,7 +54,10 @@ def is_ours(model, x, work=gradients, prepare=lambda model: model):
     for actual, expected in zip(found, work(prepare(model), x), strict=True):
         scale = float(expected.detach().abs().max())
         torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5 * scale)
-    assert found[0].stride() == work(model, x)[0].stride()
+        assert (actual.is_contiguous(), is_channels_last(actual)) == (
+            expected.is_contiguous(),
+            is_channels_last(expected),
+        )
     kernels = [kernel for op, kernel in ran if op.startswith("conv")]
     assert all("winograd" in kernel for kernel in kernels)
     return bool(kernels)
@@ -60,9 +65,9 @@ def is_ours(model, x, work=gradients, prepare=lambda model: model):
 
 @pytest.mark.parametrize("images_last", [False, True])
 @pytest.mark.parametrize("filter_last", [False, True])
-@pytest.mark.parametrize("rank", [2, 3])
-def test_either_memory_order(rank, images_last, filter_last):
-    model, x = layer(rank, padding=1), images(rank)
+@pytest.mark.parametrize(("rank", "batch"), [(2, 2), (3, 2), (3, 1)])
+def test_either_memory_order(rank, batch, images_last, filter_last):
+    model, x = layer(rank, padding=1), images(rank)[:batch]
     model = model.to(memory_format=LAST[x.ndim]) if filter_last else model
     assert is_ours(model, x.to(memory_format=LAST[x.ndim]) if images_last else x)
 
@@ -207,3 +212,16 @@ def test_errors_are_pytorchs(x, bias):
             model(x)
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
+
+
+def test_an_option_that_pytorch_refuses():
+    with pytest.raises(TypeError, match="conv2d"):
+        accelerate(layer(padding=True))(images())
+
+
+@pytest.mark.parametrize("forced", [("reference", "conv2d"), ("depthwise_baseline", None)])
+def test_a_forced_kernel_leaves_it_to_pytorch_for_that_while(forced):
+    _dense._is_winograds.cache_clear()
+    with plo.use_kernel(*forced):
+        assert not is_ours(layer(), images())
+    assert is_ours(layer(), images())

@@ -8,15 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._registry._registry import forcing
 from .. import _autocast
 from .._admission import Refusal, admit
 from .._arguments import Sizes, per_axis
 from .._inference import present_sizes
-from .._memory import Outline, is_channels_last
+from .._memory import Outline, dense, is_channels_last
 from .._notes import note
+from .._operator import records_gradient
 from .._ops._convolution import convolution, forward_call
 from .._storage import MissingMemory
-from .._strides import convolves_to_row_major, row_major
+from .._strides import convolves_to_row_major
 from ._pending import is_ordinary, is_watched
 
 # Below so many products for an input as large as the result, our call's cost outweighs the gain.
@@ -40,6 +42,13 @@ def suits(weight: Any) -> bool:
     return weight.ndim in (4, 5) and present_sizes(weight.shape[-2:]) == (3, 3)
 
 
+def _is_usual(option: Any) -> bool:
+    """PyTorch refuses some values that we would take for integers, such as True."""
+    if isinstance(option, list | tuple):
+        return all(type(each) is int for each in option)
+    return type(option) in (int, str)
+
+
 def geometry_if_ours(
     input: Any,
     weight: Any,
@@ -52,7 +61,7 @@ def geometry_if_ours(
     """For the arguments of conv2d or conv3d. It adds no guard to a graph: either choice is right."""
     if type(groups) is not int or groups != 1 or not suits(weight):
         return None
-    if _autocast.autocast_dtype(weight.device) is not None:
+    if forcing.blocks or _autocast.autocast_dtype(weight.device) is not None:
         return None
     window = present_sizes(weight.shape)
     rank, tensors = weight.ndim - 2, (input, weight) if bias is None else (input, weight, bias)
@@ -64,6 +73,8 @@ def geometry_if_ours(
         if math.prod(shape) * math.prod(window) < FEWEST_PRODUCTS * window[1]:
             return None
         if not all(tensor.is_cpu for tensor in tensors) or len(shape) != rank + 2:
+            return None
+        if not all(map(_is_usual, (stride, padding, dilation))):
             return None
         if bias is not None and present_sizes(bias.shape) != window[:1]:
             return None
@@ -80,9 +91,11 @@ def geometry_if_ours(
 def run(geometry: Geometry, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     note(f"3x3 conv{input.ndim - 2}d")
     last = is_channels_last(input) or is_channels_last(weight)
+    last = last and not convolves_to_row_major(input, weight, geometry[0], geometry[2], groups=1)
+    # PyTorch gives the filter's gradient that order too, and we give it the filter's.
+    if records_gradient((weight,)):
+        weight = dense(weight, last)
     out: Tensor = convolution(input, weight, bias, last, geometry)
-    if last and convolves_to_row_major(input, weight, geometry[0], geometry[2], groups=1):
-        return row_major(out)
     return out
 
 
