@@ -42,6 +42,10 @@ def suits(weight: Any) -> bool:
     return weight.ndim in (4, 5) and present_sizes(weight.shape[-2:]) == (3, 3)
 
 
+def _is_small(shape: Sizes, filter: Sizes) -> bool:
+    return len(filter) < 2 or math.prod(shape) * math.prod(filter) < FEWEST_PRODUCTS * filter[1]
+
+
 def _is_usual(option: Any) -> bool:
     """PyTorch refuses some values that we would take for integers, such as True."""
     if isinstance(option, list | tuple):
@@ -70,7 +74,7 @@ def geometry_if_ours(
         for tensor in tensors:
             admit(tensor, "input", _FLOAT32)
         shape = present_sizes(input.shape)
-        if math.prod(shape) * math.prod(window) < FEWEST_PRODUCTS * window[1]:
+        if _is_small(shape, window):
             return None
         if not all(tensor.is_cpu for tensor in tensors) or len(shape) != rank + 2:
             return None
@@ -101,9 +105,9 @@ def run(geometry: Geometry, input: Tensor, weight: Tensor, bias: Tensor | None =
 
 def convolve(input: Any, weight: Any, bias: Any, *options: Any) -> Tensor | None:
     """In eager mode; None if the call is PyTorch's."""
-    if not (is_ordinary(weight) and suits(weight) and is_ordinary(input)):
+    if not (is_ordinary(input) and is_ordinary(weight)) or _is_small(input.shape, weight.shape):
         return None
-    if bias is not None and not is_ordinary(bias):
+    if not suits(weight) or (bias is not None and not is_ordinary(bias)):
         return None
     geometry = None if is_watched() else geometry_if_ours(input, weight, bias, *options)
     return geometry and run(geometry, input, weight, bias)
