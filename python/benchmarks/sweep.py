@@ -73,7 +73,7 @@ def measure(case: Case, rate: float | None) -> Row:
             runs["nan"] = ours(case, spoilt, upstream)
         times = time_interleaved(runs, rounds=3)
     else:
-        times = {name: time_on_gpu(each, 1, 3) for name, each in runs.items()}
+        times = {name: time_on_gpu(each, replays=3) for name, each in runs.items()}
         row["floor"] = case.floor_bytes(x.numel(), upstream.numel(), x.itemsize) / rate
     # The two passes choose apart, so what each could save adds up. Noise must not take it to 0.
     gains: dict[str, float] = {}

@@ -166,7 +166,7 @@ class TorchCall {
     std::optional<detail::BareKernel> kernel = detail::BareKernel::Of(plan, feeds.size(), writes_);
     if (!kernel) return nullptr;
     return std::make_shared<RepeatedCall>(torch_, std::move(*kernel), *plan, prepared.written,
-                                          given.prefer_channels_last);
+                                          given.prefer_channels_last, given.place);
   }
 
   py::object Execute(std::shared_ptr<Prepared> prepared, const detail::PlanKey& key,

@@ -8,7 +8,7 @@ namespace plo::python {
 
 RepeatedCall::RepeatedCall(const TorchLibrary& torch, detail::BareKernel kernel,
                            const detail::ExecutionPlan& plan, const std::vector<bool>& written,
-                           bool prefer_channels_last)
+                           bool prefer_channels_last, Place place)
     : torch_(torch), kernel_(std::move(kernel)) {
   size_t fetch = 0;
   for (const bool is_written : written) {
@@ -18,7 +18,7 @@ RepeatedCall::RepeatedCall(const TorchLibrary& torch, detail::BareKernel kernel,
           torch.OrderFor(plan.values[plan.fetches[fetch]].info, prefer_channels_last));
     fetch += is_written;
   }
-  if (plan.arena_size != 0) orders_.push_back(torch.OrderFor(plan.arena_size));
+  if (plan.arena_size != 0 && place.is_cuda()) orders_.push_back(torch.OrderFor(plan.arena_size));
 }
 
 py::object RepeatedCall::Run(std::vector<void*> memory, Place place) const {
@@ -39,6 +39,12 @@ py::object RepeatedCall::Run(std::vector<void*> memory, Place place) const {
   }
   {
     const WithoutGil without_gil;
+    // PyTorch keeps no host memory for reuse, and fresh pages are slow.
+    std::shared_ptr<void> arena;
+    if (plan->arena_size != 0 && !place.is_cuda()) {
+      arena = RunContext{place}.Allocate(plan->arena_size);
+      memory.push_back(arena.get());
+    }
     kernel_.Run(plan, memory, place, stream);
   }
   py::list results(is_new_.size());

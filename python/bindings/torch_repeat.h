@@ -13,7 +13,7 @@ class RepeatedCall {
   // `written` has an entry for each result, and is true for the plan's fetches.
   RepeatedCall(const TorchLibrary& torch, detail::BareKernel kernel,
                const detail::ExecutionPlan& plan, const std::vector<bool>& written,
-               bool prefer_channels_last);
+               bool prefer_channels_last, Place place);
 
   bool expired() const { return kernel_.plan() == nullptr; }
 
@@ -24,7 +24,7 @@ class RepeatedCall {
  private:
   const TorchLibrary& torch_;
   detail::BareKernel kernel_;
-  std::vector<TorchLibrary::Order> orders_;  // The new results, and then the arena.
+  std::vector<TorchLibrary::Order> orders_;  // The new results, and then a GPU's arena.
   std::vector<bool> is_new_;                 // By result.
 };
 

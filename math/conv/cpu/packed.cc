@@ -72,6 +72,24 @@ void ListChunks(PackedJob& job, int64_t lanes) {
   }
 }
 
+// A square of 4 x 4.
+void TransposeFour(const float* from, int64_t from_row, float* to, int64_t to_row) {
+  using Four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
+  const auto row = [&](int i) -> Four {
+    return *reinterpret_cast<const Four*>(from + i * from_row);
+  };
+  const auto low = [](Four a, Four b) -> Four { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto high = [](Four a, Four b) -> Four {
+    return __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  };
+  const Four a = low(row(0), row(2)), b = low(row(1), row(3)), c = high(row(0), row(2)),
+             d = high(row(1), row(3));
+  *reinterpret_cast<Four*>(to) = low(a, b);
+  *reinterpret_cast<Four*>(to + to_row) = high(a, b);
+  *reinterpret_cast<Four*>(to + 2 * to_row) = low(c, d);
+  *reinterpret_cast<Four*>(to + 3 * to_row) = high(c, d);
+}
+
 std::shared_ptr<const InputForm> FormOf(const PackedJob& job) {
   const auto pack = [job](const void* from, void* to, Stream) {
     PackFilter(job, job.problem.filter(), static_cast<const float*>(from), static_cast<float*>(to));
@@ -117,25 +135,28 @@ void PackFilter(const PackedJob& job, ConvStrides strides, const float* filter, 
   // So many inputs at a time are a cache line of a channels-last filter, and few of a packed one.
   constexpr int64_t kInputs = 16;
   const int64_t inputs = job.problem.inputs, taps = job.problem.taps();
-  const int64_t count = std::ssize(job.blocks);
-  ForEachIndex(count, job.filter_size / count, [&](int64_t b) {
-    const PackedJob::Block& block = job.blocks[b];
-    const int64_t width = block.vectors * job.lanes;
-    if (block.outputs < width) std::fill_n(packed + block.weights, taps * inputs * width, 0.0F);
-    for (int64_t first = 0; first < inputs; first += kInputs) {
-      const int64_t rows = Min(inputs - first, kInputs);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const float* from = filter + strides.At(block.output, first, tap);
-        float* to = packed + block.weights + (tap * inputs + first) * width;
-        if (strides.row == 1) {
-          for (int64_t row = 0; row < rows; ++row)
-            std::copy_n(from + row * strides.channel, block.outputs, to + row * width);
-          continue;
-        }
-        for (int64_t i = 0; i < block.outputs; ++i) {
-          for (int64_t row = 0; row < rows; ++row)
-            to[row * width + i] = from[i * strides.row + row * strides.channel];
-        }
+  const int64_t pieces = CeilDiv(inputs, kInputs), count = std::ssize(job.blocks) * pieces;
+  ForEachIndex(count, job.filter_size / count, [&](int64_t index) {
+    const PackedJob::Block& block = job.blocks[index / pieces];
+    const int64_t width = block.vectors * job.lanes, first = index % pieces * kInputs;
+    const int64_t rows = Min(inputs - first, kInputs);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const float* from = filter + strides.At(block.output, first, tap);
+      float* to = packed + block.weights + (tap * inputs + first) * width;
+      if (block.outputs < width) std::fill_n(to, rows * width, 0.0F);
+      if (strides.row == 1) {
+        for (int64_t row = 0; row < rows; ++row)
+          std::copy_n(from + row * strides.channel, block.outputs, to + row * width);
+        continue;
+      }
+      int64_t i = 0;
+      for (; strides.channel == 1 && rows == kInputs && i + 4 <= block.outputs; i += 4) {
+        for (int64_t row = 0; row < kInputs; row += 4)
+          TransposeFour(from + i * strides.row + row, strides.row, to + row * width + i, width);
+      }
+      for (; i < block.outputs; ++i) {
+        for (int64_t row = 0; row < rows; ++row)
+          to[row * width + i] = from[i * strides.row + row * strides.channel];
       }
     }
   });

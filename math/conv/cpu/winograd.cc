@@ -13,9 +13,12 @@ namespace plo::detail::cpu {
 namespace {
 
 constexpr int64_t kLine = 16;  // In floats.
-// Of x or y: so many quads repay making the weights' terms. One term of a chunk's weights, in
-// floats, stays in the L1 cache.
-constexpr int64_t kGroupsOfTask = 8, kTermWeights = 4 << 10, kChunkInputs = 128;
+// Of x or y: so many quads repay making the weights' terms, and so many outputs the inputs'. One
+// term of a chunk's weights, in floats, stays in the L1 cache.
+constexpr int64_t kGroupsOfTask = 12, kOutputsOfTask = 128, kTermWeights = 4 << 10,
+                  kChunkInputs = 128;
+// Up to so many floats in a term, the weights stay in the L2 cache from one small task to the next.
+constexpr int64_t kKeptWeights = 16 << 10, kGroupsWithKeptWeights = 4;
 // Of the filter's gradient: a part repays making the terms of x and y, which come so many at a
 // time.
 constexpr int64_t kOutputsOfPart = 64, kInputsOfPart = 128, kQuadsOfStep = 64;
@@ -79,6 +82,29 @@ void Activate(const ConvProblem& p, const ConvArgs& args, Range some, Range chan
   }
 }
 
+// The most that a task takes, and the floats that it keeps of each term.
+struct TaskSize {
+  TaskSize(const PackedJob& job, int64_t own_groups, int64_t own_blocks) {
+    const int64_t vectors = job.problem.d.ksize * CeilDiv(job.problem.inputs, job.lanes);
+    chunk = EvenPiece(vectors, Min(kChunkInputs, kTermWeights / job.widest) / job.lanes);
+    const int64_t chunks = CeilDiv(vectors, chunk), chunk_weights = chunk * job.lanes * job.widest;
+    // Sums wait for the later chunks.
+    blocks = chunks == 1 ? own_blocks : EvenPiece(own_blocks, kOutputsOfTask / job.widest);
+    keeps_weights = own_groups > kGroupsOfTask && chunks * blocks * chunk_weights <= kKeptWeights;
+    groups = EvenPiece(own_groups, keeps_weights ? kGroupsWithKeptWeights : kGroupsOfTask);
+    const int64_t block_sums = groups * kProductRows * job.widest;
+    next_weights = keeps_weights ? chunk_weights : 0;
+    next_sums = chunks > 1 ? block_sums : 0;
+    inputs = groups * kProductRows * chunk * job.lanes;
+    weights = (chunks * blocks - 1) * next_weights + chunk_weights;
+    sums = (blocks - 1) * next_sums + block_sums;
+  }
+
+  int64_t groups, blocks, chunk;
+  bool keeps_weights;
+  int64_t inputs, weights, sums, next_weights, next_sums;
+};
+
 // For a filter that is packed already.
 PlanOr<ConvPlan> PlanPacked(const ConvProblem& p, Isa isa) {
   PlanOr<ConvPlan> direct = PlanPackedConv(p, isa);
@@ -86,15 +112,12 @@ PlanOr<ConvPlan> PlanPacked(const ConvProblem& p, Isa isa) {
   const PackedJob job = PackedJobFor(p, isa);
   const int64_t quads = Quads(p).count(), groups = CeilDiv(quads, kProductRows);
   const Shares shares = ShareOut(job, groups, ThreadsFor(WorkOf(p)));
-  const int64_t vectors = p.d.ksize * CeilDiv(p.inputs, job.lanes);
-  const int64_t chunk =
-      EvenPiece(vectors, Min(kChunkInputs, kTermWeights / job.widest) / job.lanes);
-  const int64_t most_groups = Min(kGroupsOfTask, CeilDiv(groups, shares.of_tiles));
+  const TaskSize size(job, CeilDiv(groups, shares.of_tiles),
+                      CeilDiv(std::ssize(job.blocks), shares.of_blocks));
 
   WorkspaceLayout layout;
-  const TermsPart inputs(layout, most_groups * kProductRows * vectors * job.lanes),
-      weights(layout, chunk * job.lanes * job.widest),
-      sums(layout, most_groups * kProductRows * job.widest);
+  const TermsPart inputs(layout, size.inputs), weights(layout, size.weights),
+      sums(layout, size.sums);
   const int64_t zero_count = Max(p.inputs, p.outputs);
   const auto zeros = layout.Add(zero_count * sizeof(float));
 
@@ -105,19 +128,23 @@ PlanOr<ConvPlan> PlanPacked(const ConvProblem& p, Isa isa) {
     std::fill_n(zeros.In<float>(memory), zero_count, 0.0F);
     const Range rows = PartOf(groups, share / shares.of_blocks, shares.of_tiles);
     const Range blocks = PartOf(std::ssize(job.blocks), share % shares.of_blocks, shares.of_blocks);
-    const PackedJob::Block& last = job.blocks[blocks.end - 1];
-    const int64_t step = EvenPiece(rows.size(), most_groups) * kProductRows;
-    const int64_t end = Min(rows.end * kProductRows, quads);
-    for (int64_t first = rows.begin * kProductRows; first < end; first += step) {
-      const Range some{first, Min(first + step, end)};
-      if (!convolve(
-              job, args,
-              {some, blocks, Min(end - some.end, step), chunk, activates ? Bounds() : p.bounds,
-               inputs.In(memory), weights.In(memory), sums.In(memory), zeros.In<float>(memory)})) {
-        return false;
+    const int64_t step = EvenPiece(rows.size(), size.groups) * kProductRows;
+    const int64_t begin = rows.begin * kProductRows, end = Min(rows.end * kProductRows, quads);
+    for (int64_t block = blocks.begin; block < blocks.end; block += size.blocks) {
+      const Range own{block, Min(block + size.blocks, blocks.end)};
+      const PackedJob::Block& last = job.blocks[own.end - 1];
+      for (int64_t first = begin; first < end; first += step) {
+        const Range some{first, Min(first + step, end)};
+        if (!convolve(
+                job, args,
+                {some, own, Min(end - some.end, step), size.chunk, activates ? Bounds() : p.bounds,
+                 inputs.In(memory), weights.In(memory), sums.In(memory), size.next_weights,
+                 size.next_sums, size.keeps_weights && first > begin, zeros.In<float>(memory)})) {
+          return false;
+        }
+        if (activates)
+          Activate(p, args, some, {job.blocks[block].output, last.output + last.outputs});
       }
-      if (activates)
-        Activate(p, args, some, {job.blocks[blocks.begin].output, last.output + last.outputs});
     }
     return true;
   };

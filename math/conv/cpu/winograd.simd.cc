@@ -25,39 +25,50 @@ class Convolver {
         vectors_(p_.d.ksize * vectors_of_slab_) {}
 
   bool Run() {
-    TransformInputs();
     PrefetchInputs();
-    for (int64_t b = task_.blocks.begin; b < task_.blocks.end; ++b) {
-      const Block& block = job_.blocks[b];
-      VisitVectors(block.vectors, [&]<int kVectors>() {
-        for (int64_t first = 0; first < vectors_; first += task_.chunk) {
-          const Range chunk{first, Min(first + task_.chunk, vectors_)};
-          TransformWeights<kVectors>(block, chunk);
-          if (chunk.end < vectors_) {
-            PrefetchWeights(block, chunk.end);
-          } else if (b + 1 < task_.blocks.end) {
-            PrefetchWeights(job_.blocks[b + 1], 0);
+    const Range blocks = task_.blocks;
+    Terms weights = task_.weights;
+    for (int64_t first = 0; first < vectors_; first += task_.chunk) {
+      const Range chunk{first, Min(first + task_.chunk, vectors_)};
+      TransformInputs(chunk);
+      Terms sums = task_.sums;
+      for (int64_t b = blocks.begin; b < blocks.end; ++b) {
+        const Block& block = job_.blocks[b];
+        VisitVectors(block.vectors, [&]<int kVectors>() {
+          if (!task_.has_weights) {
+            TransformWeights<kVectors>(block, chunk, weights);
+            if (b + 1 < blocks.end) {
+              PrefetchWeights(job_.blocks[b + 1], first);
+            } else if (chunk.end < vectors_) {
+              PrefetchWeights(job_.blocks[blocks.begin], chunk.end);
+            }
           }
-          Multiply<kVectors>(chunk);
-        }
-      });
-      WriteResults(block);
+          Multiply<kVectors>(chunk, weights, sums);
+        });
+        if (chunk.end == vectors_) WriteResults(block, sums);
+        weights.data += task_.next_weights;
+        sums.data += task_.next_sums;
+      }
     }
     return witness_.AreAllFinite();
   }
 
  private:
-  [[gnu::noinline]] void TransformInputs() const {
-    const int64_t count = task_.quads.size(), inputs = p_.inputs, pitch = task_.inputs.pitch;
-    Quads::Quad quad = quads_[task_.quads.begin];
-    for (int64_t i = 0; i < RoundUp(count, 2); ++i, quads_.Advance(quad)) {
-      float* to = task_.inputs.data +
-                  (i / kProductRows * vectors_ * kProductRows + i % kProductRows) * kWidth;
-      for (int64_t slab = 0; slab < p_.d.ksize; ++slab) {
+  [[gnu::noinline]] void TransformInputs(Range chunk) const {
+    const int64_t count = task_.quads.size(), pitch = task_.inputs.pitch;
+    for (int64_t slab = chunk.begin / vectors_of_slab_; slab * vectors_of_slab_ < chunk.end;
+         ++slab) {
+      const int64_t before = slab * vectors_of_slab_, first = Max(chunk.begin, before);
+      const int64_t begin = (first - before) * kWidth,
+                    end = Min((chunk.end - before) * kWidth, p_.inputs);
+      Quads::Quad quad = quads_[task_.quads.begin];
+      for (int64_t i = 0; i < RoundUp(count, 2); ++i, quads_.Advance(quad)) {
+        const int64_t vector = i / kProductRows * chunk.size() + first - chunk.begin;
+        float* to = task_.inputs.data + (vector * kProductRows + i % kProductRows) * kWidth;
         const QuadInputs pixels =
             i < count ? QuadInputs(p_, args_.x, task_.zeros, quad, slab) : QuadInputs(task_.zeros);
-        for (int64_t c = 0; c < inputs; c += kWidth, to += kProductRows * kWidth)
-          pixels.Transform(c, static_cast<int>(Min(inputs - c, kWidth)), to, pitch);
+        for (int64_t c = begin; c < end; c += kWidth, to += kProductRows * kWidth)
+          pixels.Transform(c, static_cast<int>(Min(end - c, kWidth)), to, pitch);
       }
     }
   }
@@ -76,10 +87,10 @@ class Convolver {
   }
 
   template <int kVectors>
-  [[gnu::noinline]] void TransformWeights(const Block& block, Range chunk) const {
+  [[gnu::noinline]] void TransformWeights(const Block& block, Range chunk, Terms terms) const {
     constexpr int kRow = kVectors * kWidth;
-    const int64_t pitch = task_.weights.pitch, tap = p_.inputs * kRow;
-    float* to = task_.weights.data;
+    const int64_t pitch = terms.pitch, tap = p_.inputs * kRow;
+    float* to = terms.data;
     for (int64_t vector = chunk.begin; vector < chunk.end; ++vector, to += kWidth * kRow) {
       const float* const from = WeightsOf(block, vector);
       const int64_t real = Min(p_.inputs - vector % vectors_of_slab_ * kWidth, kWidth) * kRow;
@@ -131,14 +142,14 @@ class Convolver {
   }
 
   template <int kVectors>
-  [[gnu::noinline]] void Multiply(Range chunk) {
+  [[gnu::noinline]] void Multiply(Range chunk, Terms all_weights, Terms sums) {
     constexpr int kRow = kVectors * kWidth;
     const int64_t count = chunk.size();
     for (int term = 0; term < kTerms; ++term) {
       ForEachRowGroup(task_.quads.size(), [&]<int kRows>(int64_t first) PLO_LAMBDA {
-        const float* inputs = task_.inputs.data + term * task_.inputs.pitch +
-                              (first * vectors_ + chunk.begin * kProductRows) * kWidth;
-        const float* weights = task_.weights.data + term * task_.weights.pitch;
+        const float* inputs =
+            task_.inputs.data + term * task_.inputs.pitch + first * count * kWidth;
+        const float* weights = all_weights.data + term * all_weights.pitch;
         const float* ahead = upcoming_.Take(count * kWidth / kStepsOfPrefetch);
         int64_t line = 0;
         const int64_t step = ahead == nullptr ? 0 : kLineFloats;
@@ -154,8 +165,7 @@ class Convolver {
             });
           }
         }
-        products.Write(task_.sums.data + term * task_.sums.pitch + first * kRow, kRow,
-                       chunk.begin > 0);
+        products.Write(sums.data + term * sums.pitch + first * kRow, kRow, chunk.begin > 0);
       });
     }
   }
@@ -165,15 +175,15 @@ class Convolver {
     return output == 0 ? term(0) + (term(1) + term(2)) : (term(1) - term(2)) - term(3);
   }
 
-  [[gnu::noinline]] void WriteResults(const Block& block) {
+  [[gnu::noinline]] void WriteResults(const Block& block, Terms terms) {
     const auto low = Broadcast<FloatVector>(Narrow<float>(task_.bounds.low)),
                high = Broadcast<FloatVector>(Narrow<float>(task_.bounds.high));
     const auto* const bias = p_.bias ? static_cast<const float*>(args_.bias) : task_.zeros;
     const auto* const residual = p_.residual ? static_cast<const float*>(args_.residual) : nullptr;
     auto* const y = static_cast<float*>(args_.result);
-    const int64_t pitch = task_.sums.pitch, y_pitch = args_.result_pitch, outputs = p_.outputs;
+    const int64_t pitch = terms.pitch, y_pitch = args_.result_pitch, outputs = p_.outputs;
     const int64_t begin = block.output, end = begin + block.outputs;
-    const float* sums = task_.sums.data;
+    const float* sums = terms.data;
     FiniteWitness witness = witness_;
     const Quads quads = quads_;
     Quads::Quad quad = quads[task_.quads.begin];

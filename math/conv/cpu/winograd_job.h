@@ -79,11 +79,14 @@ struct Terms {
 struct WinogradTask {
   Range quads, blocks;
   int64_t next_quads;  // So many that follow are worth prefetching for.
-  int64_t chunk;       // The vectors of inputs whose weights become terms at a time.
+  int64_t chunk;       // The vectors of inputs that become terms at a time, as their weights do.
   Bounds bounds;
-  Terms inputs;   // [quad / kProductRows][vector][quad % kProductRows][lane]
+  Terms inputs;   // [quad / kProductRows][vector of a chunk][quad % kProductRows][lane]
   Terms weights;  // [input of a chunk][output of a block]
   Terms sums;     // [quad][output of a block]
+  // The floats to the next block's; 0 if it overwrites them.
+  int64_t next_weights, next_sums;
+  bool has_weights;  // An earlier task has left the terms of them all.
   const float* zeros;
 };
 

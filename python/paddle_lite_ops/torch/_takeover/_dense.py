@@ -17,6 +17,7 @@ from .._memory import Outline, dense, is_channels_last
 from .._notes import note
 from .._operator import records_gradient
 from .._ops._convolution import convolution, forward_call
+from .._signatures import remember, signature
 from .._storage import MissingMemory
 from .._strides import convolves_to_row_major
 from ._pending import is_ordinary, is_watched
@@ -25,6 +26,7 @@ from ._pending import is_ordinary, is_watched
 FEWEST_PRODUCTS = 1 << 25
 _FLOAT32 = frozenset([torch.float32])
 Geometry = tuple[Any, ...]
+_known: dict[Any, tuple[Any, ...]] = {}
 
 
 @lru_cache(maxsize=4096)
@@ -92,10 +94,15 @@ def geometry_if_ours(
         return None
 
 
-def run(geometry: Geometry, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    note(f"3x3 conv{input.ndim - 2}d")
+def _gives_channels_last(geometry: Geometry, input: Tensor, weight: Tensor) -> bool:
     last = is_channels_last(input) or is_channels_last(weight)
-    last = last and not convolves_to_row_major(input, weight, geometry[0], geometry[2], groups=1)
+    return last and not convolves_to_row_major(input, weight, geometry[0], geometry[2], groups=1)
+
+
+def _run(
+    geometry: Geometry, last: bool, input: Tensor, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    note(f"3x3 conv{input.ndim - 2}d")
     # PyTorch gives the filter's gradient that order too, and we give it the filter's.
     if records_gradient((weight,)):
         weight = dense(weight, last)
@@ -103,14 +110,27 @@ def run(geometry: Geometry, input: Tensor, weight: Tensor, bias: Tensor | None =
     return out
 
 
+def run(geometry: Geometry, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _run(geometry, _gives_channels_last(geometry, input, weight), input, weight, bias)
+
+
+def _decide(input: Any, weight: Any, bias: Any, *options: Any) -> tuple[Any, ...]:
+    """The geometry and the result's order; nothing if the call is PyTorch's."""
+    if not all(is_ordinary(each) for each in (input, weight, *([] if bias is None else [bias]))):
+        return ()
+    geometry = None if is_watched() else geometry_if_ours(input, weight, bias, *options)
+    return (geometry, _gives_channels_last(geometry, input, weight)) if geometry else ()
+
+
 def convolve(input: Any, weight: Any, bias: Any, *options: Any) -> Tensor | None:
     """In eager mode; None if the call is PyTorch's."""
-    if not (is_ordinary(input) and is_ordinary(weight)) or _is_small(input.shape, weight.shape):
+    if forcing.blocks:
         return None
-    if not suits(weight) or (bias is not None and not is_ordinary(bias)):
-        return None
-    geometry = None if is_watched() else geometry_if_ours(input, weight, bias, *options)
-    return geometry and run(geometry, input, weight, bias)
+    settings = FEWEST_PRODUCTS, torch.get_num_threads(), torch._C._get_mkldnn_enabled()
+    key = signature(settings, (input, weight, bias), options)
+    if (known := _known.get(key)) is None:
+        remember(_known, key, known := _decide(input, weight, bias, *options))
+    return _run(known[0], known[1], input, weight, bias) if known else None
 
 
 def standing_in(rank: int, otherwise: Callable[..., Any]) -> Callable[..., Any]:

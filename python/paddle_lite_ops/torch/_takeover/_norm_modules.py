@@ -11,7 +11,15 @@ from .._serving import ORIGINALS
 from .._signatures import remember, signature
 from . import _dense
 from ._feeding import Feed, are_images
-from ._pending import SMALL, Pending, fewest_elements, is_ordinary, is_watched, plan
+from ._pending import (
+    SMALL,
+    Pending,
+    fewest_elements,
+    fewest_for_batch_norm,
+    is_ordinary,
+    is_watched,
+    plan,
+)
 
 BATCH_NORM = _BatchNorm.forward
 _GLOBALS, _FUNCTION = BATCH_NORM.__globals__, ORIGINALS["batch_norm"]
@@ -69,7 +77,7 @@ def batch_norm(module: Any, x: Any) -> Any:
     """What its forward method would give, in a fraction of the host's time; or None."""
     if not _is_usual(module, x):
         return None
-    if x.numel() >= fewest_elements(x, module.training):
+    if x.numel() >= fewest_for_batch_norm(x, module.training):
         return _pending(module, x)
     note("batch_norm", SMALL)
     return BATCH_NORM(module, x)
@@ -122,7 +130,8 @@ def convolve(module: Any, x: Any) -> Any:
         return module.forward(x)
     if (bias := parameters["bias"]) is not None and _may_fold(module, x):
         return Convolved(module, x)
-    if type(x) is Tensor and x.is_cpu and (out := _densely(module, x)) is not None:
+    may_be_ours = type(x) is Tensor and x.is_cpu and module.kernel_size[-2:] == (3, 3)
+    if may_be_ours and (out := _densely(module, x)) is not None:
         return out
     # As its forward method does. Looking a parameter up as an attribute is slow.
     return module._conv_forward(x, parameters["weight"], bias)

@@ -30,9 +30,15 @@ SMALL = "the tensor is small"
 _TRAINING = "X", "Scale", "Bias", "Residual"
 
 
-def fewest_elements(tensor: Tensor, trains_batch_norm: bool = False) -> int:
-    """PyTorch's batch norm costs the host most in training, and ours least."""
-    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"] >> 4 * trains_batch_norm
+def fewest_elements(tensor: Tensor) -> int:
+    return FEWEST_ELEMENTS["cuda" if tensor.is_cuda else "cpu"]
+
+
+def fewest_for_batch_norm(tensor: Tensor, trains: bool) -> int:
+    """PyTorch's costs the host most in training, and ours least; on the CPU ours is in place too."""
+    if tensor.is_cuda:
+        return FEWEST_ELEMENTS["cuda"] >> 4 * trains
+    return FEWEST_ELEMENTS["cpu"] >> 4
 
 
 def is_ordinary(tensor: Any) -> bool:
@@ -234,8 +240,10 @@ def _deferring(name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
         reason = SMALL
-        if type(x) not in ORDINARY_TYPES or x.numel() >= fewest_elements(
-            x, name == "batch_norm" and x.requires_grad
+        if type(x) not in ORDINARY_TYPES or x.numel() >= (
+            fewest_for_batch_norm(x, x.requires_grad)
+            if name == "batch_norm"
+            else fewest_elements(x)
         ):
             if traits := known.get(key := signature(None, args, kwargs)):
                 return Pending(_PLANS[name](*args, **kwargs), traits)
