@@ -191,6 +191,7 @@ const std::vector<KernelRow<PoolingPlanner<BackwardPlan>>>& PoolingBackwardKerne
     PoolingTable<BackwardPlan> table;
 #if PLO_WITH_CUDA
     table.AddForGpu("global", cuda::PlanGlobalBackward);
+    table.AddForGpu("scattering", cuda::PlanScatteringBackward, cuda::ToScattering);
     table.AddForGpu("marching", cuda::PlanMarchingBackward, cuda::ToMarchingBackward);
     table.AddForGpu("sliding", cuda::PlanSlidingBackward, cuda::ToSlidingBackward);
     table.AddForGpu("separable", cuda::PlanSeparableBackward, cuda::ToSeparableBackward);

@@ -126,7 +126,11 @@ WindowSplit SplitWindowsOfDoubles(const PoolingProblem& p, const GpuInfo& gpu) {
   const int split_bits = std::min({std::max({to_fill, lie_apart ? 4 : 0, most - 7}), most, 8});
   if (split_bits == 0 || p.taps() < 32) return {0, 0};
   const int lane_bits = std::min({Log2Above(p.inner), 5, std::max(8 - split_bits, 2)});
-  return {lane_bits, std::min(split_bits, 8 - lane_bits)};
+  WindowSplit split{lane_bits, std::min(split_bits, 8 - lane_bits)};
+  const int64_t taps = p.taps() >> split.split_bits, threads = p.output_size() << split.split_bits;
+  const int64_t to_fill_in_parts = Min(4 * ResidentThreads(gpu) / threads, taps / 32);
+  split.parts = Max(CeilDiv(taps, 512), to_fill_in_parts >= 3 ? to_fill_in_parts : 1);
+  return split;
 }
 
 const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
@@ -197,6 +201,8 @@ const char* ToMarchingBackward(const PoolingProblem& p, const GpuInfo& gpu) {
   }
   return is_best ? kNone : "the direct kernel has code for this window";
 }
+
+const char* ToScattering(const PoolingProblem& p, const GpuInfo& /*gpu*/) { return "no"; }
 
 // Several rounds of blocks.
 int64_t SeparableTileCount(const GpuInfo& gpu) { return ResidentThreads(gpu) / 32; }

@@ -20,6 +20,8 @@ struct Teams {
   WorkGrid windows;  // Its "vectors" are groups of channels.
   int lane_bits, split_bits;
   Divider row_taps, slab_rows;
+  Divider parts;  // Of a long window, for a block each.
+  int part_taps;
 };
 
 struct Total {
@@ -84,18 +86,20 @@ __device__ void TakeAlone(State& state, const FastProblem& p, const double* corn
   }
 }
 
-// Every splits-th tap, from `split`.
+// Every splits-th tap of one part, from `split`.
 template <typename State>
 __device__ void TakeShare(State& state, const FastProblem& p, const double* corner,
-                          const WorkGrid::Place& at, const Teams& teams, int split) {
+                          const WorkGrid::Place& at, const Teams& teams, int part, int split) {
   const Interval slabs = p.d.RealTaps(at.slab), rows = p.h.RealTaps(at.row),
                  columns = p.w.RealTaps(at.column);
   const auto within = [](int k, Interval real) {
     return IsBelow(k - real.begin, real.end - real.begin);
   };
   const int splits = 1 << teams.split_bits;
+  const int begin = part * teams.part_taps;
+  const int end = begin + min(teams.part_taps, slabs.end * p.h.ksize * p.w.ksize - begin);
 #pragma unroll 1
-  for (int first = split; first < slabs.end * p.h.ksize * p.w.ksize; first += kBatch * splits) {
+  for (int first = begin + split; first < end; first += kBatch * splits) {
     double values[kBatch];
     bool is_real[kBatch];
 #pragma unroll
@@ -112,36 +116,23 @@ __device__ void TakeShare(State& state, const FastProblem& p, const double* corn
   }
 }
 
-template <typename State, bool kShared>
-__global__ void __launch_bounds__(kThreads, 6)
-    DoublesForward(const __grid_constant__ FastProblem p, const PoolingForwardArgs args,
-                   const __grid_constant__ Teams teams) {
-  const int lanes = kShared ? 1 << teams.lane_bits : 1,
-            team_bits = kShared ? teams.lane_bits + teams.split_bits : 0;
-  const int member = static_cast<int>(threadIdx.x) & ((1 << team_bits) - 1);
-  const uint32_t window = blockIdx.x * (kThreads >> team_bits) + (threadIdx.x >> team_bits);
-  const WorkGrid::Place at = teams.windows.At(window);
-  const int c = at.vector * lanes + (member & (lanes - 1));
-  const bool is_active = window < teams.windows.count && c < p.inner;
-  const int z = p.d.Start(at.slab), y = p.h.Start(at.row), x = p.w.Start(at.column);
-  const double* corner = static_cast<const double*>(args.x) + p.InputAt(at.n, z, y, x) + c;
-  State state;
-  if constexpr (kShared) {
-    if (is_active) TakeShare(state, p, corner, at, teams, member >> teams.lane_bits);
-    extern __shared__ uint4 memory[];
-    State* mine = reinterpret_cast<State*>(memory) + threadIdx.x;
+// In a fixed tree. The first `lanes` members get the results.
+template <typename State>
+__device__ void JoinTeam(State& state, int member, int lanes, int team) {
+  extern __shared__ uint4 memory[];
+  State* mine = reinterpret_cast<State*>(memory) + threadIdx.x;
+  *mine = state;
+  for (int half = team / 2; half >= lanes; half /= 2) {
+    __syncthreads();
+    if (member >= half) continue;
+    state.Join(mine[half]);
     *mine = state;
-    for (int half = 1 << team_bits >> 1; half >= lanes; half /= 2) {
-      __syncthreads();
-      if (member >= half) continue;
-      state.Join(mine[half]);
-      *mine = state;
-    }
-  } else if (is_active) {
-    TakeAlone(state, p, corner, at);
   }
-  if (!is_active || member >= lanes) return;
+}
 
+template <typename State>
+__device__ void Write(const State& state, const FastProblem& p, const PoolingForwardArgs& args,
+                      const Teams& teams, const WorkGrid::Place& at, int c) {
   const int64_t index = p.OutputAt(at.n, at.slab, at.row, at.column) + c;
   double& out = static_cast<double*>(args.out)[index];
   if constexpr (std::is_same_v<State, Total>) {
@@ -149,6 +140,7 @@ __global__ void __launch_bounds__(kThreads, 6)
   } else {
     out = state.value;
     if (!p.problem.wants_index()) return;
+    const int z = p.d.Start(at.slab), y = p.h.Start(at.row), x = p.w.Start(at.column);
     const auto [kd, kh, kw] = TapOf(teams, max(state.tap, 0));
     const int64_t position =
         state.tap < 0
@@ -158,6 +150,53 @@ __global__ void __launch_bounds__(kThreads, 6)
     reference::StoreWord(args.offsets, p.problem.offset_bytes, index,
                          p.problem.offset_bytes > 2 ? position : state.tap);
   }
+}
+
+template <typename State, bool kShared>
+__global__ void __launch_bounds__(kThreads, 6)
+    DoublesForward(const __grid_constant__ FastProblem p, const PoolingForwardArgs args,
+                   const __grid_constant__ Teams teams) {
+  const int lanes = kShared ? 1 << teams.lane_bits : 1,
+            team_bits = kShared ? teams.lane_bits + teams.split_bits : 0;
+  const int member = static_cast<int>(threadIdx.x) & ((1 << team_bits) - 1);
+  auto block = static_cast<int>(blockIdx.x);
+  const int part = kShared ? teams.parts.Take(block) : 0;
+  const uint32_t window = block * (kThreads >> team_bits) + (threadIdx.x >> team_bits);
+  const WorkGrid::Place at = teams.windows.At(window);
+  const int c = at.vector * lanes + (member & (lanes - 1));
+  const bool is_active = window < teams.windows.count && c < p.inner;
+  const int z = p.d.Start(at.slab), y = p.h.Start(at.row), x = p.w.Start(at.column);
+  const double* corner = static_cast<const double*>(args.x) + p.InputAt(at.n, z, y, x) + c;
+  State state;
+  if constexpr (kShared) {
+    if (is_active) TakeShare(state, p, corner, at, teams, part, member >> teams.lane_bits);
+    JoinTeam(state, member, lanes, 1 << team_bits);
+  } else if (is_active) {
+    TakeAlone(state, p, corner, at);
+  }
+  if (!is_active || member >= lanes) return;
+
+  if (kShared && teams.parts.divisor() > 1) {
+    const int64_t index = p.OutputAt(at.n, at.slab, at.row, at.column) + c;
+    static_cast<State*>(args.workspace)[index * teams.parts.divisor() + part] = state;
+  } else {
+    Write(state, p, args, teams, at, c);
+  }
+}
+
+// A warp joins the parts of an output.
+template <typename State>
+__global__ void __launch_bounds__(kWarp)
+    JoinParts(const __grid_constant__ FastProblem p, const PoolingForwardArgs args,
+              const __grid_constant__ Teams teams, const __grid_constant__ WorkGrid outputs) {
+  const int parts = teams.parts.divisor();
+  const State* partials = static_cast<const State*>(args.workspace) + int64_t{blockIdx.x} * parts;
+  const auto member = static_cast<int>(threadIdx.x);
+  State state;
+  for (int part = member; part < parts; part += kWarp) state.Join(partials[part]);
+  JoinTeam(state, member, 1, kWarp);
+  const WorkGrid::Place at = outputs.At(blockIdx.x);
+  if (member == 0) Write(state, p, args, teams, at, at.vector);
 }
 
 // A thread gathers for one position in kBatch samples, as that geometry costs more than the taps.
@@ -229,7 +268,9 @@ std::optional<Decline> CheckDoubles(const PoolingProblem& p) {
 PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem) {
   if (auto decline = CheckDoubles(problem)) return *decline;
   const WindowSplit split = SplitWindowsOfDoubles(problem, CurrentGpu());
-  const int64_t taps = problem.taps() >> split.split_bits;
+  const int64_t part_taps =
+      RoundUp(CeilDiv(problem.taps(), split.parts), kBatch << split.split_bits);
+  const int64_t taps = part_taps >> split.split_bits;
   if (taps > (problem.type == PoolingType::kMax ? 1 << 16 : kLongestSum))
     return Decline("a thread would have {} taps", taps);
   const FastProblem p(problem, false);
@@ -238,16 +279,28 @@ PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem) {
       split.lane_bits,
       split.split_bits,
       Divider(p.w.ksize),
-      Divider(p.h.ksize)};
+      Divider(p.h.ksize),
+      Divider(split.parts),
+      static_cast<int>(part_taps)};
   const bool shares = split.split_bits != 0, max = problem.type == PoolingType::kMax;
   const auto kernel =
       max ? (shares ? DoublesForward<Largest, true> : DoublesForward<Largest, false>)
           : (shares ? DoublesForward<Total, true> : DoublesForward<Total, false>);
-  const Grid grid{CeilDiv(teams.windows.count, kThreads >> (split.lane_bits + split.split_bits)),
-                  kThreads, shares ? kThreads * sizeof(Largest) : 0};
-  return OwnPlan<ForwardPlan>(problem, [=](const PoolingForwardArgs& args) {
+  const int64_t blocks =
+      CeilDiv(teams.windows.count, kThreads >> (split.lane_bits + split.split_bits));
+  const Grid grid{blocks * split.parts, kThreads, shares ? kThreads * sizeof(Largest) : 0};
+  const WorkGrid outputs(p.outer, p.d.output, p.h.output, p.w.output, p.inner);
+  const auto run = [=](PoolingForwardArgs args) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(args.workspace) % sizeof(Largest);
+    args.workspace = static_cast<std::byte*>(args.workspace) + skipped;
     Launch(kernel, grid, args.stream, p, args, teams);
-  });
+    if (split.parts == 1) return;
+    Launch(max ? JoinParts<Largest> : JoinParts<Total>,
+           {outputs.count, kWarp, kWarp * sizeof(Largest)}, args.stream, p, args, teams, outputs);
+  };
+  return OwnPlan<ForwardPlan>(
+      problem, run,
+      split.parts == 1 ? 0 : (problem.output_size() * split.parts + 1) * sizeof(Largest));
 }
 
 PlanOr<BackwardPlan> PlanDoublesBackward(const PoolingProblem& problem) {

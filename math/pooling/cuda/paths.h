@@ -3,9 +3,9 @@
 #include "math/pooling/kernels.h"
 #include "math/pooling/select_gpu.h"
 
-// All take both layouts. The tuned ones take float32, float16 and bfloat16, and marching float64
-// too. A planner declines only what its kernel cannot do; select_gpu.cc says which of those that
-// can is best.
+// All take both layouts. The tuned ones take float32, float16 and bfloat16, and marching and
+// scattering float64 too. A planner declines only what its kernel cannot do; select_gpu.cc says
+// which of those that can is best.
 namespace plo::detail::cuda {
 
 GpuInfo CurrentGpu();
@@ -26,6 +26,9 @@ PlanOr<BackwardPlan> PlanMarchingBackward(const PoolingProblem& problem);
 // Windows of any stride and dilation, and adaptive ones: a pass along H, then one along W.
 PlanOr<ForwardPlan> PlanSeparableForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanSeparableBackward(const PoolingProblem& problem);
+
+// The gradient of windows that overlap little: each adds to a tile in shared memory.
+PlanOr<BackwardPlan> PlanScatteringBackward(const PoolingProblem& problem);
 
 // Large windows that overlap little, as in global and adaptive pooling: threads share a window.
 PlanOr<ForwardPlan> PlanSplitWindow(const PoolingProblem& problem);

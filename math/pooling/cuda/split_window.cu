@@ -34,8 +34,8 @@ __global__ void __launch_bounds__(kThreads, 4)
   using T = typename Reduction::Element;
   using State = typename Reduction::State;
   constexpr int V = Reduction::kChannels;
-  constexpr int kBatch = V == 1 ? 8 : 4;  // Loads in flight.
-  constexpr int kRun = 32;                // Batches summed before they join the total.
+  constexpr int kBatch = V == 1 ? 32 / sizeof(T) : 4;  // Loads in flight.
+  constexpr int kRun = 256;  // A thread's taps that are summed before they join the total.
   const FastProblem& p = call.p;
   const int thread = static_cast<int>(threadIdx.x);
   const int lanes = 1 << teams.lane_bits, splits = 1 << teams.split_bits, team = lanes * splits;
@@ -66,8 +66,9 @@ __global__ void __launch_bounds__(kThreads, 4)
   while (first >= 0) {
     auto partial = Reduction::Begin();
     const int last = begin + first + (kBatch - 1) * splits;
+    const int least = first & -(kRun * splits);
 #pragma unroll 1
-    for (int run = 0; run < kRun && first >= 0; ++run, first -= batch_taps) {
+    for (int run = 0; first >= least; ++run, first -= batch_taps) {
       Pack<T, V> packs[kBatch];
       bool valid[kBatch];
 #pragma unroll

@@ -80,6 +80,25 @@ def test_a_path_matches_the_oracle(path, dtype):
         assert check_pool(f"pool{rank}d", place, sample, x, random)
 
 
+def assert_equals_the_generic_kernel(kernel, suffixes, layout, shape, attrs, type, dtype):
+    """On small integers, whose sums are exact in any order."""
+    random, place, op = np.random.default_rng(0), plo.CUDAPlace(0), f"pool{len(shape) - 2}d"
+    more = {"pooling_type": "avg", "divisor_override": 4} if type == "avg" else {}
+    sample = Sample(shape, attrs | more, layout)
+    x = random.integers(-9, 9, shape, "int8").astype("f")
+    x.flat[::1_000_003] = np.nan
+    x = sample.place_in(x.astype(dtype))
+    (out,) = runner(op, place, x, sample.attrs)()
+    upstream = sample.place_in(random.integers(-4, 4, out.shape, "int8").astype(dtype))
+    run = runner(op, place, x, sample.attrs, upstream)
+    with plo.use_kernel("generic"):
+        expected = run()
+    for suffix in suffixes:
+        with plo.use_kernel(kernel, op=op + suffix):
+            for actual, wanted in zip(run(), expected, strict=True):
+                np.testing.assert_array_equal(actual.astype("f"), wanted.astype("f"))
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("type", ["max", "avg"])
 @pytest.mark.parametrize(
@@ -92,20 +111,47 @@ def test_a_path_matches_the_oracle(path, dtype):
     ],
 )
 def test_a_long_march_equals_the_generic_kernel(layout, shape, attrs, type, dtype):
-    random, place, op = np.random.default_rng(0), plo.CUDAPlace(0), f"pool{len(shape) - 2}d"
-    more = {"pooling_type": "avg", "divisor_override": 4} if type == "avg" else {}
-    sample = Sample(shape, attrs | more, layout)
-    x = random.integers(-9, 9, shape, "int8").astype("f")
-    x.flat[::1_000_003] = np.nan
-    x = sample.place_in(x.astype(dtype))
-    (out,) = runner(op, place, x, sample.attrs)()
-    upstream = sample.place_in(random.integers(-4, 4, out.shape, "int8").astype(dtype))
-    run = runner(op, place, x, sample.attrs, upstream)
-    with plo.use_kernel("generic"):
-        expected = run()
-    with plo.use_kernel("marching"):
-        for actual, wanted in zip(run(), expected, strict=True):
-            np.testing.assert_array_equal(actual.astype("f"), wanted.astype("f"))
+    assert_equals_the_generic_kernel("marching", ["", "_grad"], layout, shape, attrs, type, dtype)
+
+
+# By the axis that tiles are cut from.
+TILED = {
+    "planes": ("first", (37, 41, 13, 11)),
+    "rows": ("first", (3, 5, 301, 123)),
+    "columns of one row": ("first", (2, 3, 50_001)),
+    "columns of a plane": ("first", (1, 2, 7, 20_003)),
+    "columns of channels": ("strided", (2, 58, 9, 403)),
+    "slabs": ("first", (2, 3, 75, 18, 21)),
+    "rows of a slab": ("strided", (2, 3, 9, 99, 71)),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("type", "attrs"),
+    [
+        ("max", window(2, 2)),
+        ("max", window(3, 2, 1)),
+        ("max", window(2, 5, 1, ceil_mode=True)),
+        ("max", window(2, 3, dilations=3)),
+        ("max", {"adaptive": True, "ksize": 5}),
+        ("max", GLOBAL),
+        ("avg", window(3, 3, 1)),
+        ("avg", window(5, 7, ceil_mode=True)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("axis", TILED)
+def test_scattered_tiles_equal_the_generic_kernel(axis, type, attrs, dtype):
+    assert_equals_the_generic_kernel("scattering", ["_grad"], *TILED[axis], attrs, type, dtype)
+
+
+@pytest.mark.parametrize("type", ["max", "avg"])
+@pytest.mark.parametrize("layout", ["first", "strided"])
+def test_a_long_window_of_doubles_is_cut_into_parts(layout, type):
+    for attrs in (GLOBAL, window([610, 700], 3, 2)):
+        shape = (2, 3, 611, 701)
+        assert_equals_the_generic_kernel("doubles", [""], layout, shape, attrs, type, "float64")
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
