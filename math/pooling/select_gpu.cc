@@ -35,7 +35,6 @@ int64_t ReadersOn(const Axis& axis) {
 }
 
 constexpr const char* kShortMarch = "a block would take too few steps to pay for setting out";
-constexpr const char* kPlainLoops = "plain loops keep up where float64 windows overlap little";
 constexpr const char* kSlides = "the sliding kernel shares the taps of so large a window";
 
 bool MarchesFar(const PoolingProblem& p, const GpuInfo& gpu) {
@@ -90,14 +89,16 @@ const char* ToSplitWindow(const PoolingProblem& p, const GpuInfo& gpu) {
   if (p.taps() > 1024) return kNone;
   if (p.w.MaxWindows() > 2) return "the windows overlap much";
   const bool fills = 3 * (p.output_size() / PerVector(p)) > ResidentThreads(gpu);
-  return !IsOneRow(p) && PerVector(p) > 1 && fills
+  const bool joins_quickly = p.type == PoolingType::kAvg && SizeOf(p.dtype) == 4;
+  return !IsOneRow(p) && PerVector(p) > 1 && fills && !joins_quickly
              ? "there are enough windows for a thread to take each"
              : kNone;
 }
 
 // Split until a warp reads one stretch of memory and the GPU is full, but leave each thread a few
 // taps. Vectors stop at one round of blocks, as a second would run half empty; single elements need
-// more threads for as many bytes in flight. To make room for splits, lanes go down to 64 bytes.
+// more threads for as many bytes in flight, and blocks so short that the last round matters little.
+// To make room for splits, lanes go down to 64 bytes, unless parts fill the GPU.
 WindowSplit SplitWindows(const PoolingProblem& p, const GpuInfo& gpu) {
   const bool has_vectors = PerVector(p) > 1;
   const int64_t vectors = p.inner / PerVector(p), items = p.output_size() / PerVector(p);
@@ -107,15 +108,21 @@ WindowSplit SplitWindows(const PoolingProblem& p, const GpuInfo& gpu) {
   const int to_fill = std::min(has_vectors ? std::max(Log2Above(resident / items + 1) - 1, 0)
                                            : Log2Above(CeilDiv(2 * resident, items)),
                                most);
-  const int lane_bits = std::min({even_bits >= 2 ? even_bits : Log2Above(vectors), 5,
-                                  std::max(8 - to_fill, has_vectors ? 2 : 4)});
-  const int to_coalesce = lane_bits >= 3 ? 0 : 5 - lane_bits;
-  const int split_bits = std::min({std::max(to_fill, to_coalesce), most, 8 - lane_bits});
-  // A second launch pays only where it lets far more threads work.
-  const int64_t threads = items / vectors * RoundUp(vectors, 1 << lane_bits) << split_bits;
-  const int64_t parts =
-      Min((has_vectors ? 1 : 2) * resident / threads, (p.taps() >> split_bits) / 32);
-  return {lane_bits, split_bits, parts >= 3 && p.output_size() <= resident / 16 ? parts : 1};
+  const int to_shorten = has_vectors ? 0 : Log2Above(CeilDiv(p.taps(), 128));
+  const auto split_with = [&](int least_lane_bits) -> WindowSplit {
+    const int lane_bits = std::min({even_bits >= 2 ? even_bits : Log2Above(vectors), 5,
+                                    std::max(8 - to_fill, least_lane_bits)});
+    const int to_coalesce = lane_bits >= 3 ? 0 : 5 - lane_bits;
+    const int split_bits =
+        std::min({std::max({to_fill, to_coalesce, to_shorten}), most, 8 - lane_bits});
+    // A second launch pays only where it lets far more threads work.
+    const int64_t threads = items / vectors * RoundUp(vectors, 1 << lane_bits) << split_bits;
+    const int64_t parts =
+        Min((has_vectors ? 1 : 2) * resident / threads, (p.taps() >> split_bits) / 32);
+    return {lane_bits, split_bits, parts >= 3 && p.output_size() <= resident / 16 ? parts : 1};
+  };
+  const WindowSplit wide = split_with(4);
+  return wide.parts > 1 || !has_vectors ? wide : split_with(2);
 }
 
 // A thread alone reads whole sectors only if its neighbours' windows begin near its own.
@@ -139,10 +146,14 @@ const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
   const bool overlaps = p.w.stride < p.w.ksize;
   const int64_t span = Max(p.h.span(), p.w.span());
   if (is_deep && slides && p.taps() > 64) return kNone;
+  if (SizeOf(p.dtype) == 8) return p.input_size() > 4 * ResidentThreads(gpu) ? kNone : kShortMarch;
   if (!MarchesFar(p, gpu)) return kShortMarch;
-  if (SizeOf(p.dtype) == 8) return overlaps && !p.w.adaptive ? kNone : kPlainLoops;
-  if (span >= (p.w.adaptive || p.h.adaptive || !overlaps ? 12 : 32))
-    return "the window takes much of a tile";
+  const int64_t most_span =
+      p.w.adaptive || p.h.adaptive || !overlaps ? (p.w.input > 12 ? 5 : 11) : 31;
+  if (span > most_span) return "the window takes much of a tile";
+  // The others leave most of a warp's sectors unused.
+  if (p.overlap() > 2 && p.w.input * p.inner <= 16) return kNone;
+  if (p.wants_index() && p.w.MaxWindows() > 9) return kSlides;
   if (p.h.IsAbsent()) {
     return !HasWholeVectors(p) || (!is_narrow && overlaps && span >= 9)
                ? kNone
@@ -179,11 +190,13 @@ const char* ToMarchingBackward(const PoolingProblem& p, const GpuInfo& gpu) {
   const bool overlaps = p.w.adaptive || p.w.stride < p.w.span();
   if (is_deep && slides && p.taps() > 64) return kNone;
   if (!MarchesFar(p, gpu)) return kShortMarch;
-  if (SizeOf(p.dtype) == 8) return overlaps && !p.w.adaptive ? kNone : kPlainLoops;
+  if (SizeOf(p.dtype) == 8)
+    return overlaps && !p.w.adaptive ? kNone
+                                     : "plain loops keep up where float64 windows overlap little";
   if (p.output_plane() == 1) return "the window is a whole plane";
   if (slides && !is_deep && p.w.IsPlain() && p.w.ksize >= 5) {
     const bool is_better = p.h.IsAbsent()
-                               ? !(has_vectors && is_narrow && !is_max && p.w.ksize > 15)
+                               ? p.w.ksize <= 15 || (has_vectors && !(is_narrow && !is_max))
                                : (p.w.ksize == 5 ? is_narrow && !has_vectors && !is_max
                                                  : is_narrow && !is_max && p.inner == 1 &&
                                                        p.input_plane() <= 600 && p.w.ksize <= 9);
@@ -202,7 +215,23 @@ const char* ToMarchingBackward(const PoolingProblem& p, const GpuInfo& gpu) {
   return is_best ? kNone : "the direct kernel has code for this window";
 }
 
-const char* ToScattering(const PoolingProblem& p, const GpuInfo& /*gpu*/) { return "no"; }
+const char* ToScattering(const PoolingProblem& p, const GpuInfo& gpu) {
+  if (p.input_size() <= 16 * ResidentThreads(gpu))
+    return "the tiles would be too few to hide their steps";
+  const bool is_max = p.type == PoolingType::kMax;
+  const int64_t inputs_of_window = p.input_plane() / p.output_plane();
+  if (p.w.MaxWindows() > 2 || inputs_of_window < 3) return "a window has few inputs of its own";
+  if (HasCellsOfChannels(p)) {
+    const bool is_sparse =
+        is_max ? (inputs_of_window >= 32 || p.w.input * p.inner <= 32) && p.overlap() <= 4
+               : SizeOf(p.dtype) == 8;
+    return is_sparse ? kNone : "the others take vectors of channels";
+  }
+  // A tile that is thinner than a window visits the windows of its neighbours too.
+  const int64_t layer = (p.d.IsAbsent() ? 1 : p.h.input) * p.w.input * p.inner;
+  return p.h.IsAbsent() || layer <= 2048 || inputs_of_window >= 12 ? kNone
+                                                                   : "a tile holds too few rows";
+}
 
 // Several rounds of blocks.
 int64_t SeparableTileCount(const GpuInfo& gpu) { return ResidentThreads(gpu) / 32; }

@@ -45,6 +45,15 @@ TEST(GpuChoice, AnUncommonWindowMarchesIfThereIsFarToGo) {
   }
 }
 
+TEST(GpuChoice, AGradientScattersWhereWindowsAreFewAndThereAreNoVectors) {
+  const math::PoolingOptions last{.layout = math::Layout::kChannelsLast};
+  EXPECT_EQ(ToScattering(Problem({32, 64, 112, 112}, 3, 2), kLarge), nullptr);
+  EXPECT_NE(ToScattering(Problem({32, 64, 112, 112}, 3, 1), kLarge), nullptr);
+  EXPECT_NE(ToScattering(Problem({1, 64, 112, 112}, 3, 2), kLarge), nullptr);
+  EXPECT_NE(ToScattering(Problem({32, 112, 112, 64}, 3, 2, last), kLarge), nullptr);
+  EXPECT_EQ(ToScattering(Problem({32, 112, 112, 64}, 8, 8, last), kLarge), nullptr);
+}
+
 TEST(GpuChoice, AMarchingTileFitsItsBlock) {
   constexpr CellBytes kBytes{16, 32, 32};
   constexpr int64_t kMostBytes = 48 << 10;
@@ -69,6 +78,14 @@ TEST(GpuChoice, OnlyAFewLongWindowsAreCutIntoParts) {
   const math::PoolingOptions last{.layout = math::Layout::kChannelsLast};
   EXPECT_GT(SplitWindows(Problem({2, 256, 256, 64}, 256, 256, last), kLarge).parts, 1);
   EXPECT_EQ(SplitWindows(Problem({128, 56, 56, 256}, 56, 56, last), kLarge).parts, 1);
+}
+
+TEST(GpuChoice, NoThreadSumsThousandsOfDoubles) {
+  for (const int64_t planes : {1, 128, 100'000}) {
+    const PoolingProblem p = Problem({1, planes, 700, 700}, 700, 700, {.dtype = DType::kFloat64});
+    const WindowSplit split = SplitWindowsOfDoubles(p, kLarge);
+    EXPECT_LE((p.taps() >> split.split_bits) / split.parts, 512) << planes;
+  }
 }
 
 TEST(GpuChoice, ALargerGpuSplitsWindowsFurther) {

@@ -274,8 +274,9 @@ inline std::optional<Decline> CheckCoordinates(const PoolingProblem& p) {
   };
   for (const Axis& axis : {p.d, p.h, p.w}) {
     if (axis.IsMostlyPadding()) return Decline("the window is mostly padding");
-    const auto scale = static_cast<double>(axis.adaptive ? Max(axis.input, axis.output) : 0);
-    if ((scale + kOverhang) * scale > kLimit ||
+    const double scaled =
+        static_cast<double>(axis.input + 1024) * static_cast<double>(axis.output + 1024);
+    if ((axis.adaptive && scaled > kLimit) ||
         reach(axis) + kOverhang * static_cast<double>(axis.stride) > kLimit) {
       return Decline("an axis needs 64-bit coordinates");
     }

@@ -47,6 +47,7 @@ PATHS = {
     "long windows of vectors": ("last", (2, 40, 70, 71), GLOBAL, "split_window direct"),
     "windows in parts": ("last", (1, 21, 150, 141), GLOBAL, "split_window direct"),
     "parts that cross rows": ("last", (1, 8, 301, 290), adaptive(2, 3), "split_window direct"),
+    "a long adaptive row": ("first", (1, 2, 100_003), adaptive(7), "split_window direct"),
     "a march through depth": ("last", (2, 12, 23, 19, 21), window(5, 1, 2), "marching marching"),
 }
 

@@ -118,7 +118,7 @@ def test_no_batch_or_no_channels(place, shape):
         (
             {"ksize": 7, "paddings": 1},
             {"global", "disjoint", "flat", "lines", "nhwc"},
-            {"global", "doubles"},
+            {"global", "doubles", "scattering"},
         ),
         (
             {"global_pooling": True},
