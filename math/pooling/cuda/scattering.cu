@@ -311,6 +311,8 @@ PlanOr<BackwardPlan> PlanTiles(const PoolingProblem& p) {
   const bool is_small = is_flat ? p.h.ksize * p.w.input <= kSmallTile / 4 || p.h.IsAbsent()
                                 : p.overlap() == 1 && p.inner == 1;
   const Tiles tiles = CutIntoTiles(p, is_small ? kSmallTile : kLargeTile);
+  if (tiles.samples * p.output_plane() * p.inner > INT32_MAX)
+    return Decline("a tile's samples have over 2^31 outputs");
   const bool is_planar = is_flat && (tiles.columns == p.w.input || p.h.IsAbsent());
   const auto kernel =
       is_planar ? ScatterBackward<T, kGift, true> : ScatterBackward<T, kGift, false>;

@@ -225,3 +225,9 @@ def test_a_forced_kernel_leaves_it_to_pytorch_for_that_while(forced):
     with plo.use_kernel(*forced):
         assert not is_ours(layer(), images())
     assert is_ours(layer(), images())
+
+
+def test_the_filter_counts_and_not_the_modules_note_of_its_size():
+    model = layer(padding=1)
+    model[0].kernel_size = 3
+    assert is_ours(model, images())

@@ -130,7 +130,7 @@ def convolve(module: Any, x: Any) -> Any:
         return module.forward(x)
     if (bias := parameters["bias"]) is not None and _may_fold(module, x):
         return Convolved(module, x)
-    may_be_ours = type(x) is Tensor and x.is_cpu and module.kernel_size[-2:] == (3, 3)
+    may_be_ours = type(x) is Tensor and x.is_cpu and module.kernel_size != (1, 1)
     if may_be_ours and (out := _densely(module, x)) is not None:
         return out
     # As its forward method does. Looking a parameter up as an attribute is slow.
