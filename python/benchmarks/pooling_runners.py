@@ -64,7 +64,10 @@ def pytorch(
 def check(case: Case, x: Any, upstream: Any, results: list[Any]) -> None:
     """Maxima and indices must equal PyTorch's in at least float32; the rest agree within rounding."""
     wide = torch.promote_types(x.dtype, torch.float32)
-    expected = pytorch(case, x.to(wide).contiguous(), upstream.to(wide).contiguous())()
+    # On a GPU its channels-last gradient of a padded average is wrong. With one channel,
+    # `contiguous` would keep the strides that choose that kernel.
+    plain = {"dtype": wide, "memory_format": torch.contiguous_format, "copy": True}
+    expected = pytorch(case, x.to(**plain), upstream.to(**plain))()
     exact = case.is_max + case.with_mask
     for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
         rtol, atol = (0, 0) if number < exact else (max(torch.finfo(x.dtype).eps, 1e-5), 1e-4)
