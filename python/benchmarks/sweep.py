@@ -58,6 +58,12 @@ def peers(case: Case, x: Any, upstream: Any) -> list[Runner]:
     return found
 
 
+def _time(run: Runner) -> float:
+    """A quick call is timed as the listed layers are, so that a graph's launch hardly counts."""
+    seconds = time_on_gpu(run, calls=1, replays=1)
+    return seconds if seconds > 2e-3 else time_on_gpu(run, replays=3)
+
+
 def measure(case: Case, rate: float | None) -> Row:
     x, upstream = inputs_for(case)
     run = ours(case, x, upstream)
@@ -73,7 +79,7 @@ def measure(case: Case, rate: float | None) -> Row:
             runs["nan"] = ours(case, spoilt, upstream)
         times = time_interleaved(runs, rounds=3)
     else:
-        times = {name: time_on_gpu(each, replays=3) for name, each in runs.items()}
+        times = {name: _time(each) for name, each in runs.items()}
         row["floor"] = case.floor_bytes(x.numel(), upstream.numel(), x.itemsize) / rate
     # The two passes choose apart, so what each could save adds up. Noise must not take it to 0.
     gains: dict[str, float] = {}
