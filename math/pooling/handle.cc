@@ -62,18 +62,19 @@ PoolingHandle::PoolingHandle(const std::vector<int64_t>& shape, const PoolingGeo
 
   const auto& forwards = detail::PoolingForwardKernels();
   const auto& backwards = detail::PoolingBackwardKernels();
-  PLO_ENFORCE(IfListed(forwards, options.kernel) == options.kernel,
+  const std::string_view forward = IfListed(forwards, options.kernel),
+                         backward = IfListed(backwards, options.kernel);
+  PLO_ENFORCE(forward == options.kernel || backward == options.kernel,
               "kernel must name a pooling kernel, got '{}'", options.kernel);
   if (options.backward && options.type == PoolingType::kMax) {
     problem.offset_bytes = problem.natural_offset_bytes();
   }
   std::tie(plans->forward, plans->forward_kernel) =
-      detail::SelectKernel("pooling", forwards, options.device, options.kernel, problem);
+      detail::SelectKernel("pooling", forwards, options.device, forward, problem);
   if (!plans->forward->uses_offsets) problem.offset_bytes = 0;
   if (options.backward) {
     std::tie(plans->backward, plans->backward_kernel) =
-        detail::SelectKernel("pooling gradient", backwards, options.device,
-                             IfListed(backwards, options.kernel), problem);
+        detail::SelectKernel("pooling gradient", backwards, options.device, backward, problem);
   }
   plans_ = std::move(plans);
 } catch (const Error& error) {

@@ -35,6 +35,7 @@ int64_t ReadersOn(const Axis& axis) {
 }
 
 constexpr const char* kShortMarch = "a block would take too few steps to pay for setting out";
+constexpr const char* kFillsTile = "the window takes much of a tile";
 constexpr const char* kSlides = "the sliding kernel shares the taps of so large a window";
 
 bool MarchesFar(const PoolingProblem& p, const GpuInfo& gpu) {
@@ -146,11 +147,14 @@ const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
   const bool overlaps = p.w.stride < p.w.ksize;
   const int64_t span = Max(p.h.span(), p.w.span());
   if (is_deep && slides && p.taps() > 64) return kNone;
-  if (SizeOf(p.dtype) == 8) return p.input_size() > 4 * ResidentThreads(gpu) ? kNone : kShortMarch;
+  if (SizeOf(p.dtype) == 8) {
+    if (Min(p.h.span(), p.w.span()) > 28) return kFillsTile;
+    return p.input_size() > 4 * ResidentThreads(gpu) ? kNone : kShortMarch;
+  }
   if (!MarchesFar(p, gpu)) return kShortMarch;
   const int64_t most_span =
       p.w.adaptive || p.h.adaptive || !overlaps ? (p.w.input > 12 ? 5 : 11) : 31;
-  if (span > most_span) return "the window takes much of a tile";
+  if (span > most_span) return kFillsTile;
   // The others leave most of a warp's sectors unused.
   if (p.overlap() > 2 && p.w.input * p.inner <= 16) return kNone;
   if (p.wants_index() && p.w.MaxWindows() > 9) return kSlides;

@@ -54,6 +54,12 @@ TEST(GpuChoice, AGradientScattersWhereWindowsAreFewAndThereAreNoVectors) {
   EXPECT_EQ(ToScattering(Problem({32, 112, 112, 64}, 8, 8, last), kLarge), nullptr);
 }
 
+TEST(GpuChoice, DoublesMarchUnlessATileHoldsHardlyAWindow) {
+  const math::PoolingOptions doubles{.dtype = DType::kFloat64};
+  EXPECT_EQ(ToMarchingForward(Problem({64, 64, 56, 56}, 13, 1, doubles), kLarge), nullptr);
+  EXPECT_NE(ToMarchingForward(Problem({64, 64, 56, 56}, 31, 1, doubles), kLarge), nullptr);
+}
+
 TEST(GpuChoice, AMarchingTileFitsItsBlock) {
   constexpr CellBytes kBytes{16, 32, 32};
   constexpr int64_t kMostBytes = 48 << 10;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <malloc.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 #include <set>
@@ -60,6 +61,18 @@ std::vector<Case> Cases() {
 template <typename Row>
 bool IsOurs(const Row& row, Device device) {
   return row.device == device && row.priority != detail::kByNameOnly;
+}
+
+std::set<std::string> KernelsOfEitherPass(Device device) {
+  std::set<std::string> names;
+  const auto add = [&](const auto& table) {
+    for (const auto& row : table) {
+      if (IsOurs(row, device)) names.insert(row.name);
+    }
+  };
+  add(detail::PoolingForwardKernels());
+  add(detail::PoolingBackwardKernels());
+  return names;
 }
 
 struct Results {
@@ -132,11 +145,10 @@ void Compare(Device device, const Case& given, int64_t channels, PoolingType typ
   const Results expected = Pool<T>(shape, given.geometry, options, 0);
   const float tolerance = type == PoolingType::kMax ? 0 : (sizeof(T) == 2 ? 0x1p-6F : 1e-5F);
   options.device = device;
-  for (const auto& row : detail::PoolingForwardKernels()) {
-    if (!IsOurs(row, device)) continue;
-    options.kernel = row.name;
-    SCOPED_TRACE(detail::Format("{} on {}{}, type {}", row.name, options.dtype, shape,
-                                static_cast<int>(type)));
+  for (const std::string& name : KernelsOfEitherPass(device)) {
+    options.kernel = name;
+    SCOPED_TRACE(
+        detail::Format("{} on {}{}, type {}", name, options.dtype, shape, static_cast<int>(type)));
     try {
       const Results actual = Pool<T>(shape, given.geometry, options, 0);
       ExpectNear(actual.out, expected.out, tolerance);
@@ -265,6 +277,17 @@ void ExpectNoLeak(Device device, const char* kernel) {
 
 TEST(PoolingHandle, OneDnnLeaksNoDescriptor) { ExpectNoLeak(Device::kCPU, "onednn"); }
 TEST(PoolingHandle, CudnnLeaksNoDescriptor) { ExpectNoLeak(Device::kCUDA, "cudnn"); }
+
+TEST(PoolingHandle, AKernelOfOnlyTheGradientLeavesTheForwardPassItsChoice) {
+  const PoolingHandle usual({1, 1, 4, 4}, {{2}});
+  for (const auto& row : detail::PoolingBackwardKernels()) {
+    if (std::ranges::any_of(detail::PoolingForwardKernels(),
+                            [&](auto& other) { return other.name == row.name; }))
+      continue;
+    EXPECT_EQ(PoolingHandle({1, 1, 4, 4}, {{2}}, {.kernel = row.name}).forward_kernel(),
+              usual.forward_kernel());
+  }
+}
 
 TEST(PoolingHandle, RefusesBadArguments) {
   EXPECT_EQ(ErrorOf([] { PoolingHandle({1, 1, 4, 4}, {{2, 2, 2}}); }),

@@ -228,4 +228,8 @@ def test_a_dense_layer_on_the_cpu_is_ours_if_channels_last(backend, trains, monk
     x = images(2, 32, 12, 13)
     options = {"backend": backend, "trains": trains, "tolerance": 1e-3}
     assert kept(copy.deepcopy(model), x.contiguous(), **options) == []
-    assert kept(last(model), x, **options) == ["conv2d"]
+    assert kept(last(copy.deepcopy(model)), x, **options) == ["conv2d"]
+    # Enough for an eager call, but not for one from a graph.
+    monkeypatch.setattr(_dense, "FEWEST_PRODUCTS", x.numel() * 32 * 9 // 4)
+    torch.compiler.reset()
+    assert kept(last(model), x, **options) == []

@@ -93,7 +93,11 @@ def _convolve_densely(step: Step, site: Site) -> Any:
     is_reordered = site.convolves and x.ndim == 4 and not is_channels_last(x)
     if is_reordered or (geometry := _dense.geometry_if_ours(*args, **kwargs)) is None:
         return ORIGINALS[name](*args, **kwargs)
-    return _dense.run(geometry, x, argument(step, 1, "weight"), argument(step, 2, "bias"))
+    weight = argument(step, 1, "weight")
+    # The call passes the dispatcher, and Inductor cannot fuse what follows into it.
+    if _dense.is_small(present_sizes(x.shape), present_sizes(weight.shape), cost=8):
+        return ORIGINALS[name](*args, **kwargs)
+    return _dense.run(geometry, x, weight, argument(step, 2, "bias"))
 
 
 def call(site: tuple[bool, ...], step: Step) -> Any:

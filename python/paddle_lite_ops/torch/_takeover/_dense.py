@@ -44,8 +44,9 @@ def suits(weight: Any) -> bool:
     return weight.ndim in (4, 5) and present_sizes(weight.shape[-2:]) == (3, 3)
 
 
-def _is_small(shape: Sizes, filter: Sizes) -> bool:
-    return len(filter) < 2 or math.prod(shape) * math.prod(filter) < FEWEST_PRODUCTS * filter[1]
+def is_small(shape: Sizes, filter: Sizes, cost: int = 1) -> bool:
+    """For a call that costs so many times an eager one."""
+    return math.prod(shape) * math.prod(filter) < cost * FEWEST_PRODUCTS * filter[1]
 
 
 def _is_usual(option: Any) -> bool:
@@ -76,7 +77,7 @@ def geometry_if_ours(
         for tensor in tensors:
             admit(tensor, "input", _FLOAT32)
         shape = present_sizes(input.shape)
-        if _is_small(shape, window):
+        if is_small(shape, window):
             return None
         if not all(tensor.is_cpu for tensor in tensors) or len(shape) != rank + 2:
             return None
