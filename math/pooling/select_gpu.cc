@@ -159,6 +159,7 @@ const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
   if (p.overlap() > 2 && p.w.input * p.inner <= 16) return kNone;
   if (p.wants_index() && p.w.MaxWindows() > 9) return kSlides;
   if (p.h.IsAbsent()) {
+    if (!overlaps && span >= (is_narrow ? 8 : 4)) return "a thread alone reads enough of a row";
     return !HasWholeVectors(p) || (!is_narrow && overlaps && span >= 9)
                ? kNone
                : "the others take vectors of channels";
