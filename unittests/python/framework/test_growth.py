@@ -1,6 +1,7 @@
 """Time grows with the work and no faster. At ten times the size a square would take 100 times."""
 
 import time
+import timeit
 
 import numpy as np
 import onnx
@@ -9,13 +10,12 @@ import pytest
 import paddle_lite_ops as plo
 
 
-def seconds(work):
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(*works):
+    """The least of each, in turns. timeit pauses the collector, whose cost is that of all the heap."""
+    rounds = [
+        [timeit.timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(4)
+    ]
+    return np.min(rounds, axis=0)
 
 
 def padding(cells, _folder):
@@ -70,5 +70,5 @@ def importing(blocks, folder):
 )
 def test_ten_times_the_size_takes_about_ten_times_as_long(threads, tmp_path, make, size):
     threads(1)
-    small, large = (seconds(make(count, tmp_path)) for count in (size, 10 * size))
+    small, large = seconds(make(size, tmp_path), make(10 * size, tmp_path))
     assert large < 25 * small
