@@ -171,6 +171,7 @@ const std::vector<KernelRow<PoolingPlanner<ForwardPlan>>>& PoolingForwardKernels
     table.AddForGpu("separable", cuda::PlanSeparableForward, cuda::ToSeparableForward);
     table.AddForGpu("split_window", cuda::PlanSplitWindow, cuda::ToSplitWindow);
     table.AddForGpu("direct", cuda::PlanDirectForward);
+    table.AddForGpu("rows_first", cuda::PlanRowsFirst, cuda::ToRowsFirst);
     table.AddForGpu("doubles", cuda::PlanDoublesForward);
     table.AddForAll(Device::kCUDA, cuda::PlanGenericForward);
 #endif

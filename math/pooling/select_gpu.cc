@@ -141,6 +141,11 @@ WindowSplit SplitWindowsOfDoubles(const PoolingProblem& p, const GpuInfo& gpu) {
   return split;
 }
 
+const char* ToRowsFirst(const PoolingProblem& p, const GpuInfo& /*gpu*/) {
+  const bool shares = p.w.ksize >= 5 && ReadersOn(p.d) * ReadersOn(p.h) >= 5;
+  return shares && p.taps() >= 64 ? kNone : "the window is small, or few windows share a row";
+}
+
 const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
   const bool is_deep = !p.d.IsAbsent(), is_narrow = SizeOf(p.dtype) == 2,
              slides = p.w.stride == 1 && !p.w.adaptive;
@@ -148,7 +153,7 @@ const char* ToMarchingForward(const PoolingProblem& p, const GpuInfo& gpu) {
   const int64_t span = Max(p.h.span(), p.w.span());
   if (is_deep && slides && p.taps() > 64) return kNone;
   if (SizeOf(p.dtype) == 8) {
-    if (Min(p.h.span(), p.w.span()) > 28) return kFillsTile;
+    if (Min(p.h.span(), p.w.span()) > 22) return kFillsTile;
     return p.input_size() > 4 * ResidentThreads(gpu) ? kNone : kShortMarch;
   }
   if (!MarchesFar(p, gpu)) return kShortMarch;

@@ -42,7 +42,7 @@ inline bool HasWholeVectors(const PoolingProblem& p) { return p.inner * SizeOf(p
 // Each gives the reason why a later kernel of the table is faster for the problem, or null.
 using Objection = const char*(const PoolingProblem&, const GpuInfo&);
 Objection ToSlidingForward, ToSeparableForward, ToSplitWindow, ToSlidingBackward,
-    ToSeparableBackward, ToMarchingForward, ToMarchingBackward, ToScattering;
+    ToSeparableBackward, ToMarchingForward, ToMarchingBackward, ToScattering, ToRowsFirst;
 
 // The threads that share a window in the kernel split_window: 2^lane_bits take adjacent channels,
 // and 2^split_bits split the taps of each of its parts.

@@ -60,6 +60,12 @@ TEST(GpuChoice, DoublesMarchUnlessATileHoldsHardlyAWindow) {
   EXPECT_NE(ToMarchingForward(Problem({64, 64, 56, 56}, 31, 1, doubles), kLarge), nullptr);
 }
 
+TEST(GpuChoice, RowsOfDoublesComeFirstWhereWindowsShareThem) {
+  const math::PoolingOptions doubles{.dtype = DType::kFloat64};
+  EXPECT_EQ(ToRowsFirst(Problem({64, 64, 56, 56}, 31, 1, doubles), kLarge), nullptr);
+  EXPECT_NE(ToRowsFirst(Problem({64, 64, 56, 56}, 8, 8, doubles), kLarge), nullptr);
+}
+
 TEST(GpuChoice, AMarchingTileFitsItsBlock) {
   constexpr CellBytes kBytes{16, 32, 32};
   constexpr int64_t kMostBytes = 48 << 10;

@@ -1,59 +1,22 @@
 // float64, which has so many bytes to a tap that plain loops in 32-bit coordinates keep up with
 // memory.
 
-#include "math/cuda/pack.cuh"
-#include "math/pooling/cuda/geometry.cuh"
-#include "math/pooling/cuda/paths.h"
-#include "math/pooling/definition.h"
+#include "math/pooling/cuda/doubles.cuh"
 
 namespace plo::detail::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kBatch = 4;  // Loads in flight.
-// A plain sum's error grows with its length.
-constexpr int64_t kLongestSum = 1024;
 
 // Threads that share a window: 2^split_bits of them, 2^lane_bits apart. Those between have the
 // next channels.
 struct Teams {
   WorkGrid windows;  // Its "vectors" are groups of channels.
   int lane_bits, split_bits;
-  Divider row_taps, slab_rows;
+  TapNumbers taps;
   Divider parts;  // Of a long window, for a block each.
   int part_taps;
 };
-
-struct Total {
-  __device__ void Take(double value, int /*tap*/, bool /*propagate_nan*/) { sum += value; }
-  __device__ void Join(const Total& other) { sum += other.sum; }
-
-  double sum = 0;
-};
-
-struct Largest {
-  __device__ void Take(double next, int next_tap, bool propagate_nan) {
-    if (isnan(next) ? propagate_nan : next > value || tap < 0) *this = {next, next_tap};
-  }
-
-  __device__ void Join(const Largest& other) {
-    using Winner = reference::Winner<double>;
-    const Winner winner = Winner::Of({value, tap}, {other.value, other.tap});
-    *this = {winner.value, static_cast<int>(winner.position)};
-  }
-
-  double value = -INFINITY;
-  int tap = -1;
-};
-
-struct Tap {
-  int kd, kh, kw;
-};
-
-__device__ Tap TapOf(const Teams& teams, int number) {
-  const int kw = teams.row_taps.Take(number), kh = teams.slab_rows.Take(number);
-  return {number, kh, kw};
-}
 
 // Every real tap, in order.
 template <typename State>
@@ -67,21 +30,7 @@ __device__ void TakeAlone(State& state, const FastProblem& p, const double* corn
     for (int kh = rows.begin; kh < rows.end; ++kh) {
       const double* row =
           Advance(corner, kd * p.d.dilation * p.h.input + kh * p.h.dilation, p.pitch);
-      const int first_tap = (kd * p.h.ksize + kh) * p.w.ksize;
-#pragma unroll 1
-      for (int kw = columns.begin; kw < columns.end; kw += kBatch) {
-        double values[kBatch];
-#pragma unroll
-        for (int j = 0; j < kBatch; ++j) {
-          if (kw + j < columns.end)
-            values[j] = __ldg(Advance(row, (kw + j) * p.w.dilation, p.inner));
-        }
-#pragma unroll
-        for (int j = 0; j < kBatch; ++j) {
-          if (kw + j < columns.end)
-            state.Take(values[j], first_tap + kw + j, p.problem.propagate_nan);
-        }
-      }
+      TakeRow(state, p, row, columns, (kd * p.h.ksize + kh) * p.w.ksize);
     }
   }
 }
@@ -99,18 +48,18 @@ __device__ void TakeShare(State& state, const FastProblem& p, const double* corn
   const int begin = part * teams.part_taps;
   const int end = begin + min(teams.part_taps, slabs.end * p.h.ksize * p.w.ksize - begin);
 #pragma unroll 1
-  for (int first = begin + split; first < end; first += kBatch * splits) {
-    double values[kBatch];
-    bool is_real[kBatch];
+  for (int first = begin + split; first < end; first += kInFlight * splits) {
+    double values[kInFlight] = {};
+    bool is_real[kInFlight];
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) {
-      const auto [kd, kh, kw] = TapOf(teams, first + j * splits);
+    for (int j = 0; j < kInFlight; ++j) {
+      const auto [kd, kh, kw] = teams.taps.At(first + j * splits);
       is_real[j] = within(kd, slabs) & within(kh, rows) & within(kw, columns);
       const int distance = p.Position(kd * p.d.dilation, kh * p.h.dilation, kw * p.w.dilation);
       if (is_real[j]) values[j] = __ldg(Advance(corner, distance, p.inner));
     }
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) {
+    for (int j = 0; j < kInFlight; ++j) {
       if (is_real[j]) state.Take(values[j], first + j * splits, p.problem.propagate_nan);
     }
   }
@@ -127,28 +76,6 @@ __device__ void JoinTeam(State& state, int member, int lanes, int team) {
     if (member >= half) continue;
     state.Join(mine[half]);
     *mine = state;
-  }
-}
-
-template <typename State>
-__device__ void Write(const State& state, const FastProblem& p, const PoolingForwardArgs& args,
-                      const Teams& teams, const WorkGrid::Place& at, int c) {
-  const int64_t index = p.OutputAt(at.n, at.slab, at.row, at.column) + c;
-  double& out = static_cast<double*>(args.out)[index];
-  if constexpr (std::is_same_v<State, Total>) {
-    out = state.sum / p.ExactDivisor(at.slab, at.row, at.column);
-  } else {
-    out = state.value;
-    if (!p.problem.wants_index()) return;
-    const int z = p.d.Start(at.slab), y = p.h.Start(at.row), x = p.w.Start(at.column);
-    const auto [kd, kh, kw] = TapOf(teams, max(state.tap, 0));
-    const int64_t position =
-        state.tap < 0
-            ? -1
-            : p.Position(z + kd * p.d.dilation, y + kh * p.h.dilation, x + kw * p.w.dilation);
-    reference::StoreWord(args.mask, p.problem.mask_bytes, index, position);
-    reference::StoreWord(args.offsets, p.problem.offset_bytes, index,
-                         p.problem.offset_bytes > 2 ? position : state.tap);
   }
 }
 
@@ -180,7 +107,7 @@ __global__ void __launch_bounds__(kThreads, 6)
     const int64_t index = p.OutputAt(at.n, at.slab, at.row, at.column) + c;
     static_cast<State*>(args.workspace)[index * teams.parts.divisor() + part] = state;
   } else {
-    Write(state, p, args, teams, at, c);
+    Write(state, p, args, teams.taps, at, c);
   }
 }
 
@@ -196,11 +123,11 @@ __global__ void __launch_bounds__(kWarp)
   for (int part = member; part < parts; part += kWarp) state.Join(partials[part]);
   JoinTeam(state, member, 1, kWarp);
   const WorkGrid::Place at = outputs.At(blockIdx.x);
-  if (member == 0) Write(state, p, args, teams, at, at.vector);
+  if (member == 0) Write(state, p, args, teams.taps, at, at.vector);
 }
 
-// A thread gathers for one position in kBatch samples, as that geometry costs more than the taps.
-// An Offset of void stands for the average.
+// A thread gathers for one position in kInFlight samples, as that geometry costs more than the
+// taps. An Offset of void stands for the average.
 template <typename Offset>
 __global__ void __launch_bounds__(kThreads, 4)
     DoublesBackward(const __grid_constant__ BackwardCall call,
@@ -208,10 +135,10 @@ __global__ void __launch_bounds__(kThreads, 4)
   const FastProblem& p = call.p;
   if (!inputs.IsMine()) return;
   const auto [group, z, y, x, c] = inputs.Mine<true>();
-  const int n = group * kBatch, samples = min(p.outer - n, kBatch);
+  const int n = group * kInFlight, samples = min(p.outer - n, kInFlight);
   const int64_t out_sample = p.OutputAt(1, 0, 0, 0);
   const Readers slabs = p.d.ReadersOf(z), rows = p.h.ReadersOf(y), columns = p.w.ReadersOf(x);
-  double sums[kBatch] = {};
+  double sums[kInFlight] = {};
 #pragma unroll 1
   for (int i = 0; i < slabs.count; ++i) {
 #pragma unroll 1
@@ -225,19 +152,19 @@ __global__ void __launch_bounds__(kThreads, 4)
         const auto at = [&](int s) {
           return row + ow * p.inner + min(s, samples - 1) * out_sample;
         };
-        double gradients[kBatch];
+        double gradients[kInFlight];
 #pragma unroll
-        for (int s = 0; s < kBatch; ++s)
+        for (int s = 0; s < kInFlight; ++s)
           gradients[s] = __ldg(static_cast<const double*>(call.args.out_grad) + at(s));
         if constexpr (std::is_void_v<Offset>) {
           const double scale = p.fixed_divisor != 0 ? 1 : 1 / p.ExactDivisor(od, oh, ow);
 #pragma unroll
-          for (int s = 0; s < kBatch; ++s) sums[s] = fma(gradients[s], scale, sums[s]);
+          for (int s = 0; s < kInFlight; ++s) sums[s] = fma(gradients[s], scale, sums[s]);
         } else {
           const uint32_t mine =
               sizeof(Offset) > 2 ? p.Position(z, y, x) : first_tap + p.w.Tap(columns, k);
 #pragma unroll
-          for (int s = 0; s < kBatch; ++s) {
+          for (int s = 0; s < kInFlight; ++s) {
             if (__ldg(static_cast<const Offset*>(call.args.offsets) + at(s)) == mine)
               sums[s] += gradients[s];
           }
@@ -248,19 +175,10 @@ __global__ void __launch_bounds__(kThreads, 4)
   const double scale =
       std::is_void_v<Offset> && p.fixed_divisor != 0 ? 1 / p.ExactDivisor(0, 0, 0) : 1;
 #pragma unroll
-  for (int s = 0; s < kBatch; ++s) {
+  for (int s = 0; s < kInFlight; ++s) {
     if (s < samples)
       static_cast<double*>(call.args.x_grad)[p.InputAt(n + s, z, y, x) + c] = sums[s] * scale;
   }
-}
-
-std::optional<Decline> CheckDoubles(const PoolingProblem& p) {
-  if (p.dtype != DType::kFloat64) return Decline("it takes only float64");
-  if (p.type == PoolingType::kLp) return Decline("it does not take Lp pooling");
-  if (!WorkGrid::CanCount(Max(p.input_size(), p.output_size())) ||
-      Max(p.w.input, p.w.output) * p.inner >= 1 << 27)
-    return Decline("there are over 2^31 elements, or 2^27 in a row");
-  return CheckCoordinates(p);
 }
 
 }  // namespace
@@ -269,7 +187,7 @@ PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem) {
   if (auto decline = CheckDoubles(problem)) return *decline;
   const WindowSplit split = SplitWindowsOfDoubles(problem, CurrentGpu());
   const int64_t part_taps =
-      RoundUp(CeilDiv(problem.taps(), split.parts), kBatch << split.split_bits);
+      RoundUp(CeilDiv(problem.taps(), split.parts), kInFlight << split.split_bits);
   const int64_t taps = part_taps >> split.split_bits;
   if (taps > (problem.type == PoolingType::kMax ? 1 << 16 : kLongestSum))
     return Decline("a thread would have {} taps", taps);
@@ -278,8 +196,7 @@ PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem) {
       {p.outer, p.d.output, p.h.output, p.w.output, CeilDiv(p.inner, 1 << split.lane_bits)},
       split.lane_bits,
       split.split_bits,
-      Divider(p.w.ksize),
-      Divider(p.h.ksize),
+      TapNumbers(p),
       Divider(split.parts),
       static_cast<int>(part_taps)};
   const bool shares = split.split_bits != 0, max = problem.type == PoolingType::kMax;
@@ -291,16 +208,14 @@ PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem) {
   const Grid grid{blocks * split.parts, kThreads, shares ? kThreads * sizeof(Largest) : 0};
   const WorkGrid outputs(p.outer, p.d.output, p.h.output, p.w.output, p.inner);
   const auto run = [=](PoolingForwardArgs args) {
-    const size_t skipped = -reinterpret_cast<uintptr_t>(args.workspace) % sizeof(Largest);
-    args.workspace = static_cast<std::byte*>(args.workspace) + skipped;
+    AlignWorkspace(args);
     Launch(kernel, grid, args.stream, p, args, teams);
     if (split.parts == 1) return;
     Launch(max ? JoinParts<Largest> : JoinParts<Total>,
            {outputs.count, kWarp, kWarp * sizeof(Largest)}, args.stream, p, args, teams, outputs);
   };
   return OwnPlan<ForwardPlan>(
-      problem, run,
-      split.parts == 1 ? 0 : (problem.output_size() * split.parts + 1) * sizeof(Largest));
+      problem, run, split.parts == 1 ? 0 : WorkspaceFor(problem.output_size() * split.parts));
 }
 
 PlanOr<BackwardPlan> PlanDoublesBackward(const PoolingProblem& problem) {
@@ -308,7 +223,7 @@ PlanOr<BackwardPlan> PlanDoublesBackward(const PoolingProblem& problem) {
   if (problem.overlap() > kLongestSum)
     return Decline("over {} windows may cover an element", kLongestSum);
   const FastProblem p(problem, false);
-  const WorkGrid inputs(CeilDiv(p.outer, kBatch), p.d.input, p.h.input, p.w.input, p.inner);
+  const WorkGrid inputs(CeilDiv(p.outer, kInFlight), p.d.input, p.h.input, p.w.input, p.inner);
   auto kernel = DoublesBackward<void>;
   if (problem.offset_bytes == 1) kernel = DoublesBackward<uint8_t>;
   if (problem.offset_bytes == 2) kernel = DoublesBackward<uint16_t>;

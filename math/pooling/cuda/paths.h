@@ -41,6 +41,9 @@ PlanOr<BackwardPlan> PlanDirectBackward(const PoolingProblem& problem);
 PlanOr<ForwardPlan> PlanDoublesForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanDoublesBackward(const PoolingProblem& problem);
 
+// Those in float64 whose windows share many rows: a launch along W, then one along H and D.
+PlanOr<ForwardPlan> PlanRowsFirst(const PoolingProblem& problem);
+
 // Every case: a thread per element.
 PlanOr<ForwardPlan> PlanGenericForward(const PoolingProblem& problem);
 PlanOr<BackwardPlan> PlanGenericBackward(const PoolingProblem& problem);

@@ -155,6 +155,18 @@ def test_a_long_window_of_doubles_is_cut_into_parts(layout, type):
         assert_equals_the_generic_kernel("doubles", [""], layout, shape, attrs, type, "float64")
 
 
+@pytest.mark.parametrize("type", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("layout", "shape", "attrs"),
+    [
+        ("first", (13, 131, 49, 37), window([31, 29], 1, 14)),
+        ("strided", (5, 37, 9, 40, 41), window([3, 7, 5], [2, 1, 1], 2, dilations=[1, 2, 3])),
+    ],
+)
+def test_rows_of_doubles_are_reduced_a_few_samples_at_a_time(layout, shape, attrs, type):
+    assert_equals_the_generic_kernel("rows_first", [""], layout, shape, attrs, type, "float64")
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("layout", ["first", "strided"])
 def test_a_block_shares_a_long_window_in_the_generic_kernel(layout, dtype):
