@@ -10,11 +10,11 @@ constexpr int64_t kChunkTaps = 32;
 
 const PoolingKernels& KernelsOn(Isa isa) { return KernelsFor<PoolingKernels>(isa); }
 
-std::optional<Decline> CheckGlobal(const PoolingProblem& p) {
+std::optional<Decline> CheckGlobal(const PoolingProblem& p, bool takes_float64 = false) {
   if (!p.d.IsAbsent() || !p.h.IsAbsent() || !p.w.IsGlobal())
     return Decline("the window is not one whole plane");
   if (p.inner > kMaxRunChannels) return Decline("{} channels are last", p.inner);
-  return CheckFast(p);
+  return CheckFast(p, takes_float64);
 }
 
 std::optional<Decline> CheckDisjoint(const PoolingProblem& p, Isa isa) {
@@ -195,7 +195,7 @@ PlanOr<ForwardPlan> PlanNchwForward(const PoolingProblem& p, Isa isa) {
 }
 
 PlanOr<BackwardPlan> PlanGlobalBackward(const PoolingProblem& p, Isa isa) {
-  if (auto decline = CheckGlobal(p)) return *decline;
+  if (auto decline = CheckGlobal(p, true)) return *decline;
   if (p.type == PoolingType::kMax) return Decline("it takes only averages");
   const Tiling tiling = WholeOf(p, p.inner > 1 ? &Axis::input : &Axis::output);
   return PlanBackward(p, KernelsOn(isa).fill_runs, tiling, false);

@@ -106,7 +106,7 @@ void AveragePixels(const PoolingProblem& p, const PoolingForwardArgs& args, Rang
 
 template <typename T>
 void FillPixels(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
-                float divisor) {
+                Lane<T> divisor) {
   for (int64_t n = tile.outer.begin; n < tile.outer.end; ++n) {
     const T* gradients = static_cast<const T*>(args.out_grad) + n * p.inner;
     T* first = static_cast<T*>(args.x_grad) + (n * p.w.input + tile.w.begin) * p.inner;
@@ -130,11 +130,12 @@ bool AverageRuns(const QuickJob& job, const PoolingForwardArgs& args, const Tile
 void FillRuns(const PoolingProblem& p, const PoolingBackwardArgs& args, const Tile& tile,
               Shifts /*shifts*/) {
   const int64_t length = p.w.input;
-  const auto divisor = static_cast<float>(p.divisor_override != 0 ? p.divisor_override : length);
-  QuickTypes::TryVisit(p.dtype, [&]<typename T>() {
+  Floats::TryVisit(p.dtype, [&]<typename T>() {
+    const auto divisor =
+        static_cast<Lane<T>>(p.divisor_override != 0 ? p.divisor_override : length);
     if (p.inner > 1) return FillPixels<T>(p, args, tile, divisor);
     constexpr int64_t kCount = kVectorBytes / sizeof(T);
-    using Word = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
+    using Word = std::conditional_t<sizeof(T) == 2, uint16_t, std::make_unsigned_t<LaneInt<T>>>;
     Word* const last = static_cast<Word*>(args.x_grad) + tile.outer.end * length;
     for (int64_t n = tile.outer.begin; n < tile.outer.end; ++n) {
       const auto share = Broadcast<Vector<Word>>(

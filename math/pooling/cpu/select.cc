@@ -9,6 +9,7 @@ namespace plo::detail::cpu {
 namespace {
 
 constexpr const char* kNone = nullptr;
+constexpr const char* kScatters = "scattering the maxima is less work";
 
 // How often the direct kernels read each element.
 double Rereads(const PoolingProblem& p) {
@@ -26,7 +27,7 @@ const char* ToGlobalForward(const PoolingProblem& p, Isa isa) {
   if (p.wants_index() && p.w.input * p.inner < 128 * std::lcm(p.inner, 4 * LanesOf(isa)))
     return "an image is little more than what is searched for a winner";
   if (p.inner < 2 * LanesOf(isa)) return kNone;
-  return p.type == PoolingType::kAvg && CheckPixelsForward(p) ? kNone : "a pixel fills the vectors";
+  return CheckPixelsForward(p) ? kNone : "a pixel fills the vectors";
 }
 
 const char* ToDisjoint(const PoolingProblem& p, Isa isa) {
@@ -47,10 +48,10 @@ const char* ToLinesForward(const PoolingProblem& p, Isa isa) {
   if (slides && p.type == PoolingType::kMax && p.h.ksize > tallest)
     return "van_herk compares less often";
   if (p.inner > 1) {
-    const bool is_ragged = p.inner < 2 * lanes && p.inner % lanes != 0;
+    const bool is_long_sum = p.type == PoolingType::kAvg && p.w.ksize > 8;
+    const bool slides_well = is_long_sum || p.inner < (rows > 2 ? 64 : 32);
     const bool shares_columns =
-        p.w.stride < p.w.ksize &&
-        (rows > 4 || (p.w.stride == 1 && (is_ragged || (rows > 2 && p.inner < 64))));
+        p.w.stride < p.w.ksize && (rows > 4 || (p.w.stride == 1 && slides_well));
     const bool is_narrow = p.inner < lanes || (p.inner == lanes && p.w.stride < 4);
     return is_narrow || shares_columns ? kNone : "nhwc reads each tap about once";
   }
@@ -81,7 +82,8 @@ const char* ToFewPlanes(const PoolingProblem& p, Isa isa) {
 
 const char* ToTransposedForward(const PoolingProblem& p, Isa isa) {
   // In a volume, nchw reduces a row again for each window that it is in.
-  const int64_t columns = p.d.IsAbsent() ? LanesOf(isa) / 2 : 3 * LanesOf(isa) / 2 - 1;
+  const int64_t columns =
+      p.d.IsAbsent() ? Max(LanesOf(isa) / 2, Min(LanesOf(isa), 6)) : 3 * LanesOf(isa) / 2 - 1;
   if (FitsStrips(p) && p.w.output > columns) return "the rows fill the vectors of nchw";
   const char* objection = ToNhwcForward(p, isa);
   return objection != nullptr ? objection : ToFewPlanes(p, isa);
@@ -111,6 +113,7 @@ const char* ToLinesBackward(const PoolingProblem& p, Isa isa) {
 const char* ToNchwBackward(const PoolingProblem& p, Isa isa) {
   const int64_t lanes = LanesOf(isa);
   if (4 * p.w.input < 3 * p.w.stride * lanes) return "a row leaves its vectors mostly empty";
+  if (p.type == PoolingType::kMax && 7 * p.output_plane() < p.input_plane()) return kScatters;
   const bool has_planes = p.outer >= lanes && p.w.input < 3 * lanes;
   if (p.type == PoolingType::kAvg && p.w.stride > 1 && has_planes && Rereads(p) > 1)
     return "short rows at a stride are quicker as pixels";
@@ -122,8 +125,7 @@ const char* ToNchwBackward(const PoolingProblem& p, Isa isa) {
 const char* ToNhwcBackward(const PoolingProblem& p, Isa isa) {
   const bool is_sparse = 32 * p.output_plane() < p.input_plane();
   const bool is_narrow = 2 * p.inner <= LanesOf(isa) && 2 * p.output_plane() < p.input_plane();
-  if (p.type == PoolingType::kMax && p.inner > 1 && (is_sparse || is_narrow))
-    return "scattering the maxima is less work";
+  if (p.type == PoolingType::kMax && p.inner > 1 && (is_sparse || is_narrow)) return kScatters;
   const double most = p.type == PoolingType::kMax ? 2.0 * static_cast<double>(LanesOf(isa)) : 12;
   return Rereads(p) <= most ? kNone : "the windows overlap much";
 }
@@ -131,8 +133,10 @@ const char* ToNhwcBackward(const PoolingProblem& p, Isa isa) {
 const char* ToTransposedBackward(const PoolingProblem& p, Isa isa) {
   // Scattering costs by the output, and transposing by the input.
   if (p.type == PoolingType::kMax && (2 * p.output_plane() < p.input_plane() || Rereads(p) > 12))
-    return "scattering the maxima is less work";
-  const char* objection = ToNhwcBackward(p, isa);
+    return kScatters;
+  // An average's two steps are slow on short rows.
+  const bool has_short_rows = p.w.input < 24 && Rereads(p) <= 40;
+  const char* objection = has_short_rows ? kNone : ToNhwcBackward(p, isa);
   return objection != nullptr ? objection : ToFewPlanes(p, isa);
 }
 

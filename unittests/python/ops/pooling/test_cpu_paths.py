@@ -195,6 +195,8 @@ def test_every_path_has_a_case():
         ("first", (2, 64, 7, 7), window(3, 1, 1), "flat flat"),
         ("first", (1, 3, 64, 64), window(13, 1, 6), "lines lines"),
         ("strided", (1, 3, 64, 64), window(3, 2, 1), "lines nhwc"),
+        ("strided", (2, 24, 32, 32), window(2, 1, 1), "lines lines"),
+        ("first", (2, 64, 8, 10), window(3, 2, 1), "transposed transposed"),
         ("first", (1, 1, 30, 30), window(5, 3), "general general"),
     ],
 )
@@ -205,6 +207,16 @@ def test_the_usual_choice_for_an_average(layout, shape, attrs, chosen):
     )
     ran = kernels_run(runner("pool2d", CPU, x, attrs, runner("pool2d", CPU, x, attrs)()[0]))
     assert [kernel for op, kernel in ran if op.startswith("pool2d")] == chosen.split()
+
+
+@pytest.mark.parametrize("layout", ["first", "strided"])
+def test_the_gradient_of_a_global_average_of_doubles_is_a_fill(layout):
+    shape, attrs = (3, 7, 5, 9), GLOBAL | {"pooling_type": "avg"}
+    x = Sample(shape, attrs, layout).place_in(np.ones(shape))
+    upstream = np.random.default_rng(0).standard_normal((3, 7, 1, 1))
+    run = runner("pool2d", CPU, x, attrs, upstream)
+    assert ("pool2d_grad", "global") in kernels_run(run)
+    np.testing.assert_array_equal(run()[-1], np.broadcast_to(upstream / 45, shape))
 
 
 @pytest.mark.parametrize("kind", ["max", "mask", "avg"])
