@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
 from . import _vision
@@ -56,8 +57,14 @@ def name_in(error: Exception, name: str) -> None:
 
 
 def _serve(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    if shortcut := _shortcuts.get(key := signature(name, args, kwargs)):
-        return shortcut(args[0])
+    return _serve_anew(name, None, args, kwargs)
+
+
+# torch.compile then runs it on fake tensors, and has no need to read the code behind it.
+torch.compiler.allow_in_graph(_serve)
+
+
+def _serve_anew(name: str, key: bytes | None, args: Any, kwargs: Any) -> Any:
     values = (*args, *kwargs.values()) if kwargs else args
     if has_torch_function(values):
         return handle_torch_function(_served[name], values, *args, **kwargs)
@@ -72,10 +79,6 @@ def _serve(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return ORIGINALS[name](*args, **kwargs)
 
 
-# torch.compile then runs it on fake tensors, and has no need to read its code.
-torch.compiler.allow_in_graph(_serve)
-
-
 def served(name: str, implementation: _Function) -> _Function:
     """Our function of that name. PyTorch's or torchvision's gets what is refused."""
     implementation.__name__ = implementation.__qualname__ = name
@@ -84,7 +87,10 @@ def served(name: str, implementation: _Function) -> _Function:
 
     @functools.wraps(implementation)
     def function(*args: Any, **kwargs: Any) -> Any:
-        return _serve(name, *args, **kwargs)
+        if is_dynamo_compiling():
+            return _serve(name, *args, **kwargs)
+        shortcut = _shortcuts.get(key := signature(name, args, kwargs))
+        return shortcut(args[0]) if shortcut else _serve_anew(name, key, args, kwargs)
 
     _implementations[name], _served[name] = implementation, function
     return cast(_Function, function)

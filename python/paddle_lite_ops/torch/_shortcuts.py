@@ -59,12 +59,13 @@ def _repeating(function: Any) -> Callable[..., Tensor]:
 
     def forward(ctx: Any, earlier: tuple[Any, ...], input: Tensor) -> Any:
         run, last, rest, run_for_saved, _, _, _, _ = ctx.earlier = earlier
-        ctx.set_materialize_grads(False)
+        # The methods that set this and to_save would show in a tiny call's time.
+        ctx.materialize_grads = False
         if run_for_saved is None:
             return run((input,) + rest, last, -1)[0]  # noqa: RUF005
         results = run((input,), last, -1)
         out, saved = run_for_saved((input,), last) if results[1] is None else results
-        ctx.save_for_backward(saved)
+        ctx.to_save = (saved,)
         return out
 
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Any, ...]:
