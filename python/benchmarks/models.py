@@ -129,7 +129,7 @@ def measure(name: str, arguments: Any) -> Row:
         run(2)
         if on_gpu:
             row[f"{who}_bytes"] = peak_bytes(run)
-    rounds = [[run(3 if on_gpu else 1) for run in runs.values()] for _ in range(3)]
+    rounds = [[run(3 if on_gpu else 1) for run in runs.values()] for _ in range(7)]
     if arguments.kinds:
         row["kernels"] = seconds_by_kernel(runs["ours"])
     torch._dynamo.reset()

@@ -10,6 +10,7 @@ import onednn_peer
 import torch
 from pooling_cases import Case
 from pooling_runners import Runner, ours, pytorch, torch_forward
+from timing import OnOwnThreads
 
 import paddle_lite_ops as plo
 
@@ -118,7 +119,7 @@ def onnxruntime(case: Case, x: Any, upstream: Any) -> list[Runner]:
             for result in results
         ]
 
-    return [run]
+    return [OnOwnThreads(run)]
 
 
 Peer = Callable[[Case, Any, Any], list[Runner]]

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from PIL import Image
 from report import Row, table
 from sampling_cases import Case
-from timing import time_interleaved
+from timing import OnOwnThreads, time_interleaved
 
 import paddle_lite_ops as plo
 
@@ -59,7 +59,7 @@ def onnx_runtime(case: Case, tensors: list[Any], threads: int) -> Callable[[], o
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
-    return partial(session.run, None, {"x": inputs[0]})
+    return OnOwnThreads(session.run, None, {"x": inputs[0]})
 
 
 def shrinking_photos(threads: int) -> tuple[str, list[Row]]:

@@ -5,6 +5,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,11 @@ import torch
 
 _Key = TypeVar("_Key")
 _SLOW, _BRIEF = 0.02, 0.002
+_SPINNING = 0.03  # Longer than OpenMP's threads spin after their work.
+
+
+class OnOwnThreads(partial[Any]):
+    """A run that does not use OpenMP's threads, and would have to fight them for the cores."""
 
 
 def time_on_gpu(run: Callable[[], object], calls: int = 4, replays: int = 7) -> float:
@@ -74,6 +80,8 @@ def time_interleaved(
             slow = bool(times[key]) and min(times[key]) > _SLOW
             if slow and round >= 3:
                 continue
+            if isinstance(run, OnOwnThreads) and torch.get_num_threads() > 1:
+                time.sleep(_SPINNING)
             for _ in range(3):
                 seconds = _time_once(run)
                 if slow or (seconds > 4 * _SLOW):

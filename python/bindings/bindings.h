@@ -22,6 +22,7 @@ void BindTensors(py::module_& module);
 void BindInference(py::module_& module);
 void BindNumpyCalls(py::module_& module);
 void BindTorchCalls(py::module_& module);
+void BindTorchModules(py::module_& module);
 void BindRegistry(py::module_& module);
 void BindPrograms(py::module_& module);
 void BindDescriptions(py::module_& module);

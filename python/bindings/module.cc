@@ -70,6 +70,7 @@ PYBIND11_MODULE(_core, module) {
   plo::python::BindInference(module);
   plo::python::BindNumpyCalls(module);
   plo::python::BindTorchCalls(module);
+  plo::python::BindTorchModules(module);
   plo::python::BindRegistry(module);
   plo::python::BindPrograms(module);
   plo::python::BindExecution(module);

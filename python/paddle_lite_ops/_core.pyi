@@ -72,6 +72,15 @@ class TorchLibrary:
     @property
     def lies_in_memory(self) -> Callable[[Any], bool]: ...
 
+def module_lookups(
+    call: object,
+    call_impl: object,
+    getattr: object,
+    scope: dict[str, Any],
+    global_hooks: tuple[str, ...],
+    /,
+) -> tuple[Callable[[Any], Any], Callable[[Any, str], Any]]: ...
+
 class Outline:
     def __init__(self, shape: Sequence[int], dtype: str, channels_last: bool, /) -> None: ...
 

@@ -3,6 +3,8 @@
 #include "math/conv/cpu/packed.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 
 #include "math/conv/planners.h"
 #include "math/cpu/threads.h"
@@ -90,6 +92,21 @@ void TransposeFour(const float* from, int64_t from_row, float* to, int64_t to_ro
   *reinterpret_cast<Four*>(to + 3 * to_row) = high(c, d);
 }
 
+// For a filter whose taps are adjacent, in either direction.
+void PackByTaps(ConvStrides strides, std::array<int64_t, 3> sizes, const float* from, float* to,
+                int64_t to_tap) {
+  const auto [outputs, inputs, taps] = sizes;
+  for (int64_t input = 0; input < inputs; ++input) {
+    for (int64_t next = 0; next < taps; next += 4) {
+      const int64_t lowest = Min(next, taps - 4) + (strides.position < 0 ? 3 : 0);
+      for (int64_t output = 0; output < outputs; output += 4) {
+        TransposeFour(from + strides.At(output, input, lowest), strides.row,
+                      to + lowest * to_tap + input * outputs + output, strides.position * to_tap);
+      }
+    }
+  }
+}
+
 std::shared_ptr<const InputForm> FormOf(const PackedJob& job) {
   const auto pack = [job](const void* from, void* to, Stream) {
     PackFilter(job, job.problem.filter(), static_cast<const float*>(from), static_cast<float*>(to));
@@ -140,6 +157,10 @@ void PackFilter(const PackedJob& job, ConvStrides strides, const float* filter, 
     const PackedJob::Block& block = job.blocks[index / pieces];
     const int64_t width = block.vectors * job.lanes, first = index % pieces * kInputs;
     const int64_t rows = Min(inputs - first, kInputs);
+    if (std::abs(strides.position) == 1 && taps >= 4 && block.outputs == width) {
+      return PackByTaps(strides, {width, rows, taps}, filter + strides.At(block.output, first, 0),
+                        packed + block.weights + first * width, inputs * width);
+    }
     for (int64_t tap = 0; tap < taps; ++tap) {
       const float* from = filter + strides.At(block.output, first, tap);
       float* to = packed + block.weights + (tap * inputs + first) * width;

@@ -22,15 +22,25 @@ struct Box {
 template <typename T>
 struct Columns {
   Columns(const PoolingProblem& p, Range range) : size(static_cast<int>(range.size())) {
-    for (int i = 0; i < RoundUp(size, p.inner == 1 ? kLanes<T> : 1); ++i) {
-      const int64_t o = range.begin + Min(i, size - 1);
-      const Range taps = p.w.Taps(o);
-      start[i] = static_cast<int32_t>(p.w.Start(o));
+    const Axis w = p.w;
+    const auto set = [&](int i, int64_t at, Range taps, int64_t count) {
+      start[i] = static_cast<int32_t>(at);
       begin[i] = static_cast<int32_t>(taps.begin);
       end[i] = static_cast<int32_t>(taps.end);
-      if (p.type != PoolingType::kAvg) continue;
-      divisor[i] = p.divisor_override != 0 ? 1 : static_cast<Lane<T>>(p.w.Count(o, p.exclusive));
-    }
+      divisor[i] = p.divisor_override != 0 ? 1 : static_cast<Lane<T>>(count);
+    };
+    const auto set_if_at_edge = [&](int i) {
+      const int64_t o = range.begin + Min(i, size - 1), at = w.Start(o);
+      if (i < size && !w.adaptive && at >= 0 && at <= w.input - w.span()) return false;
+      set(i, at, w.Taps(o), p.type == PoolingType::kAvg ? w.Count(o, p.exclusive) : 1);
+      return true;
+    };
+    // A tile of few long rows would spend most of its time on windows that are all alike.
+    int first = 0, last = static_cast<int>(RoundUp(size, p.inner == 1 ? kLanes<T> : 1));
+    while (first < last && set_if_at_edge(first)) ++first;
+    while (first < last && set_if_at_edge(last - 1)) --last;
+    for (int i = first; i < last; ++i)
+      set(i, (range.begin + i) * w.stride - w.pad_begin, {0, w.ksize}, w.ksize);
   }
 
   int size;

@@ -23,7 +23,8 @@ from . import _vision
 from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
 from ._takeover import _graph_pass
-from ._takeover._router import ROUTERS, UNWRAPPED, is_ours_to_rewrite, runs_eagerly, upsampling_of
+from ._takeover._router import ROUTERS, is_ours_to_rewrite, runs_eagerly, upsampling_of
+from ._takeover._wrapped import SWITCHED, UNWRAPPED, is_own
 
 _Model = TypeVar("_Model")
 _Method = Callable[..., Any]
@@ -210,12 +211,14 @@ def _mark(strict: bool, own: Any = None) -> _Mark:
             if "_paddle_lite_ops" in vars(kind):
                 continue
             kind._paddle_lite_ops = None
+            name = "_conv_forward" if kind in _CONVOLUTIONS else "forward"
+            if not is_own(kind, name):
+                continue
+            setattr(kind, name, switch := _switch(original := getattr(kind, name), ours))
+            SWITCHED[switch] = original
             if kind in _CONVOLUTIONS:
-                kind._conv_forward = _switch(kind._conv_forward, ours)
                 # After a graph break torch.compile would compile it anew for every layer.
-                skip_code(kind._conv_forward.__code__)
-            else:
-                kind.forward = _switch(kind.forward, ours)
+                skip_code(switch.__code__)
     return _Mark(strict, own)
 
 

@@ -98,8 +98,9 @@ def test_which_inputs(monkeypatch):
     assert not is_ours(layer(3), images(3)[0])
     assert not is_ours(layer().double(), images().double())
     monkeypatch.undo()
-    assert not is_ours(layer(), images())
-    assert is_ours(layer(), torch.randn(2, 32, 48, 48))
+    for threads, side, expected in [(2, 15, False), (2, 48, True), (8, 48, False), (8, 96, True)]:
+        monkeypatch.setattr(torch, "get_num_threads", lambda count=threads: count)
+        assert is_ours(layer(), torch.randn(2, 32, side, side)) == expected
 
 
 class Standardized(nn.Conv2d):

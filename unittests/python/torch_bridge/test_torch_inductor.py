@@ -230,6 +230,8 @@ def test_a_dense_layer_on_the_cpu_is_ours_if_channels_last(backend, trains, monk
     assert kept(copy.deepcopy(model), x.contiguous(), **options) == []
     assert kept(last(copy.deepcopy(model)), x, **options) == ["conv2d"]
     # Enough for an eager call, but not for one from a graph.
-    monkeypatch.setattr(_dense, "FEWEST_PRODUCTS", x.numel() * 32 * 9 // 4)
+    monkeypatch.setattr(
+        _dense, "FEWEST_PRODUCTS", x.numel() * 32 * 9 // (torch.get_num_threads() + 4)
+    )
     torch.compiler.reset()
     assert kept(last(model), x, **options) == []

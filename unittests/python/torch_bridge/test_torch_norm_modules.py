@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 import paddle_lite_ops as plo
 from paddle_lite_ops.torch import accelerate
 from paddle_lite_ops.torch._notes import taking_notes
-from paddle_lite_ops.torch._takeover import _norm_modules, _pending
+from paddle_lite_ops.torch._takeover import _conv_modules, _pending
 
 pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 FOLDED = "a convolution's bias, before a norm"
@@ -23,7 +23,7 @@ FOLDED = "a convolution's bias, before a norm"
 @pytest.fixture(autouse=True)
 def _everywhere(monkeypatch):
     monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 1, "cuda": 1})
-    monkeypatch.setattr(_norm_modules, "ADDS_BIAS_APART", {"cpu", "cuda"})
+    monkeypatch.setattr(_conv_modules, "ADDS_BIAS_APART", {"cpu", "cuda"})
     torch.manual_seed(0)
 
 

@@ -21,7 +21,7 @@ from torch.utils.checkpoint import checkpoint
 
 from paddle_lite_ops.torch import accelerate, explain
 from paddle_lite_ops.torch._notes import taking_notes
-from paddle_lite_ops.torch._takeover import _pending
+from paddle_lite_ops.torch._takeover import _pending, _small_pooling
 
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -29,6 +29,7 @@ devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=p
 @pytest.fixture(autouse=True)
 def _small_norms_too(monkeypatch):
     monkeypatch.setattr(_pending, "FEWEST_ELEMENTS", {"cpu": 1, "cuda": 1})
+    monkeypatch.setitem(_small_pooling.FEWEST_POOLED, True, 0)
     torch.manual_seed(0)
 
 

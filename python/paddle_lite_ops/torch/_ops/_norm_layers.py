@@ -20,6 +20,7 @@ from ._norm_forms import Form, in_pytorch
 MOMENTS = "SavedMean", "UnbiasedVariance"
 _RUNNING = "Mean", "Variance", "Batches"
 _Tensors = tuple[Tensor, ...]
+_through_relu = torch.ops.aten.threshold_backward.default
 
 
 def move(running: Any, moments: Any, momentum: float) -> None:
@@ -144,10 +145,7 @@ class FusedNorm(torch.autograd.Function):  # type: ignore[misc]
         split: tuple[Tensor | None, ...] = ()
         if layer.splits:
             if layer.form.activation:
-                saved, grad = (
-                    saved[:-1],
-                    torch.ops.aten.threshold_backward.default(grad, saved[-1], 0),
-                )
+                saved, grad = saved[:-1], _through_relu(grad, saved[-1], 0)
             wanted, split = wanted[:-1], (grad if wanted[-1] else None,)
         is_more = _are_functorch_transforms_active() or forward_ad._current_level >= 0
         if (run := layer.gradient(wanted)) is None:

@@ -95,7 +95,7 @@ def _convolve_densely(step: Step, site: Site) -> Any:
         return ORIGINALS[name](*args, **kwargs)
     weight = argument(step, 1, "weight")
     # The call passes the dispatcher, and Inductor cannot fuse what follows into it.
-    if _dense.is_small(present_sizes(x.shape), present_sizes(weight.shape), cost=8):
+    if _dense.is_small(present_sizes(x.shape), present_sizes(weight.shape), extra=14):
         return ORIGINALS[name](*args, **kwargs)
     return _dense.run(geometry, x, weight, argument(step, 2, "bias"))
 

@@ -18,12 +18,13 @@ from .._notes import note
 from .._operator import records_gradient
 from .._ops._convolution import convolution, forward_call
 from .._signatures import remember, signature
-from .._storage import MissingMemory
+from .._storage import ORDINARY_TYPES, MissingMemory
 from .._strides import convolves_to_row_major
 from ._pending import is_ordinary, is_watched
 
-# Below so many products for an input as large as the result, our call's cost outweighs the gain.
-FEWEST_PRODUCTS = 1 << 25
+# Below so many products for each thread, our call's cost outweighs the gain. They are counted for an
+# input as large as the result.
+FEWEST_PRODUCTS = 1 << 24
 _FLOAT32 = frozenset([torch.float32])
 Geometry = tuple[Any, ...]
 _known: dict[Any, tuple[Any, ...]] = {}
@@ -44,9 +45,20 @@ def suits(weight: Any) -> bool:
     return weight.ndim in (4, 5) and present_sizes(weight.shape[-2:]) == (3, 3)
 
 
-def is_small(shape: Sizes, filter: Sizes, cost: int = 1) -> bool:
-    """For a call that costs so many times an eager one."""
-    return math.prod(shape) * math.prod(filter) < cost * FEWEST_PRODUCTS * filter[1]
+def is_small(shape: Sizes, filter: Sizes, extra: int = 0) -> bool:
+    """For a call whose own cost is that of so many more threads."""
+    fewest = FEWEST_PRODUCTS * (max(torch.get_num_threads(), 2) + extra)
+    return math.prod(shape) * math.prod(filter) < fewest * filter[1]
+
+
+def may_pay(input: Any, weight: Any) -> bool:
+    """A quick test, which most of the calls that are PyTorch's fail."""
+    if type(input) is not Tensor or not input.is_cpu or type(weight) not in ORDINARY_TYPES:
+        return False
+    if weight.ndim < 4 or weight.is_nested or input.is_nested:
+        return False
+    filter = weight.shape
+    return bool(filter[-1] == 3 and not is_small(input.shape, filter))
 
 
 def _is_usual(option: Any) -> bool:
@@ -145,7 +157,7 @@ def standing_in(rank: int, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         groups: Any = 1,
     ) -> Any:
         arguments = input, weight, bias, stride, padding, dilation, groups
-        may_be_ours = type(input) is Tensor and input.is_cpu and input.ndim == rank + 2
+        may_be_ours = may_pay(input, weight) and input.ndim == rank + 2
         out = convolve(*arguments) if may_be_ours else None
         return otherwise(*arguments) if out is None else out
 

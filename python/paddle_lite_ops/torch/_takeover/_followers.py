@@ -8,6 +8,7 @@ from torch import nn
 
 from .._serving import ORIGINALS
 from ._pending import Pending
+from ._wrapped import own
 
 _Follower = Callable[..., bool]
 
@@ -72,12 +73,12 @@ def follow(function: Any, args: tuple[Any, ...], kwargs: Any) -> bool:
 
 # By the forward method, so that a subclass with one of its own is not among them.
 MODULES: dict[Any, _Follower] = {
-    nn.Identity.forward: lambda pending, module: True,
-    nn.ReLU.forward: _of_module("relu"),
-    nn.SiLU.forward: _of_module("silu"),
-    nn.Hardswish.forward: _of_module("hardswish"),
-    nn.ReLU6.forward: _hardtanh,
-    nn.LeakyReLU.forward: lambda pending, module: _leaky(pending, module.negative_slope),
-    nn.GELU.forward: lambda pending, module: _gelu(pending, approximate=module.approximate),
+    own(nn.Identity): lambda pending, module: True,
+    own(nn.ReLU): _of_module("relu"),
+    own(nn.SiLU): _of_module("silu"),
+    own(nn.Hardswish): _of_module("hardswish"),
+    own(nn.Hardtanh): _hardtanh,
+    own(nn.LeakyReLU): lambda pending, module: _leaky(pending, module.negative_slope),
+    own(nn.GELU): lambda pending, module: _gelu(pending, approximate=module.approximate),
 }
-CONVOLUTIONS = {kind: kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}
+CONVOLUTIONS = {kind: own(kind) for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}

@@ -121,6 +121,13 @@ class _Rewriter(ast.NodeTransformer):
         assert isinstance(result, ast.expr)
         return result
 
+    def _callee(self, node: ast.expr) -> ast.expr:
+        """A submodule is slow to find. The compiler changes a name that begins with __."""
+        match node:
+            case ast.Attribute(ast.Name("self") as owner, name) if not name.startswith("__"):
+                return _ask("find", node, owner, ast.copy_location(ast.Constant(name), node))
+        return self._settled(node)
+
     def _pending(self, node: ast.expr, variable: str | None = None) -> ast.expr:
         """`variable` is pending already, and the node starts with it."""
         follows = _follows(node)
@@ -135,7 +142,9 @@ class _Rewriter(ast.NodeTransformer):
                 pieces[:] = [self._piece(pieces[at:], variable) for at in range(len(pieces))]
                 call = _ask("join", node, self._settled(node.func), *node.args)
             else:
-                call = _ask("call", node, self._settled(node.func), *map(operand, node.args))
+                is_single = len(node.args) == 1 and not isinstance(node.args[0], ast.Starred)
+                method = "apply" if is_single and not node.keywords else "call"
+                call = _ask(method, node, self._callee(node.func), *map(operand, node.args))
             call.keywords = [ast.keyword(k.arg, self._settled(k.value)) for k in node.keywords]
             return call
         is_ours = _mentions(node, variable) or self._may_pend(node)

@@ -14,26 +14,35 @@ from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.compiler import is_compiling
 from torch.nn.modules.module import _has_any_global_hook
 
+from ... import _core
 from .. import _vision
 from .._notes import note
 from .._patch import STAND_INS
 from .._serving import ORIGINALS
 from .._substitutes import NAMES
-from . import _dense, _feeding, _followers, _norm_modules
+from . import _conv_modules, _dense, _feeding, _followers, _norm_modules, _small_pooling
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
+from ._wrapped import SWITCHED, UNWRAPPED, own
 
 _Function = Callable[..., Any]
 
-_MODULE_CALL, _SEQUENCE = nn.Module._wrapped_call_impl, nn.Sequential.forward
-_PENDING = frozenset([Pending, _feeding.Resized, _feeding.Joined, _norm_modules.Convolved])
+_SEQUENCE, _MAX_POOL, _UPSAMPLE = map(own, (nn.Sequential, nn.MaxPool2d, nn.Upsample))
+_MODULE_CALL = nn.Module._wrapped_call_impl
+# The first gives the forward function of a module whose call would only run that. The other is getattr.
+_bare_forward, _find = _core.module_lookups(
+    _MODULE_CALL,
+    own(nn.Module, "_call_impl"),
+    own(nn.Module, "__getattr__"),
+    _has_any_global_hook.__globals__,
+    _has_any_global_hook.__code__.co_names,
+)
+_PENDING = frozenset([Pending, _feeding.Resized, _feeding.Joined, _conv_modules.Convolved])
 _NORM_FILES = {
     f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
 }
 _SIGNS_OF_PYTORCH = {id(each) for each in (torch, nn, nn.functional, nn.Module, torch.Tensor)}
 _SIGNS_OF_PYTORCH |= {id(ORIGINALS[name]) for name in NAMES}
-# For each forward method that looks for a mark, the one that it replaced.
-UNWRAPPED: dict[Any, _Function] = {}
 # By identity, as code from two files may be equal. A text says why the code stays as it is.
 _codes: dict[int, tuple[CodeType, CodeType | str | None]] = {}
 
@@ -68,21 +77,9 @@ def runs_eagerly() -> bool:
     return not is_traced and get_eval_frame_callback() is None
 
 
-def _only_runs_forward(module: Any) -> bool:
-    return not (
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-        or module._compiled_call_impl is not None
-        or type(module).__call__ is not _MODULE_CALL
-        or type(module)._call_impl is not nn.Module._call_impl
-        or "forward" in module.__dict__
-        or _has_any_global_hook()
-    )
-
-
 class Router:
+    find = staticmethod(_find)
+
     def __init__(self, strict: bool) -> None:
         self._strict = strict
         self._made: dict[Any, tuple[CodeType, FunctionType]] = {}
@@ -91,6 +88,9 @@ class Router:
         for rank in (2, 3):
             original = ORIGINALS[f"conv{rank}d"]
             self._functions[original] = _dense.standing_in(rank, self._functions[original])
+        for name in () if strict else _small_pooling.MODULES.values():
+            original = ORIGINALS[name]
+            self._functions[original] = _small_pooling.standing_in(name, self._functions[original])
 
     @staticmethod
     def settle(value: Any) -> Any:
@@ -124,9 +124,17 @@ class Router:
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Its first argument may be pending, and so may its result."""
+        if (forward := _bare_forward(callee)) is None:
+            return self._call_other(callee, args, kwargs)
+        if len(args) == 1 and not kwargs:
+            return self.apply(callee, args[0])
+        args = (*map(self.settle, args[:1]), *args[1:])
+        if not (mark := _mark_of(callee)):
+            return forward(callee, *args, **kwargs)
+        return ROUTERS[mark.strict].run(UNWRAPPED.get(forward, forward), callee, *args, **kwargs)
+
+    def _call_other(self, callee: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
         kind = type(callee)
-        if issubclass(kind, nn.Module):
-            return self._call_module(callee, args, kwargs)
         is_function = kind is FunctionType or kind is BuiltinFunctionType
         if args and type(args[0]) in _PENDING:
             if is_function and _followers.follow(callee, args, kwargs):
@@ -138,39 +146,37 @@ class Router:
             return self._call_method(callee.__func__, callee.__self__, args, kwargs)
         return callee(*args, **kwargs)
 
-    def _call_module(self, module: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-        kind = type(module)
-        forward = kind.forward
-        if type(forward) is not FunctionType or not _only_runs_forward(module):
-            return module(*map(self.settle, args), **kwargs)
-        mark, original = module.__dict__.get("_paddle_lite_ops"), UNWRAPPED.get(forward, forward)
-        if len(args) != 1 or kwargs:
-            args = (*map(self.settle, args[:1]), *args[1:])
-            if not mark:
-                return forward(module, *args, **kwargs)
-            return ROUTERS[mark.strict].run(original, module, *args, **kwargs)
-        (x,) = args
+    def apply(self, module: Any, x: Any) -> Any:
+        """A call of one argument, as a layer's is. A small model's time shows each step here."""
+        if (forward := _bare_forward(module)) is None:
+            return self._call_other(module, (x,), {})
+        kind, state = type(module), module.__dict__
         if _followers.CONVOLUTIONS.get(kind) is forward:
             if type(x) in _PENDING:
                 is_dense = module.padding_mode == "zeros" and module.groups == 1
                 x = x.settle(module if is_dense else None)
-            return _norm_modules.convolve(module, x)
+            return _conv_modules.convolve(module, state, x)
+        mark = state.get("_paddle_lite_ops")
         if type(x) in _PENDING:
             follower = _followers.MODULES.get(forward)
-            if mark and forward is nn.MaxPool2d.forward:
+            if mark and SWITCHED.get(forward) is _MAX_POOL:
                 follower = _followers.max_pool_module
             if follower is not None and follower(x, module):
                 return x
-            if not mark or original is not _SEQUENCE:
-                is_convolved = mark and type(x) is _norm_modules.Convolved
+            if not mark or UNWRAPPED.get(forward, forward) is not _SEQUENCE:
+                is_convolved = mark and type(x) is _conv_modules.Convolved
                 if type(x := x.before(module) if is_convolved else x.settle()) is Pending:
                     return x
         if not mark:
             return forward(module, x)
+        original = UNWRAPPED.get(forward, forward)
         if original is _norm_modules.BATCH_NORM:
             if (out := _norm_modules.batch_norm(module, x)) is not None:
                 return out
-        elif forward is nn.Upsample.forward:
+        elif (name := _small_pooling.MODULES.get(kind)) and forward in SWITCHED:
+            if not mark.strict and _small_pooling.is_left(name, x, state.get("output_size")):
+                return SWITCHED[forward](module, x)
+        elif SWITCHED.get(forward) is _UPSAMPLE:
             return _feeding.resize(mark.strict, x, *upsampling_of(module))
         return ROUTERS[mark.strict].run(original, module, x)
 
@@ -184,7 +190,7 @@ class Router:
             return self._stand_in(method)(owner, *args, **kwargs)
         (value,) = args
         for module in owner:
-            value = self.call(module, value)
+            value = self.apply(module, value)
         return value
 
     def _stand_in(self, function: Any) -> Any:
