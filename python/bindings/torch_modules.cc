@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "python/bindings/bindings.h"
@@ -48,7 +49,7 @@ class Modules {
                                    Name("_backward_hooks"), Name("_backward_pre_hooks")};
     PyTypeObject* const type = Py_TYPE(callee);
     if (MemberOf(type, kCall) != call_.ptr() || MemberOf(type, kCompiled) != Py_None ||
-        MemberOf(type, kCallImpl) != call_impl_.ptr()) {
+        MemberOf(type, kCallImpl) != call_impl_.ptr() || !HasUsualLookup(type)) {
       return py::none();
     }
     const py::object state = StateOf(callee);
@@ -56,6 +57,7 @@ class Modules {
     const bool is_bare =
         (compiled == nullptr || compiled == Py_None) &&
         PyDict_GetItem(state.ptr(), kForward) == nullptr &&
+        PyDict_GetItem(state.ptr(), kCallImpl) == nullptr &&
         std::ranges::all_of(kHooks, [&](PyObject* key) { return HoldsEmptyDict(state, key); }) &&
         std::all_of(global_hooks_.begin(), global_hooks_.end(),
                     [&](py::handle key) { return HoldsEmptyDict(scope_, key.ptr()); });
@@ -66,13 +68,9 @@ class Modules {
 
   // As getattr, which reaches a submodule only by way of an exception and a Python method.
   py::object Find(PyObject* owner, PyObject* name) const {
-    static PyObject *const kGetattr = Name("__getattr__"), *const kGetattribute =
-                                                               Name("__getattribute__");
     static const std::array kTables{Name("_parameters"), Name("_buffers"), Name("_modules")};
     PyTypeObject* const type = Py_TYPE(owner);
-    if (PyUnicode_Check(name) && MemberOf(type, kGetattr) == getattr_.ptr() &&
-        MemberOf(type, name) == nullptr &&
-        MemberOf(type, kGetattribute) == MemberOf(&PyBaseObject_Type, kGetattribute)) {
+    if (PyUnicode_Check(name) && HasUsualLookup(type) && MemberOf(type, name) == nullptr) {
       const py::object state = StateOf(owner);
       PyObject* found = PyDict_GetItem(state.ptr(), name);
       for (size_t i = 0; found == nullptr && i < kTables.size(); ++i) {
@@ -86,6 +84,13 @@ class Modules {
   }
 
  private:
+  bool HasUsualLookup(PyTypeObject* type) const {
+    static PyObject *const kGetattr = Name("__getattr__"), *const kGetattribute =
+                                                               Name("__getattribute__");
+    return MemberOf(type, kGetattr) == getattr_.ptr() &&
+           MemberOf(type, kGetattribute) == MemberOf(&PyBaseObject_Type, kGetattribute);
+  }
+
   py::object call_, call_impl_, getattr_;
   py::dict scope_;
   py::tuple global_hooks_;
@@ -97,10 +102,10 @@ void BindTorchModules(py::module_& module) {
   module.def("module_lookups", [](const py::object& call, const py::object& call_impl,
                                   const py::object& getattr, const py::dict& scope,
                                   const py::tuple& global_hooks) {
-    const Modules modules(call, call_impl, getattr, scope, global_hooks);
+    const auto modules = std::make_shared<Modules>(call, call_impl, getattr, scope, global_hooks);
     return py::make_tuple(
-        MakeQuickFunction(1, [modules](auto args) { return modules.ForwardOf(args[0]); }),
-        MakeQuickFunction(2, [modules](auto args) { return modules.Find(args[0], args[1]); }));
+        MakeQuickFunction(1, [modules](auto args) { return modules->ForwardOf(args[0]); }),
+        MakeQuickFunction(2, [modules](auto args) { return modules->Find(args[0], args[1]); }));
   });
 }
 

@@ -128,6 +128,15 @@ def test_a_hook_sees_the_bias(device, hooked):
     assert FOLDED not in compare(model, device)
 
 
+def test_a_replaced_norm_sees_the_bias(device, monkeypatch):
+    model = convolved(nn.BatchNorm2d(4))
+    assert FOLDED in compare(model, device)
+    monkeypatch.setattr(
+        nn.BatchNorm2d, "forward", lambda self, x: x * self.weight.sum() + self.bias[0]
+    )
+    assert FOLDED not in compare(model, device)
+
+
 def test_a_bias_that_is_left_out_under_autocast_reaches_the_running_mean(device):
     model, x = convolved(nn.BatchNorm2d(4)).to(device), torch.randn(8, 4, 9, 9, device=device)
     fast = accelerate(copy.deepcopy(model))

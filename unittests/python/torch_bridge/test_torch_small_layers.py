@@ -66,6 +66,7 @@ def weight_as_buffer(m):
         lambda m: setattr(m.conv, "_conv_forward", lambda x, weight, bias: x * 2),
         lambda m: vars(m).update(relu=torch.neg),
         lambda m: m.norm.register_forward_pre_hook(lambda _, given: -given[0]),
+        lambda m: setattr(m.relu, "_call_impl", torch.neg),
         lambda m: setattr(m.relu, "_compiled_call_impl", torch.neg),
     ],
 )
@@ -87,6 +88,10 @@ def test_a_change_to_a_layer_counts(change, training):
         (nn.ReLU, "__call__", lambda self, x: -x),
         (nn.Module, "_call_impl", lambda self, x: self.forward(x) + 1),
         (nn.Conv2d, "_conv_forward", lambda self, x, weight, bias: x * 2),
+        (nn.Conv2d, "stride", property(lambda self: (2, 1))),
+        (nn.BatchNorm2d, "eps", property(lambda self: 0.5)),
+        (nn.BatchNorm2d, "_check_input_dim", lambda self, x: x.neg_()),
+        (nn.BatchNorm2d, "__getattr__", lambda self, name: nn.Module.__getattr__(self, name) * 2),
         (functional, "conv2d", lambda x, *rest: x * 2),
         (functional, "batch_norm", lambda x, *rest: x * 2),
     ],
@@ -112,22 +117,34 @@ def test_a_served_class_that_changes_is_not_fused(monkeypatch, layer):
     torch.testing.assert_close(fast(x), model(x))
 
 
-def test_what_was_replaced_before_our_import_runs():
-    code = """
+@pytest.mark.parametrize(
+    "change",
+    [
+        "nn.Conv2d._conv_forward = negating(nn.Conv2d._conv_forward)\n"
+        "for kind in (nn.ReLU, nn.MaxPool2d, nn.modules.batchnorm._BatchNorm):\n"
+        "    kind.forward = negating(kind.forward)",
+        "for name in ('conv2d', 'batch_norm', 'group_norm'):\n"
+        "    setattr(nn.functional, name, negating(getattr(nn.functional, name)))",
+        "nn.Conv2d = type('Conv2d', (nn.Conv2d,), {'forward': negating(nn.Conv2d.forward)})\n"
+        "nn.Hardswish.forward = nn.ReLU.forward",
+    ],
+    ids=["methods", "functions", "classes"],
+)
+def test_what_was_replaced_before_our_import_runs(change):
+    code = f"""
 import copy, torch
 from torch import nn
 
-def negating(method):
-    return lambda self, *args: -method(self, *args)
+def negating(function):
+    return lambda *args: -function(*args)
 
-nn.Conv2d._conv_forward = negating(nn.Conv2d._conv_forward)
-for kind in (nn.ReLU, nn.MaxPool2d, nn.modules.batchnorm._BatchNorm):
-    kind.forward = negating(kind.forward)
+{change}
 from paddle_lite_ops.torch import accelerate
 
-for layers in [nn.Conv2d(4, 4, 3)], [nn.BatchNorm2d(4)], [nn.GroupNorm(2, 4), nn.ReLU()], [nn.MaxPool2d(2)]:
-    model, x = nn.Sequential(*layers), torch.randn(8, 4, 256, 256)
-    torch.testing.assert_close(accelerate(copy.deepcopy(model))(x), model(x))
+for layers in [nn.Conv2d(32, 32, 3)], [nn.BatchNorm2d(32)], [nn.GroupNorm(2, 32), nn.ReLU()], [nn.MaxPool2d(2)]:
+    for side in (8, 256):
+        model, x = nn.Sequential(*layers), torch.randn(2, 32, side, side)
+        torch.testing.assert_close(accelerate(copy.deepcopy(model))(x), model(x), rtol=0, atol=1e-4)
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 

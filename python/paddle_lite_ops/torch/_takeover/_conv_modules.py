@@ -7,12 +7,11 @@ from torch import Tensor, nn
 from torch.nn.modules import conv
 
 from .._notes import note
-from .._serving import ORIGINALS
 from . import _dense
 from ._feeding import Feed, are_images
 from ._norm_modules import centring, may_centre
 from ._pending import fewest_elements, is_ordinary, is_watched
-from ._wrapped import SWITCHED, own
+from ._wrapped import OWN, SWITCHED, own
 
 # Elsewhere a convolution adds its bias at no cost.
 ADDS_BIAS_APART = {"cuda"}
@@ -62,11 +61,11 @@ def convolve(module: Any, state: dict[str, Any], x: Any) -> Any:
     if bias is not None and _may_fold(module, x):
         return Convolved(module, x)
     # Those that are marked pad by themselves, or are depthwise.
-    if "_paddle_lite_ops" in state or state["padding_mode"] != "zeros":
+    if "_paddle_lite_ops" in state or module.padding_mode != "zeros":
         return module._conv_forward(x, weight, bias)
     function = getattr(conv.F, name)
-    options = state["stride"], state["padding"], state["dilation"], state["groups"]
-    may_be_ours = _dense.may_pay(x, weight) and x.ndim == ndim and function is ORIGINALS[name]
+    options = module.stride, module.padding, module.dilation, module.groups
+    may_be_ours = _dense.may_pay(x, weight) and x.ndim == ndim and function is OWN[name]
     out = _dense.convolve(x, weight, bias, *options) if may_be_ours else None
     return function(x, weight, bias, *options) if out is None else out
 

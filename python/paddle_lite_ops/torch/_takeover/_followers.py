@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from .._serving import ORIGINALS
 from ._pending import Pending
-from ._wrapped import own
+from ._wrapped import OWN, own
 
 _Follower = Callable[..., bool]
 
@@ -54,12 +53,12 @@ def max_pool_module(pending: Pending, module: Any) -> bool:
 
 
 _FUNCTIONS: dict[Any, _Follower] = {
-    **{ORIGINALS[name]: _plain(name) for name in ("relu", "relu6", "silu", "hardswish")},
+    **{OWN[name]: _plain(name) for name in ("relu", "relu6", "silu", "hardswish")},
     torch.relu: lambda pending: pending.activate("relu"),
     torch.relu_: lambda pending: pending.activate("relu"),
-    ORIGINALS["leaky_relu"]: _leaky,
-    ORIGINALS["gelu"]: _gelu,
-    ORIGINALS["max_pool2d"]: _max_pool,
+    OWN["leaky_relu"]: _leaky,
+    OWN["gelu"]: _gelu,
+    OWN["max_pool2d"]: _max_pool,
 }
 
 

@@ -14,14 +14,14 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._memory import is_channels_last
-from .._serving import ORIGINALS
 from .._substitutes import NAMES, substitute
 from . import _compiled, _dense
 from ._compiled import Site, Step, argument
+from ._wrapped import OWN
 
 _NORMS = "batch_norm", "instance_norm", "group_norm"
 _FOLLOWERS = "relu", "relu6", "leaky_relu", "silu", "gelu", "hardswish", "max_pool2d"
-_NAMES = {ORIGINALS[name]: name for name in (*NAMES, *_NORMS, *_FOLLOWERS)} | {torch.relu: "relu"}
+_NAMES = {OWN[name]: name for name in (*NAMES, *_NORMS, *_FOLLOWERS)} | {torch.relu: "relu"}
 
 
 def accelerated(strict: bool) -> None:
@@ -44,7 +44,7 @@ def _step(node: Node) -> Step:
         return node.args[0], tuple(node.args[2:]), dict(node.kwargs)
     name, args = _NAMES.get(node.target, ""), tuple(node.args)
     # As nn.ReLU6 calls it.
-    if node.target is ORIGINALS["hardtanh"] and args[1:3] == (0, 6):
+    if node.target is OWN["hardtanh"] and args[1:3] == (0, 6):
         name, args = "relu6", (args[0], *args[3:])
     return name, args, dict(node.kwargs)
 

@@ -6,17 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch._C import _get_cudnn_enabled
 from torch.nn import functional
-from torch.nn.modules import batchnorm
+from torch.nn.modules import batchnorm, instancenorm
 from torch.overrides import has_torch_function
 
 from .._notes import note
-from .._serving import ORIGINALS
 from .._signatures import remember, signature
 from ._pending import SMALL, Pending, fewest_for_batch_norm, is_ordinary, plan
-from ._wrapped import own
+from ._wrapped import OWN, UNWRAPPED, own
 
-BATCH_NORM, _FUNCTION = own(batchnorm._BatchNorm), ORIGINALS["batch_norm"]
+BATCH_NORM, _FUNCTION = own(batchnorm._BatchNorm), OWN["batch_norm"]
+_INSTANCE_NORM = own(instancenorm._InstanceNorm)
 _RANKS = {nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
+_CHECKS = {kind: own(kind, "_check_input_dim") for kind in _RANKS}
 _INSTANCE_RANKS = {nn.InstanceNorm2d: 4, nn.InstanceNorm3d: 5}
 _AFFINE, _RUNNING = ["weight", "bias"], ["running_mean", "running_var", "num_batches_tracked"]
 _OVERRIDES = frozenset([*_AFFINE, *_RUNNING, "_check_input_dim"])
@@ -43,11 +44,12 @@ def _plan(module: Any, x: Tensor) -> Pending | None:
 def _is_usual(module: Any, x: Any) -> bool:
     return (
         type(x) is Tensor
-        and _RANKS.get(type(module)) == x.ndim
-        and (state := module.__dict__).get("track_running_stats") is True
+        and _RANKS.get(kind := type(module)) == x.ndim
+        and kind._check_input_dim is _CHECKS[kind]
+        and module.track_running_stats is True
         and batchnorm.F is functional
         and functional.batch_norm is _FUNCTION
-        and state.keys().isdisjoint(_OVERRIDES)
+        and module.__dict__.keys().isdisjoint(_OVERRIDES)
     )
 
 
@@ -66,17 +68,21 @@ def _pending(module: Any, x: Tensor) -> Pending | None:
 
 def _in_pytorch(module: Any, x: Tensor, training: bool) -> Any:
     """As its forward method does, which spends a small tensor's time on finding its tensors."""
-    state = module.__dict__
+    affine, running, momentum, eps = (
+        module._parameters,
+        module._buffers,
+        module.momentum,
+        module.eps,
+    )
     try:
-        affine, running = state["_parameters"], state["_buffers"]
         given = affine["weight"], affine["bias"], running["running_mean"], running["running_var"]
-        count, momentum, eps = running["num_batches_tracked"], state["momentum"], state["eps"]
+        count = running["num_batches_tracked"]
     except KeyError:
         return BATCH_NORM(module, x)
     if count is None or momentum is None or given[2] is None or has_torch_function(given):
         return BATCH_NORM(module, x)
     # It has the errors for these.
-    if eps <= 0 or (training and x.numel() <= x.shape[1]):
+    if type(eps) is not float or eps <= 0 or (training and x.numel() <= x.shape[1]):
         return BATCH_NORM(module, x)
     if training:
         count.add_(1)
@@ -95,6 +101,8 @@ def batch_norm(module: Any, x: Any) -> Any:
 
 def may_centre(norm: Any, ndim: int) -> bool:
     kind = type(norm)
+    if UNWRAPPED.get(kind.forward) not in (BATCH_NORM, _INSTANCE_NORM):
+        return False
     if ndim != (_RANKS.get(kind) or _INSTANCE_RANKS.get(kind)):
         return False
     return norm.running_mean is None or (kind in _RANKS and norm.training)
@@ -105,7 +113,7 @@ def centring(norm: Any, x: Tensor) -> Pending | None:
     if norm.running_mean is not None:
         return _pending(norm, x) if _is_usual(norm, x) else None
     name = "batch_norm" if type(norm) in _RANKS else "instance_norm"
-    if norm.num_features != x.shape[1] or getattr(functional, name) is not ORIGINALS[name]:
+    if norm.num_features != x.shape[1] or getattr(functional, name) is not OWN[name]:
         return None
     found = plan(name, (x, None, norm.running_var, norm.weight, norm.bias, True, 0.0, norm.eps), {})
     return found if isinstance(found, Pending) else None

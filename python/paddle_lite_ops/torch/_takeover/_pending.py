@@ -23,6 +23,7 @@ from .._ops._norms import SLOTS, normalize, suits_kernel, wide_dtype
 from .._serving import ORIGINALS
 from .._signatures import remember, signature
 from .._storage import ORDINARY_TYPES, can_be_reused, is_plain
+from ._wrapped import OWN
 
 # Below so many elements our call's own cost outweighs its kernels' gain.
 FEWEST_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 24}
@@ -310,4 +311,4 @@ _PLANS: dict[str, Callable[..., Any]] = {
     "group_norm": _group,
 }
 # For each of PyTorch's functions, one that may give a Pending.
-NORMS = {ORIGINALS[name]: _deferring(name) for name in _PLANS}
+NORMS = {OWN[name]: _deferring(name) for name in _PLANS}

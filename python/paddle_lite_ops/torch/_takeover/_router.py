@@ -23,7 +23,7 @@ from .._substitutes import NAMES
 from . import _conv_modules, _dense, _feeding, _followers, _norm_modules, _small_pooling
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
-from ._wrapped import SWITCHED, UNWRAPPED, own
+from ._wrapped import OWN, SWITCHED, UNWRAPPED, own
 
 _Function = Callable[..., Any]
 
@@ -83,13 +83,13 @@ class Router:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
         self._made: dict[Any, tuple[CodeType, FunctionType]] = {}
-        self._functions = NORMS | {ORIGINALS[name]: STAND_INS[name, strict] for name in NAMES}
-        self._functions[ORIGINALS["interpolate"]] = partial(_feeding.resize, strict)
+        self._functions = NORMS | {OWN[name]: STAND_INS[name, strict] for name in NAMES}
+        self._functions[OWN["interpolate"]] = partial(_feeding.resize, strict)
         for rank in (2, 3):
-            original = ORIGINALS[f"conv{rank}d"]
+            original = OWN[f"conv{rank}d"]
             self._functions[original] = _dense.standing_in(rank, self._functions[original])
         for name in () if strict else _small_pooling.MODULES.values():
-            original = ORIGINALS[name]
+            original = OWN[name]
             self._functions[original] = _small_pooling.standing_in(name, self._functions[original])
 
     @staticmethod
