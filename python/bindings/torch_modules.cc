@@ -28,6 +28,29 @@ bool HoldsEmptyDict(const py::handle& dict, PyObject* key) {
   return value != nullptr && PyDict_Check(value) && PyDict_Size(value) == 0;
 }
 
+// A module's own attributes, in the order in which its class looks for them.
+class Holdings {
+ public:
+  explicit Holdings(PyObject* module) : type_(Py_TYPE(module)), state_(StateOf(module)) {}
+
+  // Null if it has none, or if its class has a say.
+  PyObject* Find(PyObject* name) const {
+    static const std::array kTables{Name("_parameters"), Name("_buffers"), Name("_modules")};
+    if (!PyUnicode_Check(name) || MemberOf(type_, name) != nullptr) return nullptr;
+    PyObject* found = PyDict_GetItem(state_.ptr(), name);
+    for (size_t i = 0; found == nullptr && i < kTables.size(); ++i) {
+      PyObject* const table = PyDict_GetItem(state_.ptr(), kTables.at(i));
+      if (table == nullptr || !(PyDict_CheckExact(table) || PyODict_CheckExact(table))) break;
+      found = PyDict_GetItem(table, name);
+    }
+    return found;
+  }
+
+ private:
+  PyTypeObject* type_;
+  py::object state_;
+};
+
 class Modules {
  public:
   // Takes the class's _wrapped_call_impl, _call_impl and __getattr__. `scope` has the globals of
@@ -68,19 +91,21 @@ class Modules {
 
   // As getattr, which reaches a submodule only by way of an exception and a Python method.
   py::object Find(PyObject* owner, PyObject* name) const {
-    static const std::array kTables{Name("_parameters"), Name("_buffers"), Name("_modules")};
-    PyTypeObject* const type = Py_TYPE(owner);
-    if (PyUnicode_Check(name) && HasUsualLookup(type) && MemberOf(type, name) == nullptr) {
-      const py::object state = StateOf(owner);
-      PyObject* found = PyDict_GetItem(state.ptr(), name);
-      for (size_t i = 0; found == nullptr && i < kTables.size(); ++i) {
-        PyObject* const table = PyDict_GetItem(state.ptr(), kTables.at(i));
-        if (table == nullptr || !PyDict_CheckExact(table)) break;
-        found = PyDict_GetItem(table, name);
-      }
-      if (found != nullptr) return py::reinterpret_borrow<py::object>(found);
+    PyObject* const found = HasUsualLookup(Py_TYPE(owner)) ? Holdings(owner).Find(name) : nullptr;
+    return found == nullptr ? py::getattr(owner, name) : py::reinterpret_borrow<py::object>(found);
+  }
+
+  // None unless the module holds them all itself.
+  py::object FindAll(PyObject* owner, const py::tuple& names) const {
+    if (!HasUsualLookup(Py_TYPE(owner))) return py::none();
+    const Holdings holdings(owner);
+    py::tuple values(names.size());
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names.ptr()); ++i) {
+      PyObject* const found = holdings.Find(PyTuple_GET_ITEM(names.ptr(), i));
+      if (found == nullptr) return py::none();
+      PyTuple_SET_ITEM(values.ptr(), i, Py_NewRef(found));
     }
-    return py::getattr(owner, name);
+    return values;
   }
 
  private:
@@ -105,7 +130,10 @@ void BindTorchModules(py::module_& module) {
     const auto modules = std::make_shared<Modules>(call, call_impl, getattr, scope, global_hooks);
     return py::make_tuple(
         MakeQuickFunction(1, [modules](auto args) { return modules->ForwardOf(args[0]); }),
-        MakeQuickFunction(2, [modules](auto args) { return modules->Find(args[0], args[1]); }));
+        MakeQuickFunction(2, [modules](auto args) { return modules->Find(args[0], args[1]); }),
+        MakeQuickFunction(2, [modules](auto args) {
+          return modules->FindAll(args[0], py::reinterpret_borrow<py::object>(args[1]));
+        }));
   });
 }
 

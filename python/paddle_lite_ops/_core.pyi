@@ -79,7 +79,9 @@ def module_lookups(
     scope: dict[str, Any],
     global_hooks: tuple[str, ...],
     /,
-) -> tuple[Callable[[Any], Any], Callable[[Any, str], Any]]: ...
+) -> tuple[
+    Callable[[Any], Any], Callable[[Any, str], Any], Callable[[Any, tuple[str, ...]], Any]
+]: ...
 
 class Outline:
     def __init__(self, shape: Sequence[int], dtype: str, channels_last: bool, /) -> None: ...

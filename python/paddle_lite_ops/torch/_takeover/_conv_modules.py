@@ -9,13 +9,14 @@ from torch.nn.modules import conv
 from .._notes import note
 from . import _dense
 from ._feeding import Feed, are_images
+from ._lookups import find_all
 from ._norm_modules import centring, may_centre
 from ._pending import fewest_elements, is_ordinary, is_watched
 from ._wrapped import OWN, SWITCHED, own
 
 # Elsewhere a convolution adds its bias at no cost.
 ADDS_BIAS_APART = {"cuda"}
-_PARAMETERS = ["weight", "bias"]
+_MEMBERS = "weight", "bias", "stride", "padding", "dilation", "groups", "padding_mode"
 _KINDS = {
     kind: (f"conv{rank}d", rank + 2, own(kind, "_conv_forward"))
     for rank, kind in enumerate((nn.Conv1d, nn.Conv2d, nn.Conv3d), 1)
@@ -51,23 +52,20 @@ class Convolved(Feed):
 
 def convolve(module: Any, state: dict[str, Any], x: Any) -> Any:
     """Its result, which is pending if leaving its bias out would pay. `state` is its __dict__."""
-    parameters = state["_parameters"]
-    if list(parameters) != _PARAMETERS or "weight" in state or "bias" in state:
-        return module.forward(x)
-    weight, bias = parameters.values()
     name, ndim, method = _KINDS[kind := type(module)]
-    if "_conv_forward" in state or SWITCHED.get(kind._conv_forward) is not method:
-        return module._conv_forward(x, weight, bias)
+    members = find_all(module, _MEMBERS)
+    if not members or "_conv_forward" in state or SWITCHED.get(kind._conv_forward) is not method:
+        return module.forward(x)
+    weight, bias, stride, padding, dilation, groups, padding_mode = members
     if bias is not None and _may_fold(module, x):
         return Convolved(module, x)
     # Those that are marked pad by themselves, or are depthwise.
-    if "_paddle_lite_ops" in state or module.padding_mode != "zeros":
+    if "_paddle_lite_ops" in state or padding_mode != "zeros":
         return module._conv_forward(x, weight, bias)
-    function = getattr(conv.F, name)
-    options = module.stride, module.padding, module.dilation, module.groups
-    may_be_ours = _dense.may_pay(x, weight) and x.ndim == ndim and function is OWN[name]
-    out = _dense.convolve(x, weight, bias, *options) if may_be_ours else None
-    return function(x, weight, bias, *options) if out is None else out
+    function, out = getattr(conv.F, name), None
+    if _dense.may_pay(x, weight) and x.ndim == ndim and function is OWN[name]:
+        out = _dense.convolve(x, weight, bias, stride, padding, dilation, groups)
+    return function(x, weight, bias, stride, padding, dilation, groups) if out is None else out
 
 
 def _may_fold(module: Any, x: Any) -> bool:

@@ -12,15 +12,14 @@ from torch import nn
 from torch._C import _is_tracing
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.compiler import is_compiling
-from torch.nn.modules.module import _has_any_global_hook
 
-from ... import _core
 from .. import _vision
 from .._notes import note
 from .._patch import STAND_INS
 from .._serving import ORIGINALS
 from .._substitutes import NAMES
-from . import _conv_modules, _dense, _feeding, _followers, _norm_modules, _small_pooling
+from . import _conv_modules, _dense, _feeding, _followers, _lookups, _norm_modules, _small_pooling
+from ._lookups import bare_forward
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
 from ._wrapped import OWN, SWITCHED, UNWRAPPED, own
@@ -29,14 +28,6 @@ _Function = Callable[..., Any]
 
 _SEQUENCE, _MAX_POOL, _UPSAMPLE = map(own, (nn.Sequential, nn.MaxPool2d, nn.Upsample))
 _MODULE_CALL = nn.Module._wrapped_call_impl
-# The first gives the forward function of a module whose call would only run that. The other is getattr.
-_bare_forward, _find = _core.module_lookups(
-    _MODULE_CALL,
-    own(nn.Module, "_call_impl"),
-    own(nn.Module, "__getattr__"),
-    _has_any_global_hook.__globals__,
-    _has_any_global_hook.__code__.co_names,
-)
 _PENDING = frozenset([Pending, _feeding.Resized, _feeding.Joined, _conv_modules.Convolved])
 _NORM_FILES = {
     f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
@@ -78,7 +69,7 @@ def runs_eagerly() -> bool:
 
 
 class Router:
-    find = staticmethod(_find)
+    find = staticmethod(_lookups.find)
 
     def __init__(self, strict: bool) -> None:
         self._strict = strict
@@ -124,7 +115,7 @@ class Router:
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Its first argument may be pending, and so may its result."""
-        if (forward := _bare_forward(callee)) is None:
+        if (forward := bare_forward(callee)) is None:
             return self._call_other(callee, args, kwargs)
         if len(args) == 1 and not kwargs:
             return self.apply(callee, args[0])
@@ -148,7 +139,7 @@ class Router:
 
     def apply(self, module: Any, x: Any) -> Any:
         """A call of one argument, as a layer's is. A small model's time shows each step here."""
-        if (forward := _bare_forward(module)) is None:
+        if (forward := bare_forward(module)) is None:
             return self._call_other(module, (x,), {})
         kind, state = type(module), module.__dict__
         if _followers.CONVOLUTIONS.get(kind) is forward:
