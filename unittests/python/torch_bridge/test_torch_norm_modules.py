@@ -251,4 +251,4 @@ def test_an_attribute_hides_a_parameter(device):
         for module in (model[0][0], model[2]):
             vars(module)["weight"] = module._parameters["weight"].detach() * number + 1
 
-    assert compare(convolved(nn.BatchNorm2d(4)), device, shadowed) == {"batch_norm"}
+    assert compare(convolved(nn.BatchNorm2d(4)), device, shadowed) == {FOLDED, "batch_norm"}
