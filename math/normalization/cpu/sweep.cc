@@ -18,7 +18,8 @@ constexpr int kUsualChunk = 256, kChunk = 1024;
 // Otherwise it is one of the tiles of a slot's inner axis. A task takes a piece of the chunks of
 // one tile, or of one slot.
 struct Tiling {
-  explicit Tiling(const SweepView& v) : across(v.inner == 1) {
+  // A pass without sums may ask for equal `shares`. With sums, its bits would depend on them.
+  explicit Tiling(const SweepView& v, int shares = 1) : across(v.inner == 1) {
     const int64_t length = across ? v.channels : v.inner;
     tiles = CeilDiv(length, across ? kChunk : kUsualChunk);
     width = Min(RoundUp(CeilDiv(length, tiles), 16), length);
@@ -27,6 +28,9 @@ struct Tiling {
     lines = across ? v.samples * tiles : v.slots();
     // Many tasks for the threads; but few pieces to add up, and short sums in float32.
     piece = std::clamp<int64_t>(lines * chunks / 128, 32, 256);
+    pieces = CeilDiv(chunks, piece);
+    if (!across || shares == 1 || tasks() == 0 || tasks() >= int64_t{8} * shares) return;
+    piece = CeilDiv(chunks, RoundUp(pieces, shares));
     pieces = CeilDiv(chunks, piece);
   }
 
@@ -281,8 +285,9 @@ size_t SizeOfSums(const SweepView& view, DType dtype) {
 template <typename Pass>
 void Sweep(const SweepArgs& args, const Pass& pass) {
   const int threads = ThreadsFor(static_cast<double>(args.view.size()));
-  ParallelFor(Tiling(args.view).tasks(), threads, [&](int64_t begin, int64_t end, int) {
-    Run(args, pass, Tiling(args.view), begin, end, args.view.slots());
+  const int shares = Pass::kSums ? 1 : threads;
+  ParallelFor(Tiling(args.view, shares).tasks(), threads, [&](int64_t begin, int64_t end, int) {
+    Run(args, pass, Tiling(args.view, shares), begin, end, args.view.slots());
   });
   if (!Pass::kSums) return;
   const int64_t pieces = Tiling(args.view).pieces;

@@ -14,8 +14,10 @@ from torch.autograd.functional import jacobian
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
+from harness import kernels_run
 from paddle_lite_ops.torch import _autocast, accelerate, patch
 from paddle_lite_ops.torch._notes import taking_notes
+from paddle_lite_ops.torch._ops._joining import join_channels
 from paddle_lite_ops.torch._takeover._pending import FEWEST_ELEMENTS
 
 
@@ -99,6 +101,49 @@ class Joining(nn.Module):
         if a.is_nested or a.is_meta:
             return torch.cat([a, b], 1) if a.is_nested else functional.interpolate(a, 3)
         return self.conv(torch.cat([a, b], 1))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("channels", [(4, 4), (3, 5), (1, 7), (0, 8)])
+def test_volumes_are_joined_with_every_derivative(device, channels):
+    model, order = Joining(), torch.channels_last_3d
+    model.conv = nn.Conv3d(8, 2, 3)
+    model.to(device, torch.float64, memory_format=order)
+    fast, found = accelerate(copy.deepcopy(model)), []
+    given = [
+        torch.randn(2, n, 3, 4, 5).to(device, torch.float64, memory_format=order) for n in channels
+    ]
+    leaves = [x.requires_grad_() for x in given]
+    for each in (model, fast):
+        slopes = torch.autograd.grad(each(*leaves).square().sum(), leaves, create_graph=True)
+        penalty = sum(slope.square().sum() for slope in slopes)
+        rows = jacobian(each, tuple(leaves), vectorize=True)
+        found.append([each(*leaves), torch.autograd.grad(penalty, leaves), rows])
+        found[-1].append(torch.autograd.grad(found[-1][0].square().sum(), leaves))
+    torch.testing.assert_close(*found)
+    with pytest.raises(RuntimeError, match="Sizes of tensors must match"):
+        fast(torch.cat([given[1]] * 2), given[1])
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(2, 5, 7), (1, 3, 4, 9)])
+@pytest.mark.parametrize("channels", [(16, 8), (3, 2, 6)])
+def test_our_kernels_join_and_split(device, dtype, shape, channels):
+    def pixels(count):
+        return torch.randn(*shape, count).to(device, dtype).movedim(-1, 1)
+
+    pieces, grad, found = [pixels(n).requires_grad_() for n in channels], pixels(sum(channels)), []
+
+    @torch.autograd.set_multithreading_enabled(False)
+    def step():
+        out = join_channels(pieces)
+        found.extend([out, *torch.autograd.grad(out, pieces, grad)])
+
+    assert [op for op, _ in kernels_run(step)] == ["concat", "split"]
+    expected = [torch.cat(pieces, 1), *grad.split(channels, 1)]
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    assert found[0].neg_().stride() == expected[0].stride()
 
 
 def test_unusual_pieces_are_joined_as_in_pytorch():

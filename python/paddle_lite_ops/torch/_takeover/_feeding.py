@@ -14,6 +14,7 @@ from .._admission import Refusal, admit
 from .._memory import FLOATS, is_channels_last
 from .._notes import note
 from .._ops._any_op import run
+from .._ops._joining import join_channels
 from .._storage import MissingMemory
 from .._substitutes import substitute
 from ._pending import fewest_elements, is_ordinary, is_watched, wants_channels_last
@@ -88,9 +89,11 @@ class Joined(Feed):
                 return piece.settle(convolution)
             return piece if convolution is None else _for(convolution, piece)
 
-        if convolution is not None:
-            note("cat, for a convolution")
-        return torch.cat([made(piece) for piece in self._pieces], 1)
+        pieces = [made(piece) for piece in self._pieces]
+        if convolution is None:
+            return torch.cat(pieces, 1)
+        note("cat, for a convolution")
+        return join_channels(pieces)
 
 
 def join(function: Any, pieces: list[Any], args: Any, kwargs: Any) -> Joined | None:
@@ -105,7 +108,8 @@ def join(function: Any, pieces: list[Any], args: Any, kwargs: Any) -> Joined | N
     if len(tensors) == len(pieces):
         if not tensors or sum(each.numel() for each in tensors) < fewest_elements(tensors[0]):
             return None
-        if all(is_channels_last(each) and each.dtype is tensors[0].dtype for each in tensors):
+        dtype = tensors[0].dtype
+        if all(x.ndim == 4 and is_channels_last(x) and x.dtype is dtype for x in tensors):
             return None
     if is_watched() or not all(map(are_images, tensors)):
         return None

@@ -42,6 +42,12 @@ def fewest_for_batch_norm(tensor: Tensor, trains: bool) -> int:
     return FEWEST_ELEMENTS["cpu"] >> 4
 
 
+def _fewest_for(name: str, tensor: Tensor) -> int:
+    if name == "batch_norm":
+        return fewest_for_batch_norm(tensor, tensor.requires_grad)
+    return fewest_elements(tensor) >> (2 if tensor.is_cuda and tensor.requires_grad else 0)
+
+
 def is_ordinary(tensor: Any) -> bool:
     return type(tensor) in ORDINARY_TYPES and is_plain(tensor) and not tensor.is_neg()
 
@@ -241,11 +247,7 @@ def _deferring(name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
         reason = SMALL
-        if type(x) not in ORDINARY_TYPES or x.numel() >= (
-            fewest_for_batch_norm(x, x.requires_grad)
-            if name == "batch_norm"
-            else fewest_elements(x)
-        ):
+        if type(x) not in ORDINARY_TYPES or x.numel() >= _fewest_for(name, x):
             if traits := known.get(key := signature(None, args, kwargs)):
                 return Pending(_PLANS[name](*args, **kwargs), traits)
             found = plan(name, args, kwargs)
