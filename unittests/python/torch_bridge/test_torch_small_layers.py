@@ -197,7 +197,7 @@ def test_small_pooling_is_left_only_where_pytorchs_is_repeatable(device, monkeyp
     assert count_ours(fast, x) == 2
     assert count_ours(fast, torch.randn(2, 4, 600, 600).to(x)) == 4
     assert count_ours(accelerate(Pooling(), strict=True), x) == 6
-    with plo.use_kernel("reference"):
+    with plo.use_kernel("reference", op="sigmoid"):
         assert count_ours(fast, x) == 6
     torch.use_deterministic_algorithms(True)
     try:
