@@ -24,7 +24,7 @@ from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
 from ._takeover import _graph_pass
 from ._takeover._router import ROUTERS, is_ours_to_rewrite, runs_eagerly, upsampling_of
-from ._takeover._wrapped import SWITCHED, UNWRAPPED, is_own
+from ._takeover._wrapped import SWITCHED, UNWRAPPED, calls_replacement, is_own
 
 _Model = TypeVar("_Model")
 _Method = Callable[..., Any]
@@ -146,9 +146,13 @@ def _switch(original: _Method, ours: _Method) -> _Method:
     # Cells, as the method gets other globals.
     is_compiling, accelerated = torch.compiler.is_dynamo_compiling, _graph_pass.accelerated
 
+    @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+    def is_changed() -> bool:
+        return made in SWITCHED and calls_replacement(original)
+
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         mark = self._paddle_lite_ops
-        if mark is None:
+        if mark is None or is_changed():
             return original(self, *args, **kwargs)
         if is_compiling():
             accelerated(mark.strict)

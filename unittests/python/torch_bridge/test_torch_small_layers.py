@@ -117,13 +117,44 @@ def test_a_served_class_that_changes_is_not_fused(monkeypatch, layer):
     torch.testing.assert_close(fast(x), model(x))
 
 
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize(
+    ("layer", "name"),
+    [
+        (nn.MaxPool2d(2), "max_pool2d"),
+        (nn.AdaptiveAvgPool2d(1), "adaptive_avg_pool2d"),
+        (nn.Upsample(scale_factor=2), "interpolate"),
+        (nn.ReflectionPad2d(1), "pad"),
+        (nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect"), "pad"),
+        (nn.Conv2d(4, 4, 5, groups=4), "conv2d"),
+        (nn.ReLU(), "relu"),
+        (nn.ReLU6(), "hardtanh"),
+        (nn.GELU(), "gelu"),
+    ],
+)
+def test_a_module_calls_a_function_that_was_replaced(monkeypatch, layer, name, compiles):
+    fast = accelerate(copy.deepcopy(model := nn.Sequential(nn.BatchNorm2d(4), layer)))
+    monkeypatch.setattr(functional, name, lambda x, *rest, **options: -x)
+    torch.compiler.reset()
+    run = torch.compile(fast, backend="eager", fullgraph=True) if compiles else fast
+    x = torch.randn(4, 4, 128, 128)
+    torch.testing.assert_close(run(x), model(x), rtol=1e-4, atol=1e-4)
+
+
+def test_a_module_of_torchvision_calls_a_function_that_was_replaced(monkeypatch):
+    fast = accelerate(pytest.importorskip("torchvision").ops.RoIAlign(2, 1.0, 2))
+    monkeypatch.setattr(sys.modules["torchvision.ops.roi_align"], "roi_align", lambda x, *_: -x)
+    x = torch.randn(1, 2, 4, 4)
+    assert torch.equal(fast(x, torch.zeros(1, 5)), -x)
+
+
 @pytest.mark.parametrize(
     "change",
     [
         "nn.Conv2d._conv_forward = negating(nn.Conv2d._conv_forward)\n"
         "for kind in (nn.ReLU, nn.MaxPool2d, nn.modules.batchnorm._BatchNorm):\n"
         "    kind.forward = negating(kind.forward)",
-        "for name in ('conv2d', 'batch_norm', 'group_norm'):\n"
+        "for name in ('conv2d', 'batch_norm', 'group_norm', 'max_pool2d'):\n"
         "    setattr(nn.functional, name, negating(getattr(nn.functional, name)))",
         "nn.Conv2d = type('Conv2d', (nn.Conv2d,), {'forward': negating(nn.Conv2d.forward)})\n"
         "nn.Hardswish.forward = nn.ReLU.forward",
@@ -136,7 +167,7 @@ import copy, torch
 from torch import nn
 
 def negating(function):
-    return lambda *args: -function(*args)
+    return lambda *args, **options: -function(*args, **options)
 
 {change}
 from paddle_lite_ops.torch import accelerate

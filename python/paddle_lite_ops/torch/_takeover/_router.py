@@ -22,7 +22,7 @@ from . import _conv_modules, _dense, _feeding, _followers, _lookups, _norm_modul
 from ._lookups import bare_forward
 from ._pending import NORMS, Pending
 from ._rewriting import ROUTER, Unsuitable, rewritten
-from ._wrapped import OWN, SWITCHED, UNWRAPPED, own
+from ._wrapped import OWN, SWITCHED, UNWRAPPED, calls_replacement, own
 
 _Function = Callable[..., Any]
 
@@ -152,7 +152,8 @@ class Router:
             follower = _followers.MODULES.get(forward)
             if mark and SWITCHED.get(forward) is _MAX_POOL:
                 follower = _followers.max_pool_module
-            if follower is not None and follower(x, module):
+            method = SWITCHED.get(forward, forward)
+            if follower and not calls_replacement(method) and follower(x, module):
                 return x
             if not mark or UNWRAPPED.get(forward, forward) is not _SEQUENCE:
                 is_convolved = mark and type(x) is _conv_modules.Convolved
@@ -167,7 +168,7 @@ class Router:
         elif (name := _small_pooling.MODULES.get(kind)) and forward in SWITCHED:
             if not mark.strict and _small_pooling.is_left(name, x, state.get("output_size")):
                 return SWITCHED[forward](module, x)
-        elif SWITCHED.get(forward) is _UPSAMPLE:
+        elif SWITCHED.get(forward) is _UPSAMPLE and not calls_replacement(_UPSAMPLE):
             return _feeding.resize(mark.strict, x, *upsampling_of(module))
         return ROUTERS[mark.strict].run(original, module, x)
 

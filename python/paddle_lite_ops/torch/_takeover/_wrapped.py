@@ -1,8 +1,11 @@
 """PyTorch's functions and methods: which are its own, and which now look for a mark."""
 
 from collections.abc import Callable
+from functools import cache
 from types import BuiltinFunctionType
 from typing import Any
+
+from torch.nn import functional
 
 from .._serving import ORIGINALS
 
@@ -36,3 +39,24 @@ def own(kind: type, name: str = "forward") -> Any:
 OWN: dict[str, Any] = {
     name: function if _is_a_librarys(function) else object() for name, function in ORIGINALS.items()
 }
+
+
+@cache
+def _functions_of(method: Any) -> list[tuple[dict[str, Any], str]]:
+    """Where it finds each function that it calls: torchvision's are in its own file."""
+    scope = method.__globals__
+    names = [name for name in method.__code__.co_names if callable(ORIGINALS.get(name))]
+    return [
+        (scope if name in scope else vars(functional), name) for name in names if name[0] != "_"
+    ]
+
+
+def calls_replacement(method: Any) -> bool:
+    """Whether a method of PyTorch's would call a function that is neither PyTorch's nor `patch`'s."""
+    for scope, name in _functions_of(method):
+        function = scope[name]
+        if function is not OWN[name] and not (
+            _is_a_librarys(function) and function.__name__ == name
+        ):
+            return True
+    return False
