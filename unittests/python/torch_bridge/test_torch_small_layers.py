@@ -134,6 +134,8 @@ def test_a_served_class_that_changes_is_not_fused(monkeypatch, layer):
 )
 def test_a_module_calls_a_function_that_was_replaced(monkeypatch, layer, name, compiles):
     fast = accelerate(copy.deepcopy(model := nn.Sequential(nn.BatchNorm2d(4), layer)))
+    # After init_process_group Dynamo lists PyTorch's functions anew, and would keep the replacement.
+    torch._dynamo.trace_rules.get_torch_obj_rule_map()
     monkeypatch.setattr(functional, name, lambda x, *rest, **options: -x)
     torch.compiler.reset()
     run = torch.compile(fast, backend="eager", fullgraph=True) if compiles else fast
