@@ -178,14 +178,20 @@ struct FixedWindow {
     const int left_tap = at.x - p.w.Start<true>(left);
     // Coordinates are clamped, so every load is unconditional and all are in flight together.
     typename Gradient::Source sources[kOutputRows][NW];
+    const bool exclusive = p.problem.exclusive;
+    const int depth = p.d.Count(at.od, exclusive);
+    int heights[kOutputRows];
+#pragma unroll
+    for (int r = 0; r < kOutputRows; ++r) heights[r] = p.h.Count<true>(top + r, exclusive);
 #pragma unroll
     for (int j = 0; j < NW; ++j) {
       const auto column = slab.Advanced(Clamp(left + j, p.w.output), p.inner);
+      const int others = depth * p.w.Count<true>(left + j, exclusive);
 #pragma unroll
       for (int r = 0; r < kOutputRows; ++r) {
         sources[r][j] =
             Gradient::Fetch(call, column.Advanced(Clamp(top + r, p.h.output), p.out_pitch),
-                            [&] { return p.Divisor<true>(at.od, top + r, left + j); });
+                            [&] { return static_cast<float>(max(heights[r] * others, 1)); });
       }
     }
 #pragma unroll
