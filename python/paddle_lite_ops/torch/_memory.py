@@ -27,7 +27,7 @@ TORCH = _core.TorchLibrary(
     torch.cuda._maybe_exchange_device,
 )
 
-_FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
+FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Outline(NamedTuple):
@@ -70,7 +70,7 @@ def dense(tensor: Tensor, channels_last: bool) -> Tensor:
     """The tensor in that order, by a copy if need be."""
     if not channels_last:
         return tensor.contiguous()
-    if (memory_format := _FORMATS.get(tensor.ndim)) is not None:
+    if (memory_format := FORMATS.get(tensor.ndim)) is not None:
         return tensor.contiguous(memory_format=memory_format)
     moved = tensor.movedim(1, -1)
     if moved.is_contiguous():

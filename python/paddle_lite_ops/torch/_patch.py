@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._dynamo import trace_rules
 
 from . import _vision
 from ._arguments import PerAxis
@@ -66,6 +67,12 @@ def _install() -> None:
         )
 
 
+def _correct_dynamo() -> None:
+    """It keeps a list of PyTorch's functions, which has the stand-ins if it was made in a block."""
+    if not trace_rules.get_torch_obj_rule_map().keys().isdisjoint(STAND_INS.values()):
+        trace_rules.clear_lru_cache()
+
+
 @contextmanager
 def patch(*, strict: bool = False) -> Iterator[None]:
     """Gives torch.nn.functional our pooling, unpooling, resizing, padding and warping.
@@ -94,3 +101,5 @@ def patch(*, strict: bool = False) -> Iterator[None]:
         with _lock:
             del _open_blocks[block]
             _install()
+            if not _open_blocks:
+                _correct_dynamo()

@@ -28,6 +28,7 @@ from .._storage import require_memory_of_all
 from .._strides import row_major
 from . import _request
 from ._call import declaration
+from ._reordering import for_kernel, to_row_major
 from ._request import Operand, Request
 
 Operands = Sequence[tuple[str, Tensor | Outline]]
@@ -50,7 +51,7 @@ def _compute(
     request: Request, tensors: Sequence[Tensor], sizes: Sequence[int], device: Any
 ) -> list[Any]:
     given = tuple(
-        dense(value, operand.channels_last) if operand.has_data else value.to_core()
+        for_kernel(value, operand.channels_last) if operand.has_data else value.to_core()
         for operand, value in zip(request.operands, _values(request, tensors, sizes), strict=True)
     )
     results: list[Any] = _request.call_for(request).run(
@@ -316,5 +317,6 @@ def in_order(tensor: Tensor, channels_last: bool) -> Tensor:
         formats = torch.channels_last if tensor.ndim == 4 else torch.channels_last_3d
         return tensor.contiguous(memory_format=formats).to(memory_format=formats)
     if is_channels_last(tensor) and not tensor.is_contiguous():
-        return run("contiguous", {}, X=tensor)[0]
+        is_seen = needs_dispatcher((tensor,))
+        return run("contiguous", {}, X=tensor)[0] if is_seen else to_row_major(tensor)
     return row_major(tensor)

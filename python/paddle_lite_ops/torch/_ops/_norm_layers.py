@@ -10,12 +10,12 @@ from torch._C import _are_functorch_transforms_active
 from torch.autograd import forward_ad
 
 from ..._core import Writes
-from .._memory import dense
 from .._operator import saved_tensors
 from .._serving import ORIGINALS
 from .._storage import is_plain, require_memory
 from ._call import Call
 from ._norm_forms import Form, in_pytorch
+from ._reordering import for_kernel
 
 MOMENTS = "SavedMean", "UnbiasedVariance"
 _RUNNING = "Mean", "Variance", "Batches"
@@ -153,7 +153,7 @@ class FusedNorm(torch.autograd.Function):  # type: ignore[misc]
         elif is_more or torch.is_grad_enabled() or not is_usual:
             found = _differentiate_in_pytorch(layer, saved, wanted, grad)
         else:
-            found = run((*saved, dense(grad, layer.last)), layer.last, -1)
+            found = run((*saved, for_kernel(grad, layer.last)), layer.last, -1)
         if len(found) < len(wanted):
             remaining = iter(found)
             found = [next(remaining) if wants else None for wants in wanted]

@@ -14,6 +14,7 @@ from .._memory import DTYPE_NAMES, Outline, dense
 from .._operator import define, saved_tensors
 from .._shortcuts import offer
 from ._call import Call
+from ._reordering import for_kernel
 
 _Sizes = tuple[int, ...]
 _Window = tuple[Any, ...]
@@ -72,7 +73,7 @@ def _spread(
 ) -> Tensor:
     dtype, call = DTYPE_NAMES[grad.dtype], _backward_call(window, offsets is not None)
     values = (_core.Outline(size, dtype, last), _core.Outline(grad.shape, dtype, last))
-    grad = dense(grad, last)
+    grad = for_kernel(grad, last)
     (out,) = call.run_with_private((*values, grad, *(() if offsets is None else (offsets,))), last)
     offer(grad, out, call.run, last, before=values)
     return dense(out, last)

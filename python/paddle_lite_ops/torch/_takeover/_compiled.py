@@ -34,6 +34,8 @@ class Site(NamedTuple):
     # The result's memory order and dtype, as far as any other node can tell.
     last: bool
     keeps_dtype: bool
+    # It lies between convolutions, so its input and its result are stored whoever computes it.
+    is_between: bool
 
 
 def argument(step: Step, position: int, name: str, default: Any = None) -> Any:
@@ -122,9 +124,11 @@ def _chain_gains(pending: _pending.Pending, site: Site) -> bool:
         return False
     if form.pool is not None:
         return True
+    if form.norm == "batch":
+        return x.is_cuda and site.is_between and is_channels_last(x)
     # Inductor fuses the cast of a float32 result into its own norm, and so keeps less.
     is_narrowed = x.itemsize > 2 and _autocast.autocast_dtype(x.device) is not None
-    return form.norm != "batch" and site.last and is_channels_last(x) and not is_narrowed
+    return site.last and is_channels_last(x) and not is_narrowed
 
 
 def chain(sites: tuple[tuple[bool, ...], ...], steps: tuple[Step, ...]) -> Any:

@@ -30,12 +30,13 @@ class Convolved(Feed):
         self._module, self._input = module, input
 
     def settle(self, convolution: Any = None) -> Any:
-        return self._module.forward(self._input)
+        module = self._module
+        return module._conv_forward(self._input, *find_all(module, ("weight", "bias")))
 
     def before(self, norm: Any) -> Any:
         """For a module that runs next: its input, or else its own result as a Pending."""
         module, x = self._module, self._input
-        if not may_centre(norm, x.ndim):
+        if not (may_centre(norm, x.ndim) and _may_fold(module, x)):
             return self.settle()
         out, bias = module._conv_forward(x, module.weight, None), module.bias
         if (pending := centring(norm, out)) is None:
@@ -57,7 +58,7 @@ def convolve(module: Any, state: dict[str, Any], x: Any) -> Any:
     if not members or "_conv_forward" in state or SWITCHED.get(kind._conv_forward) is not method:
         return module.forward(x)
     weight, bias, stride, padding, dilation, groups, padding_mode = members
-    if bias is not None and _may_fold(module, x):
+    if bias is not None and _would_pay(module, x):
         return Convolved(module, x)
     # Those that are marked pad by themselves, or are depthwise.
     if "_paddle_lite_ops" in state or padding_mode != "zeros":
@@ -68,11 +69,14 @@ def convolve(module: Any, state: dict[str, Any], x: Any) -> Any:
     return function(x, weight, bias, stride, padding, dilation, groups) if out is None else out
 
 
-def _may_fold(module: Any, x: Any) -> bool:
+def _would_pay(module: Any, x: Any) -> bool:
     if type(x) is not Tensor or ("cuda" if x.is_cuda else "cpu") not in ADDS_BIAS_APART:
         return False
-    is_large = x.numel() * module.out_channels >= fewest_elements(x) * module.in_channels
-    if not is_large or not are_images(x) or is_watched():
+    return bool(x.numel() * module.out_channels >= fewest_elements(x) * module.in_channels)
+
+
+def _may_fold(module: Any, x: Tensor) -> bool:
+    if not are_images(x) or is_watched():
         return False
     weight, bias = module.weight, module.bias
     return bool(

@@ -71,15 +71,18 @@ def _only_convolved(node: Node, alike: Callable[[Tensor], bool], through: tuple[
 
 def _site(node: Node, first: Node, strict: bool, convolves: bool) -> tuple[bool, ...]:
     """`first` is the call that a chain begins with."""
-    out, x = _example(node), _example(argument(_step(first), 0, "input"))
+    source = argument(_step(first), 0, "input")
+    out, x = _example(node), _example(source)
     if not isinstance(out, Tensor) or not isinstance(x, Tensor):
-        return strict, convolves, False, False
+        return strict, convolves, False, False, False
     moves = "max_pool2d", "max_pool3d", "interpolate"
-    last = is_channels_last(out) or (
-        is_channels_last(x) and _only_convolved(node, is_channels_last, moves)
-    )
+    is_convolved = is_channels_last(x) and _only_convolved(node, is_channels_last, moves)
     keeps_dtype = out.dtype == x.dtype or _only_convolved(node, lambda y: y.dtype == x.dtype, ())
-    return tuple(Site(strict, convolves, bool(last), keeps_dtype))
+    # Inductor writes a piece straight into its concatenation.
+    is_piece = all(user.target is torch.cat for user in node.users)
+    is_between = is_convolved and not is_piece and _step(source)[0].startswith("conv")
+    last = is_channels_last(out) or is_convolved
+    return tuple(Site(strict, convolves, bool(last), keeps_dtype, bool(is_between)))
 
 
 def _modules_of(node: Node) -> tuple[str, ...]:

@@ -2,9 +2,10 @@
 
 The copy runs the same statements in the same order, with the same globals, cells and line numbers.
 A routed call may give a pending value, which stands for a tensor that is not computed yet. It is
-handed on only to a routed call or an addition that comes next and is its last use. Everywhere
-else it is settled first, so no other code sees one. None runs while there is one either, but for
-the later pieces of a concatenation, before which it is held.
+handed on only to a routed call or an addition that comes next and is its last use, which may be the
+first statement of another such copy. Everywhere else it is settled first, so no other code sees
+one. None runs while there is one either, but for the later pieces of a concatenation, before which
+it is held.
 """
 
 import ast
@@ -15,6 +16,7 @@ import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
+from typing import NamedTuple
 
 ROUTER = "_paddle_lite_ops_router"
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -24,6 +26,11 @@ _SCOPES = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.G
 
 class Unsuitable(Exception):
     """A function that stays as it is. The text says why."""
+
+
+class Rewritten(NamedTuple):
+    code: CodeType  # It has one more parameter, the keyword ROUTER. Its result may be pending.
+    takes_pending: bool  # As its argument after `self`.
 
 
 def _is_simple(node: ast.AST) -> bool:
@@ -121,13 +128,6 @@ class _Rewriter(ast.NodeTransformer):
         assert isinstance(result, ast.expr)
         return result
 
-    def _callee(self, node: ast.expr) -> ast.expr:
-        """A submodule is slow to find. The compiler changes a name that begins with __."""
-        match node:
-            case ast.Attribute(ast.Name("self") as owner, name) if not name.startswith("__"):
-                return _ask("find", node, owner, ast.copy_location(ast.Constant(name), node))
-        return self._settled(node)
-
     def _pending(self, node: ast.expr, variable: str | None = None) -> ast.expr:
         """`variable` is pending already, and the node starts with it."""
         follows = _follows(node)
@@ -144,7 +144,7 @@ class _Rewriter(ast.NodeTransformer):
             else:
                 is_single = len(node.args) == 1 and not isinstance(node.args[0], ast.Starred)
                 method = "apply" if is_single and not node.keywords else "call"
-                call = _ask(method, node, self._callee(node.func), *map(operand, node.args))
+                call = _ask(method, node, self._settled(node.func), *map(operand, node.args))
             call.keywords = [ast.keyword(k.arg, self._settled(k.value)) for k in node.keywords]
             return call
         is_ours = _mentions(node, variable) or self._may_pend(node)
@@ -163,6 +163,21 @@ class _Rewriter(ast.NodeTransformer):
             return None
         (target,) = statement.targets
         return target.id if isinstance(target, ast.Name) and target.id in self._own else None
+
+    def function(self, node: ast.FunctionDef) -> bool:
+        """Whether it now takes a pending argument."""
+        start = int(ast.get_docstring(node) is not None)
+        body, names = node.body[start:], [a.arg for a in (*node.args.posonlyargs, *node.args.args)]
+        name = names[1] if body and len(names) > 1 and names[1] in self._own else None
+        takes = name is not None and self._ends(body[0], name)
+        node.body[start:] = self.block(body, name if takes else None)
+        return takes
+
+    def _ends(self, statement: ast.stmt, variable: str) -> bool:
+        """Whether it starts with the variable, whose value nothing reads after that."""
+        is_last_use = self._target(statement) == variable or isinstance(statement, ast.Return)
+        value = getattr(statement, "value", None)
+        return is_last_use and value is not None and _starts_with(value, variable)
 
     def block(
         self, statements: list[ast.stmt], pending: str | None = None, keeps: str | None = None
@@ -200,8 +215,7 @@ class _Rewriter(ast.NodeTransformer):
                 name = ast.copy_location(ast.Name(pending, ast.Load()), statement)
                 statement = _assign(pending, _ask("add_to", statement, name, statement.value))
             elif isinstance(statement, ast.Assign | ast.Return) and value is not None:
-                is_last_use = target == pending or isinstance(statement, ast.Return)
-                if not (pending and is_last_use and _starts_with(value, pending)):
+                if not (pending and self._ends(statement, pending)):
                     settle(statement)
                     pending = None
                 if target is None and isinstance(statement, ast.Assign):
@@ -230,6 +244,17 @@ class _Rewriter(ast.NodeTransformer):
         statement.body, statement.orelse = body, orelse
 
 
+class _Finder(ast.NodeTransformer):
+    """A module's parameters, buffers and submodules are slow to find."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            # The compiler changes a name that begins with __.
+            case ast.Attribute(ast.Name("self") as owner, name, ast.Load()) if name[:2] != "__":
+                return _ask("find", node, owner, ast.copy_location(ast.Constant(name), node))
+        return node if isinstance(node, (*_SCOPES, ast.pattern)) else self.generic_visit(node)
+
+
 def _codes(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -248,8 +273,7 @@ def _codes_of(source: str, file: str) -> list[CodeType]:
     return list(_codes(_compile(source, file)))
 
 
-def rewritten(code: CodeType, scope: dict[str, object]) -> CodeType:
-    """Its code has one more parameter, the keyword ROUTER. Its result may be pending."""
+def rewritten(code: CodeType, scope: dict[str, object]) -> Rewritten:
     if code.co_flags & _SUSPENDS or code.co_name == "<lambda>":
         raise Unsuitable("it is a lambda, a generator or a coroutine")
     if any(_INTROSPECTION.intersection(each.co_names) for each in (code, *_codes(code))):
@@ -274,8 +298,11 @@ def rewritten(code: CodeType, scope: dict[str, object]) -> CodeType:
         if isinstance(each, ast.FunctionDef)
         and is_at(each.name, (*each.decorator_list, each)[0].lineno)
     )
-    node.body = _Rewriter(code).block(node.body)
+    takes_pending = _Rewriter(code).function(node)
+    for statement in node.body:
+        _Finder().visit(statement)
     node.args.kwonlyargs.append(ast.arg(ROUTER))
     node.args.kw_defaults.append(None)
     made = _compile(ast.fix_missing_locations(tree), file)
-    return next(each for each in _codes(made) if is_at(each.co_name, each.co_firstlineno))
+    found = next(each for each in _codes(made) if is_at(each.co_name, each.co_firstlineno))
+    return Rewritten(found, takes_pending)

@@ -18,16 +18,25 @@ from .._notes import note
 from .._patch import STAND_INS
 from .._serving import ORIGINALS
 from .._substitutes import NAMES
-from . import _conv_modules, _dense, _feeding, _followers, _lookups, _norm_modules, _small_pooling
+from . import (
+    _conv_modules,
+    _dense,
+    _feeding,
+    _followers,
+    _lookups,
+    _means,
+    _norm_modules,
+    _small_pooling,
+)
 from ._lookups import bare_forward
 from ._pending import NORMS, Pending
-from ._rewriting import ROUTER, Unsuitable, rewritten
+from ._rewriting import ROUTER, Rewritten, Unsuitable, rewritten
 from ._wrapped import OWN, SWITCHED, UNWRAPPED, calls_replacement, own
 
 _Function = Callable[..., Any]
 
 _SEQUENCE, _MAX_POOL, _UPSAMPLE = map(own, (nn.Sequential, nn.MaxPool2d, nn.Upsample))
-_MODULE_CALL = nn.Module._wrapped_call_impl
+_MODULE_CALL, _MEAN = nn.Module._wrapped_call_impl, torch.mean
 _PENDING = frozenset([Pending, _feeding.Resized, _feeding.Joined, _conv_modules.Convolved])
 _NORM_FILES = {
     f"torch.nn.modules.{name}" for name in ("batchnorm", "instancenorm", "normalization")
@@ -35,7 +44,7 @@ _NORM_FILES = {
 _SIGNS_OF_PYTORCH = {id(each) for each in (torch, nn, nn.functional, nn.Module, torch.Tensor)}
 _SIGNS_OF_PYTORCH |= {id(ORIGINALS[name]) for name in NAMES}
 # By identity, as code from two files may be equal. A text says why the code stays as it is.
-_codes: dict[int, tuple[CodeType, CodeType | str | None]] = {}
+_codes: dict[int, tuple[CodeType, Rewritten | str | None]] = {}
 
 
 def is_ours_to_rewrite(function: Any) -> bool:
@@ -48,7 +57,7 @@ def is_ours_to_rewrite(function: Any) -> bool:
     return not _SIGNS_OF_PYTORCH.isdisjoint(map(id, list(function.__globals__.values())))
 
 
-def _code_for(function: FunctionType) -> CodeType | str | None:
+def _code_for(function: FunctionType) -> Rewritten | str | None:
     code = function.__code__
     if (known := _codes.get(id(code))) is None:
         try:
@@ -58,6 +67,13 @@ def _code_for(function: FunctionType) -> CodeType | str | None:
             known = code, str(reason)
         _codes[id(code)] = known
     return known[1]
+
+
+def _takes_pending(forward: Any) -> bool:
+    if (original := UNWRAPPED.get(forward, forward)) is _SEQUENCE:
+        return True
+    copy = _code_for(original)
+    return type(copy) is Rewritten and copy.takes_pending
 
 
 def runs_eagerly() -> bool:
@@ -131,6 +147,10 @@ class Router:
             if is_function and _followers.follow(callee, args, kwargs):
                 return args[0]
             args = args[0].settle(), *args[1:]
+        if kind is BuiltinFunctionType and callee.__name__ == "mean":
+            x, *rest = args if callee is _MEAN and args else (callee.__self__, *args)
+            if (out := _means.mean(x, rest, kwargs)) is not None:
+                return out
         if is_function:
             return self._stand_in(callee)(*args, **kwargs)
         if kind is MethodType and type(callee.__func__) is FunctionType:
@@ -155,7 +175,7 @@ class Router:
             method = SWITCHED.get(forward, forward)
             if follower and not calls_replacement(method) and follower(x, module):
                 return x
-            if not mark or UNWRAPPED.get(forward, forward) is not _SEQUENCE:
+            if not (mark and _takes_pending(forward)):
                 is_convolved = mark and type(x) is _conv_modules.Convolved
                 if type(x := x.before(module) if is_convolved else x.settle()) is Pending:
                     return x
@@ -200,13 +220,13 @@ class Router:
             return function
         if (name := function.__name__) in _vision.NAMES and _vision.is_original(function):
             return STAND_INS[name, self._strict]
-        code = _code_for(function)
-        if not isinstance(code, CodeType):
-            if code is not None:
-                note(f"the calls within {function.__qualname__}", code)
+        copy = _code_for(function)
+        if not isinstance(copy, Rewritten):
+            if copy is not None:
+                note(f"the calls within {function.__qualname__}", copy)
             return function
         made = FunctionType(
-            code, function.__globals__, None, function.__defaults__, function.__closure__
+            copy.code, function.__globals__, None, function.__defaults__, function.__closure__
         )
         made.__kwdefaults__ = {**(function.__kwdefaults__ or {}), ROUTER: self}
         # A nested function is new each time.
