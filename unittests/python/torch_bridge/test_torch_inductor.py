@@ -150,6 +150,33 @@ def test_a_models_own_calls(body, ops):
     assert set(kept(last(Calling(body)), images())) == ops
 
 
+def between(m, x):
+    y = torch.relu(m.norm(x))
+    return m.second(torch.cat([m.first(y), y], 1))
+
+
+def only_joined(m, x):
+    return m.second(torch.cat([torch.relu(m.norm(x)), x], 1))
+
+
+def after_a_sum(m, x):
+    return m.first(torch.relu(m.norm(x + 1)))
+
+
+def also_returned(m, x):
+    y = torch.relu(m.norm(x))
+    return m.first(y) + y
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("body", [between, only_joined, after_a_sum, also_returned])
+def test_on_a_gpu_a_batch_norm_between_convolutions_is_ours(body, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model = Calling(body)
+    model.norm = nn.BatchNorm2d(4)
+    assert kept(last(model).cuda(), images(device="cuda")) == ["fused_norm"] * (body is between)
+
+
 def test_one_graph_serves_every_size():
     model = last(Calling(joined))
     compiled = torch.compile(accelerate(copy.deepcopy(model)), backend=up_to_code, dynamic=True)

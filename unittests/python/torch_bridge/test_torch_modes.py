@@ -206,6 +206,18 @@ def test_compiled_models_follow_accelerate_and_patch():
     assert pools() == 1
 
 
+def test_a_first_compilation_within_patch_does_not_spoil_later_ones():
+    def pooled(x):
+        return torch.nn.functional.max_pool2d(x, 2)
+
+    x = torch.randn(1, 2, 4, 4)
+    with patch():
+        torch._dynamo.trace_rules.clear_lru_cache()  # As init_process_group does.
+        torch.compile(pooled, backend="eager", fullgraph=True)(x)
+    torch.compiler.reset()
+    assert torch.equal(torch.compile(pooled, backend="eager", fullgraph=True)(x), pooled(x))
+
+
 def test_an_exported_model_runs_and_trains():
     class Calling(Mixed):
         def forward(self, x):

@@ -14,6 +14,8 @@ from torch._prims_common import suggest_memory_format
 
 from harness import kernels_run
 from paddle_lite_ops.torch import accelerate, patch
+from paddle_lite_ops.torch._notes import taking_notes
+from paddle_lite_ops.torch._ops._reordering import for_kernel
 
 
 def channels_last(x):
@@ -106,3 +108,30 @@ def test_a_gradient_has_pytorchs_strides(kind):
     plain, ours = getattr(torch.nn, kind)(2), accelerate(getattr(torch.nn, kind)(2))
     expected, actual = (torch.autograd.grad(pool(x).sum(), x)[0] for pool in (plain, ours))
     assert actual.stride() == expected.stride()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8, torch.bool])
+@pytest.mark.parametrize("shape", [(3, 20, 35, 37), (1, 6, 21, 23, 25)])
+@pytest.mark.parametrize("last", [False, True])
+def test_our_kernels_reorder_large_images(device, dtype, shape, last):
+    x = torch.randint(0, 3, shape).to(device, dtype)
+    orders, found = (x, x.movedim(1, -1).contiguous().movedim(-1, 1)), []
+    assert len(kernels_run(lambda: found.append(for_kernel(orders[not last], last)))) == 1
+    torch.testing.assert_close(found[0], orders[last], rtol=0, atol=0, check_stride=True)
+    assert for_kernel(orders[last], last) is orders[last]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("autocasts", [False, True])
+@pytest.mark.parametrize("shape", [(8, 64, 96, 96), (8, 64, 16, 24, 24)])
+def test_a_repeated_depthwise_layer_gives_what_it_gave(device, autocasts, shape):
+    rank = len(shape) - 2
+    layer = getattr(nn, f"Conv{rank}d")(64, 64, 5, 1, 2, groups=64, device=device)
+    x, found = torch.randn(shape, device=device, requires_grad=True), []
+    for _ in range(2):
+        with torch.autocast(device, torch.bfloat16, autocasts), taking_notes() as notes:
+            out = accelerate(layer)(x)
+        assert list(notes) == [(f"depthwise conv{rank}d", None)]
+        found.append([out, *torch.autograd.grad(out, [x, *layer.parameters()], out)])
+    torch.testing.assert_close(*found, rtol=0, atol=0, check_stride=True)

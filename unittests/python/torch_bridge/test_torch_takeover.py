@@ -124,6 +124,12 @@ def residual_broadcast(m, x):
     return m.relu(m.norm(x) + m.conv.weight[0])
 
 
+def two_residuals(m, x):
+    x = m.relu(m.norm(x))
+    x = m.relu(m.norm(x.sin()) + x)
+    return m.relu(m.norm(x.cos()) + x)
+
+
 def read_twice(m, x):
     out = m.norm(x)
     gate = functional.relu(out)
@@ -202,6 +208,7 @@ CHAINS = {
     residual_from_a_branch: ["batch_norm"],
     from_either_branch: ["batch_norm", "batch_norm + relu"],
     residual_changed_afterwards: ["batch_norm + add + relu"],
+    two_residuals: ["batch_norm + add + relu"] * 2 + ["batch_norm + relu"],
     residual_broadcast: ["batch_norm"],
     read_twice: ["batch_norm"],
     read_twice_in_one_statement: ["batch_norm"],
@@ -248,6 +255,107 @@ def test_a_sequence_is_fused_across_its_levels(device, memory_format, norm, name
             model = copy.deepcopy(model).to(memory_format=memory_format)
             (chain,) = taken(model, images(device, memory_format))
             assert chain.startswith(f"{name} + ")
+
+
+class Rectifying(nn.Module):
+    def forward(self, x):
+        """Its first statement is the last to read the argument."""
+        x = functional.relu(x)
+        return x * 2
+
+
+class Returning(nn.Module):
+    def forward(self, x):
+        return x
+
+
+class Rereading(nn.Module):
+    def forward(self, x):
+        y = functional.relu(x)
+        return y * x
+
+
+class Capturing(nn.Module):
+    def forward(self, x):
+        return functional.relu(x) * (lambda: x)()
+
+
+class Matching(nn.Module):
+    mode = "relu"
+
+    def forward(self, x):
+        match "relu":
+            case self.mode:
+                return functional.relu(x)
+
+
+@devices
+@pytest.mark.parametrize(
+    ("layers", "chain"),
+    [
+        ([Rectifying()], "batch_norm + relu"),
+        ([Returning(), nn.Sequential(Rectifying())], "batch_norm + relu"),
+        ([Returning()], "batch_norm"),
+        ([Rereading()], "batch_norm"),
+        ([Capturing()], "batch_norm"),
+        ([Matching()], "batch_norm"),
+    ],
+)
+def test_a_chain_goes_on_in_a_module_that_reads_its_argument_once(device, layers, chain):
+    assert taken(nn.Sequential(nn.BatchNorm2d(4), *layers), images(device)) == [chain]
+
+
+@devices
+def test_a_residual_is_kept_only_if_a_relu_would_have_kept_it(device):
+    def kept(model):
+        saved = {}
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x: saved.setdefault(x.data_ptr(), x), lambda x: x
+        ):
+            out = model(images(device).requires_grad_())
+        return out.data_ptr() in saved, sum(x.ndim == 4 for x in saved.values())
+
+    for body, keeps_result in ((two_residuals, False), (with_residual, True)):
+        model = Running(body).to(device, torch.float64)
+        _, most = kept(model)
+        assert kept(accelerate(model)) == (keeps_result, most - (not keeps_result))
+
+
+def mean_by_method(m, x):
+    return x.mean(*m.arguments, **m.options).mul_(2)
+
+
+def mean_by_function(m, x):
+    return torch.mean(x, *m.arguments, **m.options)
+
+
+@devices
+@pytest.mark.parametrize(
+    ("arguments", "options", "is_taken"),
+    [
+        (((2, 3),), {"keepdim": True}, True),
+        ((), {"dim": [-1, -2]}, True),
+        (([3, -2], True), {}, True),
+        (((1, 2), True), {}, False),
+        ((3,), {}, False),
+        ((), {}, False),
+        (((2, 3),), {"dtype": torch.float64}, False),
+    ],
+)
+@pytest.mark.parametrize("body", [mean_by_method, mean_by_function])
+def test_a_mean_of_channels_last_planes_is_pooling(device, body, arguments, options, is_taken):
+    model = Running(body)
+    model.arguments, model.options = arguments, options
+    assert taken(model, images(device, torch.channels_last)) == ["adaptive_avg_pool2d"] * is_taken
+    assert taken(model, images(device)) == []
+
+
+def test_a_mean_with_bad_axes_raises_pytorchs_error():
+    model = accelerate(Running(mean_by_method))
+    for axes, error in (((2, 2, 3), RuntimeError), ((-6, 3), IndexError), ((2.0, 3), TypeError)):
+        model.arguments, model.options = (axes,), {}
+        with pytest.raises(error):
+            model(images(memory_format=torch.channels_last).requires_grad_())
 
 
 def then_pooled(m, x):

@@ -16,11 +16,14 @@ from .._memory import FLOATS, Outline, is_channels_last
 from .._notes import note
 from .._operator import records_gradient
 from .._serving import ORIGINALS
+from .._signatures import remember, signature
 from .._strides import convolves_to_row_major, row_major
-from ._convolution import forward_call
+from ._convolution import convolution, forward_call
 
 _FILLS_A_GPU = 1 << 22  # Elements. Below that a call's cost is its launch, and PyTorch's is less.
 _WIDE_ROW = 24  # Channels-first, the CPU kernel's vectors lie along the rows.
+# By a call's signature: autocast's dtype, and the operator's last two arguments.
+_known: dict[Any, tuple[Any, bool, tuple[Any, ...]]] = {}
 
 
 class Slower(Exception):
@@ -78,6 +81,10 @@ def _pays(
     return is_wide and not last and (rank == 1 or max(window) <= 5)
 
 
+def _cast(dtype: Any, *tensors: Any) -> Any:
+    return [x if x is None or dtype is None else _autocast.cast(x, dtype) for x in tensors]
+
+
 def where_faster(rank: int) -> Callable[..., Any]:
     name = f"conv{rank}d"
     ours = getattr(functional, name).__wrapped__
@@ -92,6 +99,9 @@ def where_faster(rank: int) -> Callable[..., Any]:
         groups: int = 1,
     ) -> Tensor:
         options = stride, padding, dilation, groups
+        if known := _known.get(key := signature(rank, (input, weight, bias), options)):
+            note(f"depthwise {name}")
+            return convolution(*_cast(known[0], input, weight, bias), *known[1:])
         if not _is_depthwise(weight, groups):
             return ORIGINALS[name](input, weight, bias, *options)
         admit(input, "input", FLOATS)
@@ -101,10 +111,14 @@ def where_faster(rank: int) -> Callable[..., Any]:
         note(f"depthwise {name}")
         if (dtype := _autocast.autocast_dtype(input.device)) is not None:
             admit(weight, "weight", FLOATS)
-            input, weight = _autocast.cast(input, dtype), _autocast.cast(weight, dtype)
+            input, weight = _cast(dtype, input, weight)
         out = ours(input, weight, bias, *options)
-        if _is_last(input, weight) and convolves_to_row_major(input, weight, steps, gaps, groups):
+        last = _is_last(input, weight)
+        if last and convolves_to_row_major(input, weight, steps, gaps, groups):
             return row_major(out)
+        if key is not None and not isinstance(padding, str):
+            cells = per_axis(padding, rank, "padding", 0)
+            remember(_known, key, (dtype, last, (steps, cells, gaps, False, (0,) * rank, groups)))
         return out
 
     return conv

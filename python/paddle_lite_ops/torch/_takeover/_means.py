@@ -31,5 +31,5 @@ def mean(x: Any, args: list[Any], kwargs: Any) -> Tensor | None:
         return None
     if (keepdim := _keeps_planes(*args, **kwargs)) is None:
         return None
-    out = substitute("adaptive_avg_pool2d", False, x, 1)
-    return out.view(out.shape if keepdim else out.shape[:2])
+    out = substitute("adaptive_avg_pool2d", False, x, 1).flatten(1)
+    return out.view(*out.shape, 1, 1) if keepdim else out

@@ -70,7 +70,8 @@ def _code_for(function: FunctionType) -> Rewritten | str | None:
 
 
 def _takes_pending(forward: Any) -> bool:
-    if (original := UNWRAPPED.get(forward, forward)) is _SEQUENCE:
+    original: Any = UNWRAPPED.get(forward, forward)
+    if original is _SEQUENCE:
         return True
     copy = _code_for(original)
     return type(copy) is Rewritten and copy.takes_pending
