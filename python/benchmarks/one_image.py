@@ -11,7 +11,7 @@ from torchvision.models import resnet18
 
 from paddle_lite_ops.torch import accelerate
 
-_ROUNDS, _WARM_UP = 200, 5
+_ROUNDS, _WARM_UP = {"cpu": 200, "cuda": 600}, 5
 
 
 def seconds_of(model: Any, x: Any) -> float:
@@ -29,9 +29,11 @@ def seconds_of(model: Any, x: Any) -> float:
 def measure(device: str, trains: bool) -> Row:
     plain = resnet18().to(device).train(trains)
     models, x = (plain, accelerate(copy.deepcopy(plain))), torch.randn(1, 3, 224, 224).to(device)
-    rounds = [[seconds_of(each, x) for each in models] for _ in range(_WARM_UP + _ROUNDS)]
-    theirs, ours = map(statistics.median, zip(*rounds[_WARM_UP:], strict=True))
-    return {"trains": trains, "pytorch": theirs, "ours": ours}
+    rounds = [[seconds_of(each, x) for each in models] for _ in range(_WARM_UP + _ROUNDS[device])]
+    # The host's speed drifts by more than the models differ, so each round has its own ratio.
+    pairs = [(theirs, theirs / ours) for theirs, ours in rounds[_WARM_UP:]]
+    theirs, speed = map(statistics.median, zip(*pairs, strict=True))
+    return {"trains": trains, "pytorch": theirs, "speed": speed}
 
 
 def main() -> None:
@@ -39,7 +41,7 @@ def main() -> None:
     arguments = parser.parse_args()
     hardware = set_up(parser, arguments)
     rows = [measure(arguments.device, trains) for trains in (False, True)]
-    cells = [f"{row['pytorch'] * 1e3:.2f}, {row['pytorch'] / row['ours']:.3f}x" for row in rows]
+    cells = [f"{row['pytorch'] * 1e3:.2f}, {row['speed']:.3f}x" for row in rows]
     report = table(["Inference", "Forward and back"], [cells])
     publish(arguments.output, f"one-image-{arguments.device}", hardware, report, rows)
 

@@ -23,7 +23,13 @@ from . import _vision
 from ._serving import ORIGINALS, warn_afresh
 from ._substitutes import substitute
 from ._takeover import _graph_pass
-from ._takeover._router import ROUTERS, is_ours_to_rewrite, runs_eagerly, upsampling_of
+from ._takeover._router import (
+    ROUTERS,
+    heed_properties,
+    is_ours_to_rewrite,
+    runs_eagerly,
+    upsampling_of,
+)
 from ._takeover._wrapped import SWITCHED, UNWRAPPED, calls_replacement, is_own
 
 _Model = TypeVar("_Model")
@@ -206,7 +212,8 @@ def _mark(strict: bool, own: Any = None) -> _Mark:
     """
     kind: Any
     with _lock:
-        owner = own and _owner_to_rewrite(own)
+        if owner := own and _owner_to_rewrite(own):
+            heed_properties(own)
         if owner and owner.forward not in UNWRAPPED and _can_be_wrapped(original := owner.forward):
             owner._paddle_lite_ops = None
             owner.forward = _switch(original, _rewriting(original))

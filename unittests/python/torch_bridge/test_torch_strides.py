@@ -135,3 +135,11 @@ def test_a_repeated_depthwise_layer_gives_what_it_gave(device, autocasts, shape)
         assert list(notes) == [(f"depthwise conv{rank}d", None)]
         found.append([out, *torch.autograd.grad(out, [x, *layer.parameters()], out)])
     torch.testing.assert_close(*found, rtol=0, atol=0, check_stride=True)
+
+
+def test_a_repeated_depthwise_layer_follows_pytorchs_choice_of_library():
+    plain = nn.Conv3d(8, 8, 5, padding=2, groups=8)
+    fast, x = accelerate(copy.deepcopy(plain)), channels_last(torch.randn(3, 8, 26, 26, 26))
+    for enabled in (True, False):
+        with torch.backends.mkldnn.flags(enabled=enabled):
+            assert fast(x).stride() == plain(x).stride()

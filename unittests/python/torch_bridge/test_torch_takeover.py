@@ -124,12 +124,6 @@ def residual_broadcast(m, x):
     return m.relu(m.norm(x) + m.conv.weight[0])
 
 
-def two_residuals(m, x):
-    x = m.relu(m.norm(x))
-    x = m.relu(m.norm(x.sin()) + x)
-    return m.relu(m.norm(x.cos()) + x)
-
-
 def read_twice(m, x):
     out = m.norm(x)
     gate = functional.relu(out)
@@ -208,7 +202,6 @@ CHAINS = {
     residual_from_a_branch: ["batch_norm"],
     from_either_branch: ["batch_norm", "batch_norm + relu"],
     residual_changed_afterwards: ["batch_norm + add + relu"],
-    two_residuals: ["batch_norm + add + relu"] * 2 + ["batch_norm + relu"],
     residual_broadcast: ["batch_norm"],
     read_twice: ["batch_norm"],
     read_twice_in_one_statement: ["batch_norm"],
@@ -305,27 +298,49 @@ def test_a_chain_goes_on_in_a_module_that_reads_its_argument_once(device, layers
     assert taken(nn.Sequential(nn.BatchNorm2d(4), *layers), images(device)) == [chain]
 
 
-@devices
-def test_a_residual_is_kept_only_if_a_relu_would_have_kept_it(device):
-    def kept(model):
-        saved = {}
-        with torch.autograd.graph.saved_tensors_hooks(
-            lambda x: saved.setdefault(x.data_ptr(), x), lambda x: x
-        ):
-            out = model(images(device).requires_grad_())
-        return out.data_ptr() in saved, sum(x.ndim == 4 for x in saved.values())
+class Centring(nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.norm = norm
 
-    for body, keeps_result in ((two_residuals, False), (with_residual, True)):
-        model = Running(body).to(device, torch.float64)
-        _, most = kept(model)
-        assert kept(accelerate(model)) == (keeps_result, most - (not keeps_result))
+    @property
+    def centre(self):
+        return self.norm.running_mean.view(-1, 1, 1).clone()
+
+    def forward(self, x):
+        return torch.sub(x, self.centre)
+
+
+def counted_between(m, x):
+    x = m.norm(x)
+    if m.norm.num_batches_tracked > 0:
+        x = m.relu(x)
+    return x
+
+
+def negated_between(m, x):
+    return torch.add(m.norm(x[..., :4].contiguous()), -m.norm.running_mean)
+
+
+def compared_between(m, x):
+    x = m.norm(x[..., :4].contiguous())
+    return torch.mul(x, m.norm.running_mean != 0)
+
+
+def test_code_that_reads_the_running_statistics_finds_them_moved():
+    norm = nn.BatchNorm2d(4)
+    assert taken(nn.Sequential(norm, Centring(norm))) == ["batch_norm"]
+    for body in (counted_between, negated_between, compared_between):
+        assert taken(Running(body)) == ["batch_norm"]
 
 
 def mean_by_method(m, x):
+    x.mean(*m.arguments, **m.options).detach_()
     return x.mean(*m.arguments, **m.options).mul_(2)
 
 
 def mean_by_function(m, x):
+    torch.mean(x, *m.arguments, **m.options).detach_()
     return torch.mean(x, *m.arguments, **m.options)
 
 
@@ -346,7 +361,9 @@ def mean_by_function(m, x):
 def test_a_mean_of_channels_last_planes_is_pooling(device, body, arguments, options, is_taken):
     model = Running(body)
     model.arguments, model.options = arguments, options
-    assert taken(model, images(device, torch.channels_last)) == ["adaptive_avg_pool2d"] * is_taken
+    assert (
+        taken(model, images(device, torch.channels_last)) == ["adaptive_avg_pool2d"] * 2 * is_taken
+    )
     assert taken(model, images(device)) == []
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import torch
 from torch import Tensor
-from torch._C import _is_tracing
+from torch._C import _get_cudnn_enabled, _get_mkldnn_enabled, _is_tracing
 
 from .. import _autocast, functional
 from .._admission import admit
@@ -99,7 +100,8 @@ def where_faster(rank: int) -> Callable[..., Any]:
         groups: int = 1,
     ) -> Tensor:
         options = stride, padding, dilation, groups
-        if known := _known.get(key := signature(rank, (input, weight, bias), options)):
+        settings = rank, _get_cudnn_enabled(), _get_mkldnn_enabled(), torch.get_num_threads()
+        if known := _known.get(key := signature(settings, (input, weight, bias), options)):
             note(f"depthwise {name}")
             return convolution(*_cast(known[0], input, weight, bias), *known[1:])
         if not _is_depthwise(weight, groups):

@@ -39,25 +39,16 @@ def _call(
 class Layer:
     """A form for dense operands in those slots. It moves `moving` running statistics.
 
-    The kernel does that if it is given their momentum, which is then part of its plan. It keeps no
-    more than PyTorch's functions would: after a ReLU its result, and the residual only if that is
-    `kept_anyway`, which spares the gradient a pass.
+    The kernel does that if it is given their momentum, which is then part of its plan.
     """
 
     def __init__(
-        self,
-        form: Form,
-        last: bool,
-        slots: tuple[str, ...],
-        moving: int,
-        momentum: float | None,
-        kept_anyway: bool = False,
+        self, form: Form, last: bool, slots: tuple[str, ...], moving: int, momentum: float | None
     ) -> None:
         self.form, self.last, self.slots = form, last, slots
         self.is_moved_by_kernel = momentum is not None
-        self.splits = slots[-1] == "Residual" and (
-            form.activation is None or (form.activation == "relu" and not kept_anyway)
-        )
+        # It keeps no more than PyTorch's functions would: after a ReLU its result, not the residual.
+        self.splits = slots[-1] == "Residual" and form.activation in (None, "relu")
         self.kept = ("Statistics", "Winners", "Taps")[: 3 if form.pool else 1]
         attrs = form.attrs("Mean" in slots)
         further: tuple[str, ...] = MOMENTS[:moving]
@@ -167,15 +158,6 @@ class FusedNorm(torch.autograd.Function):  # type: ignore[misc]
             remaining = iter(found)
             found = [next(remaining) if wants else None for wants in wanted]
         return None, *found, *split
-
-
-def is_rectified(tensor: Tensor | None) -> bool:
-    """Whether it is the result of a ReLU of ours, which PyTorch's would have kept for backward."""
-    node: Any = None if tensor is None else tensor.grad_fn
-    if type(node) is not FusedNorm._backward_cls:
-        return False
-    form = node.layer.form
-    return bool(form.activation == "relu" and form.pool is None)
 
 
 # Function.apply's own work is for torch.func, whose tensors never come this way.

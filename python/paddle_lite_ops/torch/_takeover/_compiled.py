@@ -34,7 +34,7 @@ class Site(NamedTuple):
     # The result's memory order and dtype, as far as any other node can tell.
     last: bool
     keeps_dtype: bool
-    # It lies between convolutions, so its input and its result are stored whoever computes it.
+    # It lies between a convolution and dense ones, so its input and result are stored in any case.
     is_between: bool
 
 
@@ -125,7 +125,8 @@ def _chain_gains(pending: _pending.Pending, site: Site) -> bool:
     if form.pool is not None:
         return True
     if form.norm == "batch":
-        return x.is_cuda and site.is_between and is_channels_last(x)
+        # Our lead is about a fifth, so the tensor must be larger to pay for the call.
+        return x.is_cuda and site.is_between and _is_worth_a_call(x, site, 1 / 4)
     # Inductor fuses the cast of a float32 result into its own norm, and so keeps less.
     is_narrowed = x.itemsize > 2 and _autocast.autocast_dtype(x.device) is not None
     return site.last and is_channels_last(x) and not is_narrowed

@@ -55,16 +55,19 @@ def _example(node: Any) -> Any:
     return None if isinstance(value, Tensor) and free_unbacked_symbols(value) else value
 
 
-def _only_convolved(node: Node, alike: Callable[[Tensor], bool], through: tuple[str, ...]) -> bool:
-    """Whether the value ends as the images of convolutions whose results are all `alike`."""
+def _only_convolved(
+    node: Node, alike: Callable[[Tensor, Any], bool], through: tuple[str, ...]
+) -> bool:
+    """Whether the value ends as the images of convolutions whose result and groups are `alike`."""
 
     def is_harmless(user: Node) -> bool:
-        name, args, _ = _step(user)
+        name, args, _ = step = _step(user)
         joins = user.target is torch.cat and "out" not in user.kwargs
         if joins or (name in through and args[:1] == (node,)):
             return _only_convolved(user, alike, through)
         is_images = name.startswith("conv") and args[:1] == (node,) and node not in args[1:]
-        return is_images and isinstance(_example(user), Tensor) and alike(_example(user))
+        result, groups = _example(user), argument(step, 6, "groups", 1)
+        return is_images and isinstance(result, Tensor) and alike(result, groups)
 
     return bool(node.users) and all(map(is_harmless, node.users))
 
@@ -76,12 +79,17 @@ def _site(node: Node, first: Node, strict: bool, convolves: bool) -> tuple[bool,
     if not isinstance(out, Tensor) or not isinstance(x, Tensor):
         return strict, convolves, False, False, False
     moves = "max_pool2d", "max_pool3d", "interpolate"
-    is_convolved = is_channels_last(x) and _only_convolved(node, is_channels_last, moves)
-    keeps_dtype = out.dtype == x.dtype or _only_convolved(node, lambda y: y.dtype == x.dtype, ())
-    # Inductor writes a piece straight into its concatenation.
-    is_piece = all(user.target is torch.cat for user in node.users)
-    is_between = is_convolved and not is_piece and _step(source)[0].startswith("conv")
-    last = is_channels_last(out) or is_convolved
+    last = is_channels_last(out) or (
+        is_channels_last(x) and _only_convolved(node, lambda y, _: is_channels_last(y), moves)
+    )
+    keeps_dtype = out.dtype == x.dtype or _only_convolved(node, lambda y, _: y.dtype == x.dtype, ())
+    is_between = (
+        is_channels_last(x)
+        and _step(source)[0].startswith("conv")
+        and _only_convolved(node, lambda y, groups: is_channels_last(y) and groups == 1, moves)
+        # Inductor writes a piece straight into its concatenation.
+        and any(user.target is not torch.cat for user in node.users)
+    )
     return tuple(Site(strict, convolves, bool(last), keeps_dtype, bool(is_between)))
 
 

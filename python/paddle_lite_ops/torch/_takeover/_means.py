@@ -1,6 +1,6 @@
 """Global average pooling that is written as a mean, as squeeze-and-excitation blocks have it.
 
-PyTorch gives channels-last images a row-major gradient there, and is slow to add it to their other.
+PyTorch's gradient there is not channels-last, which makes it slow to add to the images' other one.
 """
 
 from typing import Any
@@ -11,6 +11,8 @@ from torch import Tensor
 from .._substitutes import substitute
 from ._feeding import are_images
 from ._pending import fewest_elements, is_watched
+
+_reshaped = torch.ops.aten._unsafe_view.default
 
 
 def _keeps_planes(dim: Any = None, keepdim: Any = False, *more: Any, **others: Any) -> bool | None:
@@ -31,5 +33,7 @@ def mean(x: Any, args: list[Any], kwargs: Any) -> Tensor | None:
         return None
     if (keepdim := _keeps_planes(*args, **kwargs)) is None:
         return None
-    out = substitute("adaptive_avg_pool2d", False, x, 1).flatten(1)
-    return out.view(*out.shape, 1, 1) if keepdim else out
+    out = substitute("adaptive_avg_pool2d", False, x, 1)
+    # PyTorch's result is row-major, and no view.
+    rows = _reshaped(out, out.shape[:2])
+    return _reshaped(rows, out.shape) if keepdim else rows

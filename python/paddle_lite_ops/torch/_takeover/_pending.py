@@ -18,7 +18,7 @@ from .._notes import note
 from .._operator import is_recorded, records_gradient
 from .._ops._any_op import in_order
 from .._ops._norm_forms import Form, fusable_pool, in_pytorch
-from .._ops._norm_layers import is_rectified, layer_for, record
+from .._ops._norm_layers import layer_for, record
 from .._ops._norms import SLOTS, normalize, suits_kernel, wide_dtype
 from .._serving import ORIGINALS
 from .._signatures import remember, signature
@@ -141,9 +141,7 @@ class Pending:
         if is_ready and self.momentum is not None:
             operands = self.input, *self.affine, *(() if residual is None else (residual,))
             slots, running = _TRAINING[: len(operands)], self.running
-            layer = layer_for(
-                form, is_last, slots, len(running), self.momentum, is_rectified(residual)
-            )
+            layer = layer_for(form, is_last, slots, len(running), self.momentum)
             out = record((layer, running, None), *operands)
         elif is_ready and not records_gradient((residual,)):
             out = self._evaluate()

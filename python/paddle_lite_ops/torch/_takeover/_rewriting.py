@@ -19,6 +19,8 @@ from types import CodeType
 from typing import NamedTuple
 
 ROUTER = "_paddle_lite_ops_router"
+# Attributes that may tell whether a pending norm has run: its count, and the models' properties.
+COMPUTED = {"num_batches_tracked"}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint"}
 _SCOPES = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp
@@ -33,10 +35,20 @@ class Rewritten(NamedTuple):
     takes_pending: bool  # As its argument after `self`.
 
 
-def _is_simple(node: ast.AST) -> bool:
-    """Whether evaluating it only looks things up."""
-    kinds = ast.Name, ast.Attribute, ast.Constant, ast.Compare, ast.BoolOp, ast.UnaryOp, ast.Tuple
-    return all(isinstance(each, kinds) or not isinstance(each, ast.expr) for each in ast.walk(node))
+def _is_simple(node: ast.AST, is_test: bool = False) -> bool:
+    """Whether evaluating it only looks things up. A test on a channel's statistics would raise."""
+    match node:
+        case ast.Name() | ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
+            return True
+        case ast.Attribute(owner, name):
+            return name not in COMPUTED and _is_simple(owner)
+        case ast.Tuple(parts) | ast.BoolOp(values=parts):
+            return all(_is_simple(part, is_test) for part in parts)
+        case ast.UnaryOp(ast.Not(), operand):
+            return _is_simple(operand, True)
+        case ast.Compare(left, _, others):
+            return is_test and all(map(_is_simple, (left, *others)))
+    return False
 
 
 def _mentions(node: ast.AST, name: str | None) -> int:
@@ -192,7 +204,7 @@ class _Rewriter(ast.NodeTransformer):
 
         for statement in statements:
             target, value = self._target(statement), getattr(statement, "value", None)
-            if isinstance(statement, ast.If) and _is_simple(statement.test):
+            if isinstance(statement, ast.If) and _is_simple(statement.test, True):
                 deletes = any(isinstance(each, ast.Del) for each in ast.walk(statement))
                 if deletes or _mentions(statement.test, pending):
                     settle(statement)

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -30,7 +30,7 @@ from . import (
 )
 from ._lookups import bare_forward
 from ._pending import NORMS, Pending
-from ._rewriting import ROUTER, Rewritten, Unsuitable, rewritten
+from ._rewriting import COMPUTED, ROUTER, Rewritten, Unsuitable, rewritten
 from ._wrapped import OWN, SWITCHED, UNWRAPPED, calls_replacement, own
 
 _Function = Callable[..., Any]
@@ -67,6 +67,22 @@ def _code_for(function: FunctionType) -> Rewritten | str | None:
             known = code, str(reason)
         _codes[id(code)] = known
     return known[1]
+
+
+def heed_properties(kind: type) -> None:
+    """Those of a model's class run code, so no value may be pending when they are read."""
+    names = {
+        name
+        for each in kind.__mro__
+        if each.__module__.partition(".")[0] != "torch"
+        for name, member in vars(each).items()
+        if isinstance(member, property | cached_property)
+    }
+    if not names <= COMPUTED:
+        COMPUTED.update(names)
+        _codes.clear()
+        for router in ROUTERS.values():
+            router._made.clear()
 
 
 def _takes_pending(forward: Any) -> bool:
