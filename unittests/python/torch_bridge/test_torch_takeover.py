@@ -318,6 +318,14 @@ def counted_between(m, x):
     return x
 
 
+def counted_by_a_variable(m, x):
+    count = m.norm.num_batches_tracked
+    x = m.norm(x)
+    if count > 0:
+        x = m.relu(x)
+    return x
+
+
 def negated_between(m, x):
     return torch.add(m.norm(x[..., :4].contiguous()), -m.norm.running_mean)
 
@@ -330,7 +338,7 @@ def compared_between(m, x):
 def test_code_that_reads_the_running_statistics_finds_them_moved():
     norm = nn.BatchNorm2d(4)
     assert taken(nn.Sequential(norm, Centring(norm))) == ["batch_norm"]
-    for body in (counted_between, negated_between, compared_between):
+    for body in (counted_between, counted_by_a_variable, negated_between, compared_between):
         assert taken(Running(body)) == ["batch_norm"]
 
 

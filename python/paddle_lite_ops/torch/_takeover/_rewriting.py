@@ -19,8 +19,9 @@ from types import CodeType
 from typing import NamedTuple
 
 ROUTER = "_paddle_lite_ops_router"
+_COUNT = "num_batches_tracked"
 # Attributes that may tell whether a pending norm has run: its count, and the models' properties.
-COMPUTED = {"num_batches_tracked"}
+COMPUTED = {_COUNT}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint"}
 _SCOPES = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp
@@ -122,6 +123,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def __init__(self, code: CodeType) -> None:
         self._own = set(code.co_varnames) - set(code.co_cellvars)
+        # A variable may hold the count, which a test can then read.
+        self._counts = _COUNT in code.co_names
 
     def visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, _SCOPES):
@@ -206,7 +209,7 @@ class _Rewriter(ast.NodeTransformer):
             target, value = self._target(statement), getattr(statement, "value", None)
             if isinstance(statement, ast.If) and _is_simple(statement.test, True):
                 deletes = any(isinstance(each, ast.Del) for each in ast.walk(statement))
-                if deletes or _mentions(statement.test, pending):
+                if deletes or self._counts or _mentions(statement.test, pending):
                     settle(statement)
                     pending = None
                 branches = statement.body, statement.orelse
