@@ -311,6 +311,34 @@ class Centring(nn.Module):
         return torch.sub(x, self.centre)
 
 
+class Forwarding(nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.norm = norm
+
+    def __getattr__(self, name):
+        if name == "forwarded":
+            return self.norm.running_mean.view(-1, 1, 1).clone()
+        return super().__getattr__(name)
+
+    def forward(self, x):
+        return torch.sub(x, self.forwarded)
+
+
+class Gauge:
+    def __init__(self, norm):
+        self.norm = norm
+
+    @property
+    def reading(self):
+        return self.norm.running_mean.view(-1, 1, 1).clone()
+
+
+def gauged_between(m, x):
+    gauge = Gauge(m.norm)
+    return torch.sub(m.norm(x), gauge.reading)
+
+
 def counted_between(m, x):
     x = m.norm(x)
     if m.norm.num_batches_tracked > 0:
@@ -336,9 +364,16 @@ def compared_between(m, x):
 
 
 def test_code_that_reads_the_running_statistics_finds_them_moved():
-    norm = nn.BatchNorm2d(4)
-    assert taken(nn.Sequential(norm, Centring(norm))) == ["batch_norm"]
-    for body in (counted_between, counted_by_a_variable, negated_between, compared_between):
+    for reader in (Centring, Forwarding):
+        norm = nn.BatchNorm2d(4)
+        assert taken(nn.Sequential(norm, reader(norm))) == ["batch_norm"]
+    for body in (
+        gauged_between,
+        counted_between,
+        counted_by_a_variable,
+        negated_between,
+        compared_between,
+    ):
         assert taken(Running(body)) == ["batch_norm"]
 
 

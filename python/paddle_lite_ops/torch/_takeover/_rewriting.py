@@ -22,6 +22,8 @@ ROUTER = "_paddle_lite_ops_router"
 _COUNT = "num_batches_tracked"
 # Attributes that may tell whether a pending norm has run: its count, and the models' properties.
 COMPUTED = {_COUNT}
+# The methods of classes that look their attributes up by code of their own.
+INDIRECT: set[CodeType] = set()
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint"}
 _SCOPES = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp
@@ -36,13 +38,29 @@ class Rewritten(NamedTuple):
     takes_pending: bool  # As its argument after `self`.
 
 
+def _mark_computed(function: ast.FunctionDef, code: CodeType) -> None:
+    """Reading an attribute may run any code, unless it is a callee or one that the module holds."""
+    module = None if code in INDIRECT else code.co_varnames[:1]
+    callees = {
+        part
+        for call in ast.walk(function)
+        if isinstance(call, ast.Call)
+        for part in ast.walk(call.func)
+    }
+    for node in ast.walk(function):
+        if isinstance(node, ast.Attribute):
+            is_held = (getattr(node.value, "id", None),) == module
+            is_usual = is_held or (node in callees and module is not None)
+            vars(node)["is_computed"] = node.attr in COMPUTED or not is_usual
+
+
 def _is_simple(node: ast.AST, is_test: bool = False) -> bool:
     """Whether evaluating it only looks things up. A test on a channel's statistics would raise."""
     match node:
         case ast.Name() | ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
             return True
-        case ast.Attribute(owner, name):
-            return name not in COMPUTED and _is_simple(owner)
+        case ast.Attribute(owner):
+            return not vars(node).get("is_computed") and _is_simple(owner)
         case ast.Tuple(parts) | ast.BoolOp(values=parts):
             return all(_is_simple(part, is_test) for part in parts)
         case ast.UnaryOp(ast.Not(), operand):
@@ -313,6 +331,7 @@ def rewritten(code: CodeType, scope: dict[str, object]) -> Rewritten:
         if isinstance(each, ast.FunctionDef)
         and is_at(each.name, (*each.decorator_list, each)[0].lineno)
     )
+    _mark_computed(node, code)
     takes_pending = _Rewriter(code).function(node)
     for statement in node.body:
         _Finder().visit(statement)

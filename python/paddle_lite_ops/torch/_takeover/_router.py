@@ -30,7 +30,7 @@ from . import (
 )
 from ._lookups import bare_forward
 from ._pending import NORMS, Pending
-from ._rewriting import COMPUTED, ROUTER, Rewritten, Unsuitable, rewritten
+from ._rewriting import COMPUTED, INDIRECT, ROUTER, Rewritten, Unsuitable, rewritten
 from ._wrapped import OWN, SWITCHED, UNWRAPPED, calls_replacement, own
 
 _Function = Callable[..., Any]
@@ -70,16 +70,20 @@ def _code_for(function: FunctionType) -> Rewritten | str | None:
 
 
 def heed_properties(kind: type) -> None:
-    """Those of a model's class run code, so no value may be pending when they are read."""
-    names = {
-        name
-        for each in kind.__mro__
+    """They run code, as does a class's own `__getattr__`, so nothing may be pending at a read."""
+    members = [
+        member
+        for each in kind.__mro__[:-1]
         if each.__module__.partition(".")[0] != "torch"
-        for name, member in vars(each).items()
-        if isinstance(member, property | cached_property)
-    }
-    if not names <= COMPUTED:
+        for member in vars(each).items()
+    ]
+    names = {name for name, member in members if isinstance(member, property | cached_property)}
+    is_indirect = any(name in ("__getattr__", "__getattribute__") for name, _ in members)
+    methods = [member for _, member in members if is_indirect and type(member) is FunctionType]
+    codes = {UNWRAPPED.get(method, method).__code__ for method in methods}
+    if not (names <= COMPUTED and codes <= INDIRECT):
         COMPUTED.update(names)
+        INDIRECT.update(codes)
         _codes.clear()
         for router in ROUTERS.values():
             router._made.clear()
